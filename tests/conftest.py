@@ -1,0 +1,65 @@
+import contextlib
+
+import pytest
+from hypothesis import settings
+
+from tests.rig import Gateway, Route, Upstream
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "chain(*providers, **settings): the test's own route")
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with contextlib.closing(Upstream()) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def routes(request, upstream):
+    """A route for each of the module's tests that wants one, so that no two share any health."""
+    found = {}
+    for item in request.session.items:
+        if item.path == request.path and "route" in item.fixturenames:
+            mark = item.get_closest_marker("chain", pytest.mark.chain.mark)
+            found[item.nodeid] = Route(f"route{len(found)}", upstream, mark.args, mark.kwargs)
+    return found
+
+
+@pytest.fixture(scope="module")
+def gateway(request, routes, tmp_path_factory):
+    """The module's shared gateway. A module's `CONFIG` adds top-level sections to its file."""
+    config = {
+        "providers": {k: v for route in routes.values() for k, v in route.provider_config.items()},
+        "routes": {route.name: route.config for route in routes.values()},
+        **getattr(request.module, "CONFIG", {}),
+    }
+    with contextlib.closing(Gateway(tmp_path_factory.mktemp("gateway"), config)) as process:
+        yield process
+
+
+@pytest.fixture
+async def route(request, routes, gateway):
+    own = routes[request.node.nodeid]
+    own.gateway, already_written = gateway, len(gateway.output)
+    async with gateway.client() as own.client:
+        yield own
+    output = gateway.output[already_written:]
+    assert "Traceback" not in output, output
+    assert not any(provider.key in output for provider in own.providers), "a key is in the log"
+
+
+@pytest.fixture
+def launch(tmp_path_factory):
+    """`launch(config, args=..., env=...)` starts a gateway for this test alone."""
+    with contextlib.ExitStack() as stack:
+
+        def start(config=None, **options):
+            process = Gateway(tmp_path_factory.mktemp("gateway"), config, **options)
+            return stack.enter_context(contextlib.closing(process))
+
+        yield start

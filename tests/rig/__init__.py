@@ -1,0 +1,54 @@
+"""A real gateway process, with scripted providers behind it and the official SDK in front.
+
+    @chain(OPENAI, CLAUDE, timeout=1)
+    async def test_backup_answers(route):
+        route.a.will(fails(503))
+        assert await route.ask() == "from b"
+
+Each test that asks for `route` gets a route and providers of its own, in a gateway that its module
+shares. A test that needs its own process, file or environment uses `launch` and `upstream`.
+"""
+
+from tests.rig.behaviours import (
+    CUT,
+    Behaviour,
+    after,
+    embeds,
+    fails,
+    hangs,
+    limited,
+    replies,
+    resets,
+    says,
+    streams,
+)
+from tests.rig.process import Gateway, eventually, run_cli
+from tests.rig.route import CLAUDE, HELLO, OPENAI, Route, chain, refusal, text_of
+from tests.rig.upstream import Hit, Provider, Upstream
+
+__all__ = [
+    "CLAUDE",
+    "CUT",
+    "HELLO",
+    "OPENAI",
+    "Behaviour",
+    "Gateway",
+    "Hit",
+    "Provider",
+    "Route",
+    "Upstream",
+    "after",
+    "chain",
+    "embeds",
+    "eventually",
+    "fails",
+    "hangs",
+    "limited",
+    "refusal",
+    "replies",
+    "resets",
+    "run_cli",
+    "says",
+    "streams",
+    "text_of",
+]

@@ -1,0 +1,203 @@
+"""The requests that real providers refuse.
+
+Shapes are checked against the vendors' own SDK types, so that a translator can't pass by agreeing
+with itself. Each `*_objections` function yields the reasons for which the provider would say 400.
+"""
+
+import functools
+import re
+import types
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_args, get_origin
+
+from anthropic.types.message_create_params import MessageCreateParamsBase
+from openai.types.chat.completion_create_params import CompletionCreateParamsBase
+from typing_extensions import get_type_hints, is_typeddict
+
+_NAME = re.compile(r"[a-zA-Z0-9_-]+")
+_SAMPLING = {"temperature", "top_p", "top_k"}
+_ADAPTIVE_CLAUDE = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-5)")
+_NO_PREFILL_CLAUDE = re.compile(r"claude-[a-z]+-(4-[6-9]|5)")
+
+
+@functools.cache
+def _fields(shape):
+    return get_type_hints(shape, include_extras=True)
+
+
+def mismatch(value, shape, where="body"):
+    """Say how a JSON value departs from an SDK request type, or return None."""
+    origin, args = get_origin(shape), get_args(shape)
+    if origin in (Required, NotRequired, Annotated):
+        return mismatch(value, args[0], where)
+    if origin in (Union, types.UnionType):
+        reasons = [mismatch(value, option, where) for option in args]
+        # The option that got deepest into the value is most likely the one that was meant.
+        return max(reasons, key=lambda reason: reason.index(":")) if all(reasons) else None
+    if origin is Literal:
+        return None if value in args else f"{where}: not one of {args}"
+    if is_typeddict(shape) and isinstance(value, dict):
+        return _object_mismatch(value, _fields(shape), where)
+    if origin and issubclass(origin, Mapping):
+        fits = isinstance(value, dict)
+    elif origin and issubclass(origin, Iterable) and isinstance(value, list):
+        reasons = (mismatch(item, args[0], f"{where}.{i}") for i, item in enumerate(value))
+        return next(filter(None, reasons), None)
+    else:
+        fits = shape in (Any, object, type(value)) or (shape is float and type(value) is int)
+    return None if fits else f"{where}: unexpected {type(value).__name__}"
+
+
+def _object_mismatch(value, fields, where):
+    for name, shape in fields.items():
+        if get_origin(shape) is Required and name not in value:
+            return f"{where}: {name} is required"
+    if unknown := value.keys() - fields.keys():
+        return f"{where}: unknown fields {sorted(unknown)}"
+    reasons = (mismatch(item, fields[name], f"{where}.{name}") for name, item in value.items())
+    return next(filter(None, reasons), None)
+
+
+def _without(body, *names):
+    return {name: value for name, value in body.items() if name not in names}
+
+
+def chat_objections(body, headers):
+    if reason := mismatch(_without(body, "stream"), CompletionCreateParamsBase):
+        yield reason
+        return
+    if "stream_options" in body and not body.get("stream"):
+        yield "stream_options is only allowed when stream is true"
+    if not 0 <= (body.get("temperature") or 0) <= 2:
+        yield "temperature must be from 0 to 2"
+    if isinstance(body.get("stop"), list) and len(body["stop"]) > 4:
+        yield "stop takes at most 4 strings"
+    for tool in body.get("tools", []):
+        name = tool[tool["type"]]["name"]
+        if not _NAME.fullmatch(name) or len(name) > 64:
+            yield f"invalid tool name {name}"
+    waiting = set()
+    for message in body["messages"]:
+        if message["role"] == "tool":
+            if message["tool_call_id"] not in waiting:
+                yield "a tool message must answer a call of the message before it"
+            waiting.discard(message["tool_call_id"])
+            continue
+        if waiting:
+            break
+        waiting = {call["id"] for call in message.get("tool_calls", [])}
+        if any(len(call_id) > 40 for call_id in waiting):
+            yield "tool call id: string too long, the maximum is 40"
+    if waiting:
+        yield "each tool call must be followed by a tool message"
+
+
+def messages_objections(body, headers):
+    if headers.get("anthropic-version") not in ("2023-06-01", "2026-10-21"):
+        yield "anthropic-version: header is required"
+    if reason := mismatch(_without(body, "stream", *_SAMPLING), MessageCreateParamsBase):
+        yield reason
+        return
+    yield from _claude_sampling(body, headers)
+    yield from _claude_turns(body)
+    yield from _claude_thinking(body)
+    yield from _claude_tools(body)
+    if any(not stop.strip() for stop in body.get("stop_sequences", [])):
+        yield "stop_sequences: each must contain non-whitespace"
+    if output := body.get("output_config", {}).get("format"):
+        yield from _claude_strict_schema(output["schema"])
+
+
+def _claude_sampling(body, headers):
+    given = _SAMPLING & body.keys()
+    banned = headers["anthropic-version"] == "2026-10-21" or _ADAPTIVE_CLAUDE.match(body["model"])
+    if given and banned:
+        yield f"{sorted(given)} not supported"
+    if not 0 <= body.get("temperature", 0) <= 1:
+        yield "temperature: range: 0..1"
+    if {"temperature", "top_p"} <= given and re.search(r"-4-[56]", body["model"]):
+        yield "temperature and top_p cannot both be specified"
+
+
+def _blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _turns(body):
+    """Consecutive messages of one role count as one turn."""
+    turns = []
+    for message in body["messages"]:
+        if not turns or turns[-1][0] != message["role"]:
+            turns.append((message["role"], []))
+        turns[-1][1].extend(_blocks(message["content"]))
+    return turns
+
+
+def _claude_turns(body):
+    turns = _turns(body)
+    if not turns or not all(message["content"] for message in body["messages"]):
+        yield "messages: at least one is required, and each must have content"
+        return
+    if turns[-1][0] == "assistant" and _NO_PREFILL_CLAUDE.match(body["model"]):
+        yield "this model does not support assistant message prefill"
+    blocks = [*_blocks(body.get("system") or []), *(b for _, turn in turns for b in turn)]
+    blocks += [inner for b in blocks for inner in _blocks(b.get("content") or [])]
+    if any(block["type"] == "text" and not block["text"].strip() for block in blocks):
+        yield "text content blocks must contain non-whitespace text"
+    ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
+    if len(set(ids)) < len(ids) or not all(map(_NAME.fullmatch, ids)):
+        yield "tool_use ids must be unique and match ^[a-zA-Z0-9_-]+$"
+    calls = []
+    for role, turn in turns:
+        if role == "system":
+            yield "messages: use the top-level system parameter"
+        results = [block["tool_use_id"] for block in turn if block["type"] == "tool_result"]
+        leading = all(block["type"] == "tool_result" for block in turn[: len(results)])
+        if sorted(results) != sorted(calls) or not leading:
+            yield "the next message must begin with one tool_result for each tool_use"
+        calls = [block["id"] for block in turn if block["type"] == "tool_use"]
+
+
+def _claude_thinking(body):
+    turns, thinking = _turns(body), body.get("thinking", {"type": "disabled"})
+    if any(b["type"] == "thinking" and not b["signature"] for _, turn in turns for b in turn):
+        yield "invalid signature in thinking block"
+    if thinking["type"] != "disabled" and body.get("temperature", 1) != 1:
+        yield "temperature may only be 1 when thinking is on"
+    if thinking["type"] != "enabled":
+        return
+    if _ADAPTIVE_CLAUDE.match(body["model"]):
+        yield "thinking.type enabled is not supported for this model"
+    if not 1024 <= thinking["budget_tokens"] < body["max_tokens"]:
+        yield "thinking.budget_tokens must be at least 1024 and less than max_tokens"
+    if body.get("tool_choice", {}).get("type") in ("any", "tool"):
+        yield "thinking may not be enabled when tool_choice forces tool use"
+    in_tool_loop = len(turns) > 1 and turns[-1][1][0]["type"] == "tool_result"
+    if in_tool_loop and turns[-2][1][0]["type"] not in ("thinking", "redacted_thinking"):
+        yield "a final assistant message must start with a thinking block"
+
+
+def _claude_tools(body):
+    if "tool_choice" in body and not body.get("tools"):
+        yield "tool_choice may only be specified while providing tools"
+    for tool in body.get("tools", []):
+        if not _NAME.fullmatch(tool["name"]):
+            yield f"invalid tool name {tool['name']}"
+        if tool.get("input_schema", {"type": "object"}).get("type") != "object":
+            yield "input_schema.type: must be object"
+        if tool.get("strict"):
+            yield from _claude_strict_schema(tool["input_schema"])
+
+
+def _claude_strict_schema(schema):
+    if schema.get("type") == "object" and schema.get("additionalProperties") is not False:
+        yield "schema: additionalProperties must be false"
+    bounds = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+    if unsupported := schema.keys() & {"oneOf", *bounds}:
+        yield f"schema: {sorted(unsupported)} not supported"
+    if schema.get("minItems", 0) > 1:
+        yield "schema: minItems must be 0 or 1"
+    children = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+    children += [*schema.get("anyOf", []), *schema.get("allOf", []), schema.get("items")]
+    for child in filter(None, children):
+        yield from _claude_strict_schema(child)
