@@ -1,0 +1,121 @@
+"""The neutral form as a chat completions request."""
+
+from collections.abc import Iterator, Sequence
+
+from providers import schemas
+from providers.dialects.chat.quirks import fit
+from providers.errors import UntranslatableException
+from providers.history import framed
+from providers.neutral import Conversation, Format, Media, Part, Seal, Text, Thought, Tool, ToolCall, ToolResult
+from providers.provider import Draft
+from providers.wire import Json, present
+
+_AUDIO_FORMATS = {"audio/wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
+
+
+def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
+    destination = draft.destination
+    system = [part.text for part in conversation.system]
+    if conversation.format and not conversation.format.schema:
+        system.append(schemas.as_instruction(conversation.format))  # JSON mode demands that the prompt names it
+    messages: list[Json] = [{"role": "system", "content": "\n\n".join(system)}] if system else []
+    for turn in framed(conversation.turns, destination.prefill):
+        messages += _user(turn.parts) if turn.role == "user" else [_assistant(turn.parts)]
+
+    draft.fields = conversation.sampling | present(
+        model=destination.model,
+        messages=messages,
+        max_tokens=conversation.max_tokens,
+        stop=conversation.stop or None,
+        response_format=conversation.format and _format(conversation.format),
+        stream=stream or None,
+    )
+    draft.drop("top_k")
+    if stream and destination.provider.quirks.stream_usage is not False:
+        draft.fields["stream_options"] = {"include_usage": True}
+    if conversation.tools:
+        draft.fields["tools"] = [_tool(tool) for tool in conversation.tools]
+        if conversation.forced_tool:
+            draft.fields["tool_choice"] = {"type": "function", "function": {"name": conversation.forced_tool}}
+        elif conversation.tool_choice != "auto":
+            draft.fields["tool_choice"] = conversation.tool_choice
+        if not conversation.parallel_tools:
+            draft.fields["parallel_tool_calls"] = False
+    if conversation.effort not in (None, "none"):
+        draft.fields["reasoning_effort"] = conversation.plain_effort
+        if not destination.traits.takes_effort:
+            draft.drop("reasoning_effort")
+    fit(draft, None)
+
+
+def _user(parts: list[Part]) -> Iterator[Json]:
+    rest: list[Part] = []
+    for part in parts:
+        if type(part) is ToolResult:
+            said = "\n".join([piece.text for piece in part.parts if type(piece) is Text])
+            yield {"role": "tool", "tool_call_id": part.id, "content": f"Error: {said}" if part.is_error else said}
+            # A tool message holds only text, so its media follow in the user's turn.
+            if media := [piece for piece in part.parts if type(piece) is Media]:
+                rest += [Text(f"Attached by tool call {part.id}:"), *media]
+        else:
+            rest.append(part)
+    if rest:
+        yield {"role": "user", "content": _content(rest)}
+
+
+def _content(parts: Sequence[Part]) -> str | list[Json]:
+    texts = [part.text for part in parts if type(part) is Text]
+    if len(texts) == len(parts):
+        return "\n\n".join(texts)
+    return [
+        {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part)
+        for part in parts
+        if isinstance(part, Text | Media)
+    ]
+
+
+def _media(media: Media) -> Json:
+    if media.kind == "image":
+        return {"type": "image_url", "image_url": present(url=media.as_url(), detail=media.detail)}
+    if media.mime in _AUDIO_FORMATS:
+        return {"type": "input_audio", "input_audio": {"data": media.data, "format": _AUDIO_FORMATS[media.mime]}}
+    if media.kind == "document" and media.data:
+        return {"type": "file", "file": {"filename": media.name or "document.pdf", "file_data": media.as_url()}}
+    raise UntranslatableException(f"chat completions take no such {media.kind}, nor one given by URL")
+
+
+def _assistant(parts: list[Part]) -> Json:
+    message: Json = {
+        "role": "assistant",
+        "content": "".join([part.text for part in parts if type(part) is Text]) or None,
+    }
+    calls: list[Json] = [
+        {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": part.arguments or "{}"}}
+        for part in parts
+        if type(part) is ToolCall
+    ]
+    if calls:
+        message["tool_calls"] = calls
+    for part in parts:
+        if type(part) is Thought:
+            message["reasoning_content"] = message.get("reasoning_content", "") + part.text
+        elif type(part) is Seal:
+            if "google" in part.block:
+                (calls[0] if calls else message)["extra_content"] = part.block
+            else:
+                message.setdefault("reasoning_details", []).append(part.block)
+    return message
+
+
+def _tool(tool: Tool) -> Json:
+    strict = (tool.strict and schemas.fits_openai_strict(tool.schema)) or None
+    parameters = schemas.as_object(tool.schema)
+    function = present(name=tool.name, description=tool.description, parameters=parameters, strict=strict)
+    return {"type": "function", "function": function}
+
+
+def _format(wanted: Format) -> Json:
+    if not wanted.schema:
+        return {"type": "json_object"}
+    strict = wanted.strict and schemas.fits_openai_strict(wanted.schema)
+    return {"type": "json_schema", "json_schema": {"name": wanted.name, "schema": wanted.schema, "strict": strict}}

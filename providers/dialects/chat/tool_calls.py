@@ -1,0 +1,66 @@
+"""Puts streamed tool calls in order, whatever a vendor does with their indexes and ids."""
+
+from dataclasses import dataclass, field
+
+from providers.history import new_call_id
+from providers.neutral import Event, ToolArguments, ToolCall
+from providers.wire import SHAPE_ERRORS, Json, dumps, loads, text
+
+
+@dataclass(slots=True)
+class _Call:
+    id: str
+    name: str
+    pieces: list[str] = field(default_factory=list)
+
+    def is_complete(self) -> bool:
+        try:
+            return isinstance(loads("".join(self.pieces)), dict)
+        except SHAPE_ERRORS:
+            return False
+
+
+class ToolCalls:
+    """The neutral form has one call at a time, so calls that a vendor interleaves wait for the end."""
+
+    def __init__(self) -> None:
+        self._calls: list[_Call] = []
+        self._by_index: dict[int | None, int] = {}
+        self._by_id: dict[str, int] = {}
+        self._announced = 0
+
+    def are_complete(self) -> bool:
+        return all(call.is_complete() for call in self._calls)
+
+    def add(self, delta: Json) -> Event:
+        """Correct the delta in place, and return its meaning."""
+        function = delta.get("function") or {}
+        if isinstance(function.get("arguments"), dict):
+            function["arguments"] = dumps(function["arguments"]).decode()
+        name, piece = text(function.get("name") or ""), text(function.get("arguments") or "")
+        call_id, index = delta.get("id"), delta.get("index")
+
+        position = self._by_id.get(call_id or "") if index is None else None
+        if position is None:
+            position = self._by_index.get(index)
+        if position is None or (name and (call_id != self._calls[position].id if call_id else index is None)):
+            position = self._by_index[index] = len(self._calls)
+            delta["id"] = call_id or new_call_id()
+            delta.setdefault("type", "function")
+            self._by_id[delta["id"]] = position
+            self._calls.append(_Call(delta["id"], name, [piece]))
+            delta["index"] = position
+            if name and position == self._announced and (not position or self._calls[position - 1].is_complete()):
+                self._announced += 1
+                return ToolCall(delta["id"], name, piece)
+            return ToolArguments("")
+
+        call = self._calls[position]
+        call.name = call.name or name
+        call.pieces.append(piece)
+        delta["index"] = position
+        return ToolArguments(piece if position == self._announced - 1 else "")
+
+    def rest(self) -> list[Event]:
+        waiting, self._announced = self._calls[self._announced :], len(self._calls)
+        return [ToolCall(call.id, call.name, "".join(call.pieces)) for call in waiting]

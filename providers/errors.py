@@ -1,0 +1,161 @@
+"""The error tree. Only a FailoverableException moves a request to the next target by default.
+
+GatewayError
+├── FailoverableException
+│   ├── RateLimitedException
+│   ├── ProviderOverloadedException
+│   ├── ProviderConnectionException ── ProviderTimeoutException
+│   ├── InsufficientCreditsException
+│   ├── ProviderAuthException
+│   ├── ModelUnavailableException
+│   └── InvalidResponseException ── EmbeddingsCountMismatchException
+├── BadRequestException ── UntranslatableException
+├── ContextOverflowException
+├── ContentFilterException
+├── StreamErrorException
+├── StoppedException
+└── DependencyError
+"""
+
+from typing import Literal
+
+# How far a failure reaches: this request alone, one model at the provider, or all that the key is used for.
+Scope = Literal["request", "target", "account"]
+
+
+class GatewayError(Exception):
+    """`reason` is in our words and safe to log. `said` is the provider's text, which can quote the prompt."""
+
+    category = "internal"
+    http_status = 500
+    is_retryable = False
+    scope: Scope = "request"
+
+    def __init__(
+        self,
+        reason: str,
+        *,
+        said: str = "",
+        provider_status: int | None = None,
+        http_status: int | None = None,
+        code: str | None = None,
+        param: str | None = None,
+        retry_after: float | None = None,
+        scope: Scope | None = None,
+    ) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.said = said
+        self.provider_status = provider_status
+        self.http_status = http_status or self.http_status
+        self.code = code
+        self.param = param
+        self.retry_after = retry_after
+        self.scope = scope or self.scope
+
+    @property
+    def message(self) -> str:
+        return self.said or self.reason
+
+
+class FailoverableException(GatewayError):
+    http_status = 502
+    is_retryable = True
+    scope: Scope = "target"
+
+    @property
+    def message(self) -> str:
+        return f"{self.reason}: {self.said}" if self.said else self.reason
+
+
+class RateLimitedException(FailoverableException):
+    category = "rate_limit"
+    http_status = 429
+
+
+class ProviderOverloadedException(FailoverableException):
+    category = "overloaded"
+    http_status = 503
+
+
+class ProviderConnectionException(FailoverableException):
+    category = "connection"
+
+
+class ProviderTimeoutException(ProviderConnectionException):
+    category = "timeout"
+    http_status = 504
+
+
+class InsufficientCreditsException(FailoverableException):
+    category = "billing"
+    is_retryable = False
+    scope: Scope = "account"
+
+
+class ProviderAuthException(FailoverableException):
+    category = "auth"
+    is_retryable = False
+    scope: Scope = "account"
+
+
+class ModelUnavailableException(FailoverableException):
+    category = "model_unavailable"
+    is_retryable = False
+
+
+class InvalidResponseException(FailoverableException):
+    category = "invalid_response"
+
+
+class EmbeddingsCountMismatchException(InvalidResponseException):
+    pass
+
+
+class BadRequestException(GatewayError):
+    category = "invalid_request"
+    http_status = 400
+
+
+class UntranslatableException(BadRequestException):
+    """One target cannot express the request. It is skipped without a call."""
+
+
+class ContextOverflowException(GatewayError):
+    category = "context_overflow"
+    http_status = 400
+
+
+class ContentFilterException(GatewayError):
+    category = "content_filter"
+    http_status = 400
+
+
+class StreamErrorException(GatewayError):
+    category = "stream_error"
+    http_status = 502
+    is_retryable = True
+
+
+class StoppedException(GatewayError):
+    category = "stopped"
+    http_status = 499
+
+
+class DependencyError(GatewayError):
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(f"{feature} needs the '{extra}' extra. In the project's folder run: pip install '.[{extra}]'")
+
+
+FAILOVERABLE: tuple[type[GatewayError], ...] = (
+    RateLimitedException,
+    ProviderOverloadedException,
+    ProviderConnectionException,
+    ProviderTimeoutException,
+    InsufficientCreditsException,
+    ProviderAuthException,
+    ModelUnavailableException,
+    InvalidResponseException,
+)
+_STAYING: tuple[type[GatewayError], ...] = (BadRequestException, ContextOverflowException, ContentFilterException)
+BY_CATEGORY = {kind.category: kind for kind in FAILOVERABLE + _STAYING}

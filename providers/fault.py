@@ -1,0 +1,86 @@
+"""Reads any vendor's error envelope into one shape."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from providers.wire import SHAPE_ERRORS, Json, dig, dumps, loads
+
+MAX_MESSAGE = 4000
+
+_CODE_PATHS = (
+    ("code",),
+    ("type",),
+    ("status",),
+    ("error_type",),
+    ("details", "error_code"),
+    ("innererror", "code"),
+    ("availability", "code"),
+    ("metadata", "error_type"),
+    ("metadata", "limit_source"),
+    ("limit_source",),
+)
+
+
+class ReportedError(Exception):
+    """A decoder met an error inside a 200. The caller classifies `payload`."""
+
+    def __init__(self, payload: Any) -> None:
+        self.payload = payload
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    status: int
+    headers: Mapping[str, str]  # lower-case names
+    error: Json
+    codes: frozenset[str]  # every machine-readable label in the reply, in lower case
+    message: str
+    details: list[Json]  # Google's typed details
+
+
+def parse_error_body(body: bytes) -> Any:
+    """Error bodies are JSON, HTML, text or nothing, whatever their content type says."""
+    try:
+        return loads(body)
+    except SHAPE_ERRORS:
+        page = body.decode(errors="replace").strip()
+        return "" if page.startswith("<") else page
+
+
+def is_error(payload: Any) -> bool:
+    if isinstance(payload, list) and payload:
+        payload = payload[0]
+    return bool(dig(payload, "error")) or "error" in (dig(payload, "object"), dig(payload, "type"))
+
+
+def read_fault(status: int, headers: Mapping[str, str], payload: Any) -> Fault:
+    if isinstance(payload, list) and payload:
+        payload = payload[0]
+    outer = payload if isinstance(payload, dict) else {"message": payload}
+    inner = outer.get("error")
+    error = inner if isinstance(inner, dict) else {**outer, "message": inner or outer.get("message")}
+    details = [entry for entry in _as_list(error.get("details")) if isinstance(entry, dict)]
+
+    every_header: dict[str, str] = {}
+    for source in (dig(error, "metadata", "headers"), error.get("headers"), headers):
+        if isinstance(source, Mapping):
+            every_header |= {name.lower(): str(value) for name, value in source.items()}
+
+    labels = [dig(error, *path) for path in _CODE_PATHS] + [entry.get("reason") for entry in details]
+    labels.append(every_header.get("x-amzn-errortype", "").partition(":")[0].rpartition("#")[2])
+    codes = {label.lower() for label in labels if isinstance(label, str) and label}
+    violations = [violation for entry in details for violation in _as_list(entry.get("violations"))]
+    if any("PerDay" in str(dig(violation, "quotaId")) for violation in violations):
+        codes.add("quota_per_day")
+    if dig(error, "metadata", "reasons"):
+        codes.add("moderation_blocked")
+
+    message = error.get("message") or error.get("Message") or error.get("detail") or ""
+    if not isinstance(message, str):
+        message = dumps(message).decode()
+    return Fault(status, every_header, error, frozenset(codes), message[:MAX_MESSAGE], details)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

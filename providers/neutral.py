@@ -1,0 +1,168 @@
+"""The neutral form in which different dialects meet: a conversation going out, and events coming back."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from providers.wire import Json
+
+EFFORT_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
+
+
+class Text(Struct, frozen=True):
+    text: str
+    cache: Json | None = None  # Anthropic's cache_control mark
+
+
+class Media(Struct, frozen=True):
+    kind: Literal["image", "document", "audio"]
+    mime: str = ""
+    data: str = ""  # base64
+    url: str = ""
+    name: str = ""
+    detail: str | None = None
+
+    @classmethod
+    def from_url(
+        cls, kind: Literal["image", "document"], url: str, name: str = "", detail: str | None = None
+    ) -> "Media":
+        if not url.startswith("data:"):
+            return cls(kind, url=url, name=name, detail=detail)
+        head, _, data = url.partition(",")
+        return cls(kind, head[5:].partition(";")[0].lower().replace("/jpg", "/jpeg"), data, name=name, detail=detail)
+
+    def as_url(self) -> str:
+        return self.url or f"data:{self.mime};base64,{self.data}"
+
+
+class Thought(Struct, frozen=True):
+    """Readable reasoning."""
+
+    text: str
+
+
+class Seal(Struct, frozen=True):
+    """Signed or encrypted reasoning. `block` is what its issuer wants back, in the issuer's dialect."""
+
+    dialect: str
+    signature: str
+    block: Json
+    issuer: str = ""
+
+
+class ToolCall(Struct, frozen=True):
+    """In an answer, `arguments` is the first piece of the JSON text, and any ToolArguments follow directly."""
+
+    id: str
+    name: str
+    arguments: str = ""
+
+
+class ToolArguments(Struct, frozen=True):
+    text: str
+
+
+class ToolResult(Struct, frozen=True):
+    id: str
+    parts: list[Text | Media]
+    is_error: bool = False
+    cache: Json | None = None
+
+
+class Opaque(Struct, frozen=True):
+    """Output with no neutral form, such as audio or a hosted tool's work. It can be passed on, never continued."""
+
+
+class Progress(Struct, frozen=True):
+    """A sign of life that is not output."""
+
+
+Part = Text | Media | Thought | Seal | ToolCall | ToolResult
+Event = Text | Thought | Seal | ToolCall | ToolArguments | Opaque | Progress
+Finish = Literal["stop", "length", "tool_calls", "content_filter"]
+
+
+class Turn(Struct):
+    role: Literal["user", "assistant"]
+    parts: list[Part]
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str | None
+    schema: Json
+    strict: bool = False
+    cache: Json | None = None
+
+
+class Format(Struct, frozen=True):
+    """A JSON answer, of any shape when there is no schema."""
+
+    schema: Json | None = None
+    name: str = "answer"
+    strict: bool = False
+
+
+class Conversation(Struct):
+    system: list[Text] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    forced_tool: str | None = None
+    parallel_tools: bool = True
+    format: Format | None = None
+    max_tokens: int | None = None
+    stop: list[str] = field(default_factory=list)
+    sampling: dict[str, Any] = field(default_factory=dict)  # under chat completions' names
+    effort: str | None = None
+    thinking_budget: int | None = None
+    ignored: list[str] = field(default_factory=list)  # request fields with no neutral form and no bearing on meaning
+
+    def add_system(self, parts: Sequence[Part]) -> None:
+        """Wherever a system message stood, it joins the one system prompt that every dialect has."""
+        for part in parts:
+            if type(part) is not Text:
+                raise TypeError("a system message holds only text")
+            self.system.append(part)
+
+    @property
+    def plain_effort(self) -> str:
+        """The nearest of the three levels that every reasoning model knows."""
+        return "low" if self.budget < 4096 else "medium" if self.budget < 16_000 else "high"
+
+    @property
+    def budget(self) -> int:
+        return self.thinking_budget or EFFORT_BUDGETS.get(self.effort or "", 8192)
+
+
+class Usage(Struct, frozen=True):
+    """`input` includes cache reads and writes, and `output` includes reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    cache_written: int = 0
+    reasoning: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+
+class Answer(Struct, frozen=True):
+    events: list[Event]
+    finish: Finish
+    usage: Usage
+
+
+class Inspected(Struct, frozen=True):
+    """A plain reply that is fit for the client, with what the gateway needs to know of it."""
+
+    body: bytes
+    usage: Usage = Usage()
+    seals: Sequence[Seal] = ()
+
+
+def count(value: Any) -> int:
+    """A token count as a provider reported it. Odd usage is no reason to lose an answer."""
+    return value if type(value) is int and 0 < value < 2**40 else 0

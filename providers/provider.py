@@ -1,0 +1,123 @@
+"""One configured provider, one model at it, and one request made ready for that model."""
+
+import ssl
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Raw
+
+from providers import wire
+from providers.classify import Rule
+from providers.models import Traits, traits
+from providers.presets import Quirks
+from providers.wire import Json
+
+# Given the method, URL and body, returns the headers that authenticate them.
+Signer = Callable[[str, str, bytes], Awaitable[dict[str, str]]]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Provider:
+    name: str
+    type: str
+    base_url: str
+    keys: tuple[str, ...] = ("",)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    quirks: Quirks = field(default_factory=Quirks)
+    responses: bool = False
+    rules: tuple[Rule, ...] = ()
+    proxy: str | None = None
+    tls: ssl.SSLContext | bool = True
+    api_version: str | None = None
+    signer: Signer | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    provider: Provider
+    model: str
+    declared_prefill: bool | None = None
+    declared_max_output: int | None = None
+    override: Mapping[str, Any] = field(default_factory=dict)
+    drop: tuple[str, ...] = ()
+
+    @property
+    def traits(self) -> Traits:
+        return traits(self.model)
+
+    @property
+    def prefill(self) -> bool:
+        """Whether the model carries on from a final assistant message. Claude does so only in its own dialects."""
+        if self.declared_prefill is not None:
+            return self.declared_prefill
+        return self.traits.prefill and self.provider.type != "openai"
+
+    @property
+    def max_output(self) -> int | None:
+        return self.declared_max_output or self.traits.max_output
+
+    @property
+    def default_cap(self) -> int:
+        """For a dialect that demands a cap: roomy, yet far inside any context window."""
+        return self.declared_max_output or min(self.traits.max_output or 8192, 32_000)
+
+    def capped(self, tokens: int) -> int:
+        return min(tokens, self.max_output or tokens)
+
+
+@dataclass(slots=True)
+class Draft:
+    """A request body on its way to one destination. It is a fresh copy, so a failed attempt leaves no trace."""
+
+    destination: Destination
+    fields: Json
+    dropped: list[str] = field(default_factory=list)
+    hides_usage: bool = False  # the gateway, not the client, asked for usage in the stream
+
+    def drop(self, *names: str) -> None:
+        """Remove fields that the target would reject, and remember them so that the client is told."""
+        for name in names:
+            if name in self.fields:
+                del self.fields[name]
+                self.dropped.append(name)
+
+    def rename(self, old: str, new: str) -> None:
+        if wire.field(self.fields, old) is not None and wire.field(self.fields, new) is None:
+            self.fields[new] = self.fields[old]
+        self.fields.pop(old, None)
+
+    def cap(self, name: str) -> None:
+        if type(tokens := wire.field(self.fields, name)) is int:
+            self.fields[name] = self.destination.capped(tokens)
+
+    def mend(self, name: str, outline: Callable[[Any], list[Json]], repair: Callable[[list[Json]], list[Json]]) -> Any:
+        """Repair a history, and return it or its outline.
+
+        A client's own history is first read in outline, without its text. Its bytes pass unless that needs repair.
+        A history of the wrong shape passes too, for the provider to judge.
+        """
+        history: Any = self.fields.get(name, [])
+        try:
+            if isinstance(history, Raw):
+                sketch = outline(history)
+                if repair(sketch) == sketch:
+                    return sketch
+                history = wire.loads(history)
+            self.fields[name] = repair(history)
+        except wire.SHAPE_ERRORS:
+            return []
+        return self.fields[name]
+
+    def apply_overrides(self) -> None:
+        self.drop(*self.destination.drop)
+        self.fields.update(self.destination.override)
+
+
+@dataclass(slots=True)
+class Call:
+    provider: Provider
+    url: str
+    body: bytes
+    headers: dict[str, str]
+    method: str = "POST"

@@ -1,0 +1,52 @@
+"""What every dialect's stream reader has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from providers.errors import InvalidResponseException
+from providers.neutral import Event, Finish, Seal, Usage
+from providers.sse import SseDecoder
+
+# One provider event: its bytes for a client of the same dialect, and its meaning for any other.
+Frame = tuple[bytes, list[Event]]
+
+
+class StreamReader(ABC):
+    """A state machine from bytes to frames. It raises ReportedError where the provider reports one."""
+
+    def __init__(self) -> None:
+        self.finish: Finish | None = None
+        self.usage = Usage()
+        self.seals: list[Seal] = []  # kept by the dialects that clients also speak, where seals pass unwrapped
+        self.whole = False
+
+    @abstractmethod
+    def feed(self, data: bytes) -> Iterator[Frame]: ...
+
+    @property
+    def lacks_only_trailer(self) -> bool:
+        """Whether the answer is complete, though usage or an end marker has yet to come."""
+        return False
+
+    def end(self) -> Iterator[Frame]:
+        """The provider has no more to send."""
+        if not (self.whole or self.lacks_only_trailer):
+            raise InvalidResponseException("the stream ended before the answer was complete")
+        self.whole = True
+        return iter(())
+
+
+class SseReader(StreamReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._decoder = SseDecoder()
+
+    @abstractmethod
+    def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None: ...
+
+    def feed(self, data: bytes) -> Iterator[Frame]:
+        for event in self._decoder.feed(data):
+            if frame := self.read(*event):
+                yield frame
+            if self.whole:
+                return

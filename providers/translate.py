@@ -1,0 +1,59 @@
+"""Takes a conversation in the neutral form to one destination's dialect."""
+
+from msgspec.structs import replace
+
+from providers.dialects import Dialect
+from providers.dialects.chat import CHAT
+from providers.dialects.messages import MESSAGES
+from providers.errors import UntranslatableException
+from providers.history import is_filled, portable_name, tidy
+from providers.neutral import Conversation, Media, Part, Seal, Text, Thought, Tool, ToolCall, Turn
+from providers.provider import Destination, Draft
+from providers.seals import SealFilter
+
+DIALECTS = {"openai": CHAT, "anthropic": MESSAGES}
+
+
+def translate(conversation: Conversation, destination: Destination, seals: SealFilter, stream: bool) -> Draft:
+    dialect = DIALECTS[destination.provider.type]
+    turns = [
+        turn if turn.role == "user" else Turn("assistant", _own_parts(turn.parts, destination, dialect, seals))
+        for turn in conversation.turns
+    ]
+    fitted = replace(
+        conversation,
+        system=[part for part in conversation.system if is_filled(part)],
+        turns=tidy(turns),
+        tools=[replace(tool, name=portable_name(tool.name)) for tool in conversation.tools],
+        forced_tool=conversation.forced_tool and portable_name(conversation.forced_tool),
+    )
+    if not fitted.tools and dialect is MESSAGES:
+        # It reads tool calls in the history only beside their definitions.
+        fitted.tools, fitted.tool_choice = tools_in_history(fitted.turns), "none"
+    draft = Draft(destination, {}, list(conversation.ignored))
+    dialect.encode(fitted, draft, stream)
+    return draft
+
+
+def tools_in_history(turns: list[Turn]) -> list[Tool]:
+    names = dict.fromkeys(part.name for turn in turns for part in turn.parts if type(part) is ToolCall)
+    return [Tool(name, None, {}) for name in names]
+
+
+def _own_parts(parts: list[Part], destination: Destination, dialect: Dialect, seals: SealFilter) -> list[Part]:
+    """Keep of an assistant turn's reasoning only what this provider can use."""
+    kept: list[Part] = []
+    speaks = False
+    for part in parts:
+        if type(part) is Media:
+            raise UntranslatableException("an assistant message holds media")
+        if type(part) is Seal:
+            wanted = seals.admits(part, dialect.name)
+        elif type(part) is Thought:
+            wanted = destination.provider.quirks.needs_reasoning_content
+        else:
+            wanted = type(part) is not Text or is_filled(part)
+            speaks |= wanted
+        if wanted:
+            kept.append(part)
+    return kept if speaks else []

@@ -1,0 +1,198 @@
+"""HTTP to providers. No aiohttp exception and no provider key leaves this module."""
+
+import os
+import ssl
+import weakref
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import aiohttp
+from aiohttp.connector import Connection
+from yarl import URL
+
+from providers.classify import classify
+from providers.endpoints import auth_headers
+from providers.errors import (
+    GatewayError,
+    InvalidResponseException,
+    ProviderConnectionException,
+    ProviderTimeoutException,
+)
+from providers.fault import ReportedError, is_error, parse_error_body
+from providers.neutral import Inspected
+from providers.provider import Call, Provider
+from providers.wire import SHAPE_ERRORS, dumps
+
+MAX_REPLY_BYTES = 256 * 2**20
+MAX_ERROR_BYTES = 256 * 2**10
+NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+# Placeholder keys such as "ollama" are ordinary words, which an answer may hold.
+_SHORTEST_SECRET_IN_ANSWERS = 16
+_SHORTEST_SECRET_IN_ERRORS = 4
+
+
+class Reply(NamedTuple):
+    content_type: str
+    body: bytes
+
+
+class _Pool(aiohttp.TCPConnector):
+    """A pool with no cap, which tells the calling task whether its connection had been used before."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=30)
+        self.reused = ContextVar("reused", default=False)
+        self._seen: weakref.WeakSet[object] = weakref.WeakSet()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        self.reused.set(False)
+        connection = await super().connect(*args, **kwargs)
+        if connection.protocol in self._seen:
+            self.reused.set(True)
+        else:
+            self._seen.add(connection.protocol)
+        return connection
+
+
+class Transport:
+    def __init__(self, wall_clock: Callable[[], float]) -> None:
+        self._wall_clock = wall_clock
+        self._pool = _Pool()
+        self._pooled = _session(self._pool)
+        self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
+
+    async def close(self) -> None:
+        await self._pooled.close()
+        await self._fresh.close()
+
+    async def open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
+        """Send the call and return at the headers of a success. The caller bounds the time and closes it."""
+        provider = call.provider
+        headers = {**call.headers, **provider.headers, **auth_headers(provider.type, key)}
+        secrets = [key]
+        if provider.signer:
+            signed = await provider.signer(call.method, call.url, call.body)
+            headers |= signed
+            secrets = [value.removeprefix("Bearer ") for name, value in signed.items() if name != "X-Amz-Date"]
+        try:
+            try:
+                response = await _request(self._pooled, call, headers, connect_timeout)
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+                if not self._pool.reused.get():
+                    raise
+                # Its neighbours in the pool are likely dead as well, so dial a new one.
+                response = await _request(self._fresh, call, headers, connect_timeout)
+        except aiohttp.ConnectionTimeoutError as error:
+            raise ProviderTimeoutException(f"no connection within connect_timeout ({connect_timeout:g} s)") from error
+        except NETWORK_ERRORS as error:
+            raise ProviderConnectionException(_describe(error)) from error
+        exchange = Exchange(response, provider, secrets, self._wall_clock)
+        if response.status >= 300:
+            raise await exchange.refusal()
+        return exchange
+
+
+class Exchange:
+    """A provider's open response."""
+
+    __slots__ = ("_long_secrets", "_provider", "_secrets", "_wall_clock", "response")
+
+    def __init__(
+        self, response: aiohttp.ClientResponse, provider: Provider, secrets: list[str], wall_clock: Callable[[], float]
+    ) -> None:
+        self.response = response
+        self._provider = provider
+        self._secrets = secrets
+        self._long_secrets = [secret.encode() for secret in secrets if len(secret) >= _SHORTEST_SECRET_IN_ANSWERS]
+        self._wall_clock = wall_clock
+
+    async def answer(self, inspect: Callable[[Reply], Inspected]) -> Inspected:
+        """Read a plain reply whole, and have the dialect judge it."""
+        try:
+            body = await self._read(MAX_REPLY_BYTES)
+        except NETWORK_ERRORS as error:
+            raise InvalidResponseException("the reply was cut short", provider_status=self.response.status) from error
+        if len(body) > MAX_REPLY_BYTES:
+            raise InvalidResponseException(f"the reply is larger than {MAX_REPLY_BYTES // 2**20} MB")
+        try:
+            return inspect(Reply(self.response.headers.get("content-type", ""), self.redact(body)))
+        except ReportedError as reported:
+            raise self.error(reported.payload) from None
+        except SHAPE_ERRORS:
+            if is_error(payload := parse_error_body(body)):
+                raise self.error(payload) from None
+            raise InvalidResponseException("the reply is cut, not JSON or no answer", provider_status=200) from None
+
+    async def refusal(self) -> GatewayError:
+        try:
+            body = await self._read(MAX_ERROR_BYTES)
+        except NETWORK_ERRORS:
+            body = b""  # the status is enough to go on
+        return self.error(parse_error_body(body), self.response.status)
+
+    def error(self, payload: Any, status: int = 200) -> GatewayError:
+        """Classify what the provider reported, with every secret of ours taken out of it."""
+        written = dumps(payload)
+        for secret in (*self._secrets, *self._provider.keys, *self._provider.headers.values()):
+            if len(secret) >= _SHORTEST_SECRET_IN_ERRORS and (escaped := dumps(secret)[1:-1]) in written:
+                written = written.replace(escaped, b"[redacted]")
+        payload = parse_error_body(written)
+        return classify(status, self.response.headers, payload, self._wall_clock(), self._provider.rules)
+
+    def redact(self, output: bytes) -> bytes:
+        for secret in self._long_secrets:
+            output = output.replace(secret, b"[redacted]")
+        return output
+
+    async def _read(self, limit: int) -> bytes:
+        """Read to the end, or to just past the limit."""
+        content = self.response.content
+        pieces, size = [], 0
+        try:
+            while size <= limit and not content.at_eof():
+                pieces.append(await content.readany())
+                size += len(pieces[-1])
+        finally:
+            self.response.close()  # a connection that was read to its end is back in the pool already
+        return b"".join(pieces)
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**16)
+
+
+def _request(session: aiohttp.ClientSession, call: Call, headers: dict[str, str], connect_timeout: float) -> Any:
+    return session.request(
+        call.method,
+        _url(call.url),
+        data=call.body or None,
+        headers=headers,
+        allow_redirects=False,
+        proxy=call.provider.proxy,
+        ssl=call.provider.tls,
+        timeout=_timeouts(connect_timeout),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _url(url: str) -> URL:
+    return URL(url, encoded=True)  # a signed path must be sent as it was signed
+
+
+@lru_cache(maxsize=64)
+def _timeouts(connect: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=None, connect=connect, ceil_threshold=float("inf"))
+
+
+def _describe(error: Exception) -> str:
+    """Name the cause without the URL or the headers, which aiohttp's own texts can hold."""
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "the provider's host name did not resolve"
+    if isinstance(error, ssl.SSLError | ssl.CertificateError):
+        return f"TLS failed: {getattr(error.__cause__, 'verify_message', 'no handshake')}"
+    if isinstance(error, OSError) and error.errno:
+        return f"the connection failed: {os.strerror(error.errno)}"
+    return f"the connection failed: {type(error).__name__}"
