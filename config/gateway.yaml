@@ -1,0 +1,29 @@
+# The priority file. Check it with:  llm-gateway check --config config/gateway.yaml
+# Every setting is in docs/configuration.md.
+
+providers:
+  openai: {api_key: "${OPENAI_API_KEY}"}          # a known name brings its type and base_url
+  anthropic: {api_key: "${ANTHROPIC_API_KEY}"}
+  local:                                          # any OpenAI-compatible server
+    type: openai
+    base_url: http://127.0.0.1:11434/v1
+
+defaults:                                         # any route setting, for all routes
+  timeout: 60                                     # seconds for a plain answer, or of silence in a stream
+  max_retry_after: 10                             # a shorter Retry-After is waited out; a longer one fails over
+
+routes:
+  chat:                                           # the model name that clients send
+    first_output_timeout: 15                      # a stream that has said nothing by then moves on
+    targets:                                      # the first is preferred
+      - openai/gpt-4o
+      - anthropic/claude-sonnet-4-5
+      - {provider: local, model: llama3.2, timeout: 120}
+
+  reasoning:
+    timeout: 600                                  # a reasoning model can think for minutes before its first word
+    targets: [openai/gpt-5, anthropic/claude-opus-4-6]
+
+  cheap: [openai/gpt-4o-mini, anthropic/claude-haiku-4-5]   # the short form
+
+  embed: [openai/text-embedding-3-small]          # a backup must serve the same model, or the vectors would not match

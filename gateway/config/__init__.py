@@ -1,0 +1,1 @@
+"""The priority file: reading, checking and watching it."""

@@ -1,0 +1,172 @@
+"""YAML bytes to plain values, with the line of each and with variables filled in.
+
+Scalars stay text for the schema to interpret, so `no` can be a name, `4.10` a model and `"30"` a number.
+"""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 200_000  # after aliases are expanded
+
+KeyPath = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{\s*(?:file:([^}]+)|(\w+)\s*(?::-([^}]*))?)\}|(\$\{)")
+
+
+class ConfigError(Exception):
+    """Its text names the file, the line and the likely fix, and never a secret."""
+
+
+class Unquoted(str):
+    """A scalar written without quotes, for the few places where YAML's own types apply."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+class Document:
+    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+        self.path = path
+        self.files: dict[Path, bytes | None] = {}  # all that was read, for the watcher
+        self._environ = environ
+        self._lines: dict[KeyPath, int] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = 0
+
+    def load(self) -> Any:
+        content = self.read(self.path)
+        try:
+            self._parser: Any = yaml.CSafeLoader(content)
+            while self._parser.check_event(yaml.StreamStartEvent) or self._parser.check_event(yaml.DocumentStartEvent):
+                self._parser.get_event()
+            value = None if self._parser.check_event(yaml.StreamEndEvent) else self._value((), 0)
+            while event := self._parser.get_event():
+                if isinstance(event, yaml.NodeEvent) and getattr(event, "value", True):
+                    raise self._error(event, "a second YAML document starts here; remove the '---' line above it")
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            hint = "check the indentation (spaces, not tabs), and quote values that hold *, : or ${...}"
+            raise ConfigError(f"{self.path}:{line}: not valid YAML: {error.problem}; {hint}") from None
+        except yaml.YAMLError:
+            raise ConfigError(f"{self.path}: not readable as text; save it as UTF-8") from None
+        if value is None:
+            raise ConfigError(f"{self.path}:1: the file is empty; it needs 'providers' and 'routes'")
+        return value
+
+    def read(self, path: Path) -> bytes:
+        self.files[path] = None
+        content = self.files[path] = read_file(path)
+        if len(content) > MAX_BYTES:
+            raise ConfigError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB")
+        return content
+
+    def locate(self, path: KeyPath, problem: str) -> str:
+        known = [self._lines[folded] for end in range(len(path) + 1) if (folded := _fold(path[:end])) in self._lines]
+        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
+        return f"{self.path}:{known[-1] if known else 1}: {f'{name}: ' if name else ''}{problem}"
+
+    def _value(self, path: KeyPath, depth: int) -> Any:
+        event = self._parser.get_event()
+        self._lines.setdefault(_fold(path), _line(event))
+        before = self._values
+        self._values += 1
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._error(event, f"no anchor is named '{event.anchor}'; quote a name that starts with *")
+            value, size = self._anchors[event.anchor]
+            self._values += size
+        elif isinstance(event, yaml.ScalarEvent):
+            value = self._scalar(event)
+        elif depth >= MAX_DEPTH:
+            raise self._error(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        elif isinstance(event, yaml.MappingStartEvent):
+            value = self._mapping(path, depth + 1)
+        else:
+            value = []
+            while not self._parser.check_event(yaml.SequenceEndEvent):
+                value.append(self._value((*path, len(value)), depth + 1))
+            self._parser.get_event()
+        if self._values > MAX_VALUES:
+            raise self._error(event, f"more than the limit of {MAX_VALUES} values")
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
+            self._anchors[event.anchor] = (value, self._values - before)
+        return value
+
+    def _mapping(self, path: KeyPath, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        while not isinstance(event := self._parser.get_event(), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._error(event, "a key must be plain text; put it in quotes")
+            key = event.value.strip()
+            if key in own:
+                first = self._lines[_fold((*path, key))]
+                raise self._error(event, f"duplicate key '{key}', first given on line {first}; remove or rename one")
+            self._lines.setdefault(_fold((*path, key)), _line(event))
+            value = self._value((*path, key), depth)
+            if key != "<<":
+                own[key] = value
+                continue
+            for parent in value if isinstance(value, list) else [value]:
+                if not isinstance(parent, dict):
+                    raise self._error(event, "'<<' needs the alias of a mapping")
+                inherited = parent | inherited
+        return inherited | own
+
+    def _scalar(self, event: yaml.ScalarEvent) -> str | None:
+        if not event.style and event.value.lower() in ("", "~", "null"):
+            return None
+        value = _VARIABLE.sub(lambda found: self._fill(found, event), event.value).strip()
+        return value if event.style else Unquoted(value)
+
+    def _fill(self, found: re.Match[str], event: yaml.Event) -> str:
+        dollar, file, name, default, malformed = found.groups()
+        if malformed:
+            raise self._error(event, "a variable is written ${NAME}, ${NAME:-default} or ${file:path}")
+        if file:
+            try:
+                value = self.read(self.path.parent / file.strip()).decode("utf-8-sig").strip()
+            except (ConfigError, UnicodeError) as error:
+                raise self._error(event, str(error) if isinstance(error, ConfigError) else "not UTF-8") from None
+            if not value:
+                raise self._error(event, f"the file {file.strip()} is empty")
+            return value
+        value = dollar or self._environ.get(name, "").strip() or default
+        if value is None:
+            hint = did_you_mean(name, set(self._environ) - {name})
+            raise self._error(event, f"the variable {name} is not set; export it, or write ${{{name}:-default}}{hint}")
+        return str(value)
+
+    def _error(self, event: yaml.Event, problem: str) -> ConfigError:
+        return ConfigError(f"{self.path}:{_line(event)}: {problem}")
+
+
+def _line(event: yaml.Event) -> int:
+    return event.start_mark.line + 1 if event.start_mark else 1
+
+
+def fold_key(key: str) -> str:
+    return key.lower().replace("-", "_")
+
+
+def _fold(path: KeyPath) -> KeyPath:
+    """The short and long forms of a route share their lines."""
+    steps = tuple(fold_key(step) if isinstance(step, str) else step for step in path)
+    return steps[:2] + steps[3:] if steps[2:3] == ("targets",) and len(steps) > 3 else steps

@@ -1,0 +1,84 @@
+"""Builds a Config from the priority file, or from the environment when there is none."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
+from gateway.config.resolve import Resolver, SettingError
+from gateway.config.schema import ServerSettings, Settings
+from gateway.router import Router
+from providers.presets import PRESETS
+
+MAX_PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    server: ServerSettings
+    router: Router
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    path: Path | None
+    environ: Mapping[str, str]
+    flags: Mapping[str, Any]  # server settings from the command line, which win over the file's
+
+    def document(self) -> Document:
+        return Document(self.path or Path("the environment"), self.environ)
+
+    def load(self, document: Document | None = None) -> Config:
+        document = document or self.document()
+        try:
+            settings = Settings.model_validate(document.load() if self.path else self._from_environment())
+            if not (settings.routes or settings.allow_chains):
+                raise SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-4o]'")
+            resolver = Resolver(settings, document.path.parent, self.environ)
+            return Config(settings.server.model_copy(update=self.flags), Router(settings, resolver))
+        except ValidationError as invalid:
+            problems = [document.locate(*_explain(error)) for error in invalid.errors()[:MAX_PROBLEMS_SHOWN]]
+            raise ConfigError("\n".join(problems)) from None
+        except SettingError as error:
+            raise ConfigError(document.locate(error.path, str(error))) from None
+
+    def _from_environment(self) -> dict[str, Any]:
+        providers: dict[str, Any] = {}
+        for name, preset in PRESETS.items():
+            key = self.environ.get(preset.key_variable or "", "").strip()
+            base_url = self.environ.get(f"{name.upper()}_BASE_URL", "").strip()
+            if self._is_own_address(base_url):
+                base_url = ""  # meant for the clients in this shell
+            if key or (base_url and not preset.key_variable):
+                providers[name] = {"api_key": key, "base_url": base_url or None}
+        if not providers:
+            variables = ", ".join(preset.key_variable for preset in PRESETS.values() if preset.key_variable)
+            raise ConfigError(
+                f"No providers. Pass --config FILE, or set one of {variables} or OLLAMA_BASE_URL."
+                " To see it work with no key, run: llm-gateway demo"
+            )
+        return {"providers": providers, "allow_chains": True}
+
+    def _is_own_address(self, url: str) -> bool:
+        port = self.flags.get("port", ServerSettings().port)
+        return urlsplit(url).netloc in (f"127.0.0.1:{port}", f"localhost:{port}", f"[::1]:{port}")
+
+
+def _explain(error: ErrorDetails) -> tuple[KeyPath, str]:
+    context = error.get("ctx", {})
+    path = tuple(step for step in (*error["loc"], *context.get("below", ())) if step != "[key]")
+    if error["type"] == "missing":
+        return path, "missing; add it"
+    if error["type"] == "too_short":
+        return path, "is empty; list at least one"
+    if error["type"] == "string_pattern_mismatch":
+        return path, "this name holds a space, slash or other character that it cannot; rename it"
+    text = error["msg"].replace("Input should", "should").replace("dictionary", "mapping of 'name: settings'")
+    if error["type"] == "literal_error":
+        text += did_you_mean(str(error["input"]), context["expected"].split("'")[1::2])
+    return path, text

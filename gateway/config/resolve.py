@@ -1,0 +1,122 @@
+"""Checked settings become providers and routes: presets are applied and names looked up."""
+
+import ssl
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+from gateway.config.document import KeyPath, did_you_mean
+from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
+from gateway.targets import Policy, Route, Target
+from providers.presets import PRESETS, Preset
+from providers.provider import Destination, Provider
+
+DEFAULT_DEADLINE = 300
+
+
+class SettingError(Exception):
+    def __init__(self, path: KeyPath, problem: str) -> None:
+        super().__init__(problem)
+        self.path = path
+
+
+class Resolver:
+    def __init__(self, settings: Settings, folder: Path, environ: Mapping[str, str]) -> None:
+        self._settings, self._folder, self._environ = settings, folder, environ
+        self._presets: dict[str, Preset] = {}
+        self.providers: dict[str, Provider] = {}  # by lower-case name
+        for name, given in settings.providers.items():
+            if name.lower() in self.providers:
+                raise SettingError(("providers", name), "differs from another provider only in letter case; rename it")
+            self.providers[name.lower()] = self._provider(name, given)
+
+    def route(self, name: str, own: RouteDefaults, listed: list[TargetSettings]) -> Route:
+        chosen = {setting: getattr(own, setting) for setting in own.model_fields_set - {"targets"}}
+        settings = self._settings.defaults.model_copy(update=chosen)
+        targets = [self._target(("routes", name, "targets", i), one, settings, (0, i)) for i, one in enumerate(listed)]
+        # An unset deadline grows with a long timeout, which it would otherwise cut short.
+        deadline = settings.deadline or max(DEFAULT_DEADLINE, 2 * max(target.timeout for target in targets))
+        policy = Policy(
+            deadline, settings.max_attempts, settings.retries, settings.max_retry_after, frozenset(settings.failover_on)
+        )
+        return Route(name, targets, policy)
+
+    def _target(self, path: KeyPath, given: TargetSettings, route: RouteDefaults, rank: tuple[float, int]) -> Target:
+        provider = self.providers.get(given.provider.lower())
+        if provider is None:
+            names = list(self._settings.providers)
+            hint = did_you_mean(given.provider, names) or f"; configured providers: {', '.join(names)}"
+            raise SettingError(path, f"no provider named '{given.provider}'{hint}")
+        owner = self._settings.providers[provider.name]
+        declared = (given.prefill, owner.prefill, self._presets[provider.name].prefill)
+        prefill = next((value for value in declared if value is not None), None)
+        return Target(
+            Destination(provider, given.model or "", prefill, given.max_output_tokens, given.override, (*given.drop,)),
+            timeout=given.timeout or route.timeout,
+            first_output_timeout=given.first_output_timeout or route.first_output_timeout,
+            connect_timeout=given.connect_timeout or route.connect_timeout,
+            rank=rank,
+            vector_space=given.vector_space or route.vector_space,
+        )
+
+    def _provider(self, name: str, given: ProviderSettings) -> Provider:
+        path = ("providers", name)
+        preset = self._presets[name] = _preset(name, given)
+        base_url = given.base_url or preset.base_url
+        if not base_url:
+            raise SettingError(path, "needs a base_url, or a preset such as 'preset: openai'")
+        keys = given.api_key
+        if keys is None and preset.key_variable and base_url == preset.base_url:
+            # The vendor's usual variable is used for the vendor's own address only, never for another host.
+            keys = [self._environ.get(preset.key_variable, "").strip()]
+            if not keys[0]:
+                raise SettingError(path, f"needs an api_key, or the variable {preset.key_variable}")
+        quirks = (
+            preset.quirks if given.stream_usage is None else replace(preset.quirks, stream_usage=given.stream_usage)
+        )
+        return Provider(
+            name,
+            preset.type,
+            base_url,
+            keys=tuple(dict.fromkeys(filter(None, keys or ()))) or ("",),
+            headers=given.headers,
+            quirks=quirks,
+            responses=preset.responses if given.responses is None else given.responses,
+            proxy=self._proxy(base_url),
+            tls=self._tls((*path, "ca_file"), given.ca_file) if given.ca_file else True,
+        )
+
+    def _proxy(self, base_url: str) -> str | None:
+        """Looked up once here, as aiohttp would do it for every request and would read ~/.netrc too."""
+        url = urlsplit(base_url)
+        proxy, exempt = (
+            self._environ.get(f"{name}_proxy") or self._environ.get(f"{name.upper()}_PROXY", "")
+            for name in (url.scheme, "no")
+        )
+        if not proxy or proxy_bypass_environment(url.netloc, {"no": exempt}):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def _tls(self, path: KeyPath, ca_file: str) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(cafile=self._folder / ca_file)
+        except OSError as error:
+            raise SettingError(path, f"cannot be read as PEM certificates: {error.strerror}") from None
+
+
+def _preset(name: str, given: ProviderSettings) -> Preset:
+    """Go by `preset`, else by the provider's name, else by its host."""
+    if given.preset and given.preset.lower() not in PRESETS:
+        hint = did_you_mean(given.preset.lower(), PRESETS) or f"; the presets are {', '.join(PRESETS)}"
+        raise SettingError(("providers", name, "preset"), f"unknown preset{hint}")
+    host = urlsplit(given.base_url or "").hostname
+    by_host = [one for one in PRESETS.values() if one.base_url and one.base_url.startswith(f"https://{host}/")]
+    for preset in (PRESETS.get((given.preset or name).lower().replace("llama.cpp", "llamacpp")), *by_host):
+        if preset and given.type in (None, preset.type):
+            return preset
+    if given.type is None:
+        hint = did_you_mean(name.lower(), PRESETS) or "; use 'type: openai' for any OpenAI-compatible server"
+        raise SettingError(("providers", name), f"unknown provider, so it needs a type and a base_url{hint}")
+    return Preset("openai") if given.type == "openai" else PRESETS[given.type]

@@ -1,0 +1,107 @@
+"""The priority file's shape. docs/configuration.md explains each setting."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field
+
+from gateway.config.values import (
+    AnyCase,
+    Duration,
+    HeaderText,
+    Name,
+    OneOrMore,
+    Parameters,
+    Positive,
+    Secret,
+    Section,
+    Timeout,
+    Url,
+)
+
+Movable = Literal[
+    "rate_limit",
+    "overloaded",
+    "connection",
+    "timeout",
+    "billing",
+    "auth",
+    "model_unavailable",
+    "invalid_response",
+    "context_overflow",
+    "content_filter",
+]
+
+
+class ProviderSettings(Section):
+    type: AnyCase[Literal["openai", "anthropic"]] | None = None
+    preset: Name | None = None
+    base_url: Url | None = None
+    api_key: OneOrMore[Secret] | None = Field(default=None, repr=False)
+    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], HeaderText] = Field(default={}, repr=False)
+    ca_file: Name | None = None
+    responses: bool | None = None
+    prefill: bool | None = None
+    stream_usage: bool | None = None
+
+
+class Price(Section):
+    """Per million tokens."""
+
+    input: float = Field(default=0, ge=0, allow_inf_nan=False)
+    output: float = Field(default=0, ge=0, allow_inf_nan=False)
+    cached_input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class TargetSettings(Section):
+    provider: Name
+    model: Name | None = None
+    timeout: Timeout | None = None
+    first_output_timeout: Timeout | None = None
+    connect_timeout: Timeout | None = None
+    vector_space: Name | None = None
+    max_output_tokens: Positive | None = None
+    prefill: bool | None = None
+    override: Parameters = Field(default_factory=dict)
+    drop: OneOrMore[Name] = Field(default_factory=list)
+
+    @classmethod
+    def from_short_form(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        provider, slash, model = value.partition("/")
+        return {"provider": provider.strip(), "model": model.strip() if slash else None}
+
+
+class RouteDefaults(Section):
+    timeout: Timeout = 60
+    first_output_timeout: Timeout | None = None
+    connect_timeout: Timeout = 5
+    deadline: Timeout | None = None
+    max_attempts: Positive = 8
+    retries: int = Field(default=0, ge=0, le=100)
+    max_retry_after: Duration = 10
+    failover_on: OneOrMore[AnyCase[Movable]] = Field(default_factory=lambda: list(get_args(Movable)[:8]))
+    on_stream_break: AnyCase[Literal["error"]] = "error"
+    vector_space: Name | None = None
+
+
+class RouteSettings(RouteDefaults):
+    targets: OneOrMore[TargetSettings] = Field(min_length=1)
+
+    @classmethod
+    def from_short_form(cls, value: Any) -> Any:
+        return {"targets": value} if isinstance(value, list | str) else value
+
+
+class ServerSettings(Section):
+    host: Name = "127.0.0.1"
+    port: int = Field(default=8080, ge=0, le=65535)
+    max_body_mb: float = Field(default=64, gt=0, le=4096)
+
+
+class Settings(Section):
+    providers: dict[Annotated[str, Field(pattern=r"^[^/,|\s]{1,64}$")], ProviderSettings] = Field(min_length=1)
+    routes: dict[Name, RouteSettings] = Field(default_factory=dict)
+    defaults: RouteDefaults = Field(default_factory=RouteDefaults)
+    allow_chains: bool = False
+    server: ServerSettings = Field(default_factory=ServerSettings)

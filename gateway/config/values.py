@@ -1,0 +1,106 @@
+"""The kinds of value in the priority file, each read as people really write it."""
+
+import re
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic_core import PydanticCustomError
+
+from gateway.config.document import Unquoted, did_you_mean, fold_key
+
+T = TypeVar("T")
+
+
+def problem(text: str, *below: str | int) -> PydanticCustomError:
+    """`below` leads from the value being checked to the key at fault."""
+    return PydanticCustomError("config", "{text}", {"text": text, "below": below})
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    @classmethod
+    def from_short_form(cls, value: Any) -> Any:
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, value: Any) -> Any:
+        value = cls.from_short_form({} if value is None else value)
+        if not isinstance(value, dict):
+            raise problem(f"expected settings such as '{next(iter(cls.model_fields))}: ...' here")
+        settings: dict[str, Any] = {}
+        for key, setting in value.items():
+            name = fold_key(key)
+            if name in settings:
+                raise problem("duplicate key; remove one", key)
+            if name not in cls.model_fields and not name.startswith("x_"):  # x-... holds anchors
+                hint = did_you_mean(name, cls.model_fields) or f"; the keys here are {', '.join(cls.model_fields)}"
+                raise problem(f"unknown key{hint}", key)
+            if setting is None and name.endswith("key"):
+                raise problem("has no value; give it one or remove the line", key)
+            settings[name] = setting
+        return {name: setting for name, setting in settings.items() if setting is not None and name in cls.model_fields}
+
+
+def _seconds(value: Any) -> Any:
+    found = re.fullmatch(r"([\d.]+) *(ms|s|m|min|h)", value.lower()) if isinstance(value, str) else None
+    return float(found[1]) * {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}[found[2]] if found else value
+
+
+def _url(value: str) -> str:
+    try:
+        parts = urlsplit(value)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not re.fullmatch(r"[!-~]+", value):
+        raise problem("not a URL; write it like https://host/v1")
+    if parts.username or parts.query or parts.fragment:
+        raise problem("must hold no password, query or fragment; use api_key, headers or api_version")
+    return parts.geturl().rstrip("/").removesuffix("/chat/completions")
+
+
+def _header_text(value: str) -> str:
+    if not re.fullmatch(r"[ -~]*", value):
+        raise problem("holds a line break or a character outside ASCII; copy it again")
+    return str(value)
+
+
+def _secret(value: str) -> str:
+    if re.fullmatch(r"\$[A-Z_]+", value):
+        raise problem(f"write a variable with braces: ${{{value[1:]}}}")
+    return _header_text(value)
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _typed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_typed(inner) for inner in value]
+    if isinstance(value, Unquoted) and re.fullmatch(r"true|false|-?\d+(\.\d+)?", value.lower()):
+        return yaml.safe_load(value.lower())
+    return str(value) if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return fold_key(value) if isinstance(value, str) else value
+
+
+Duration = Annotated[
+    float,
+    Field(ge=0, le=86_400),
+    BeforeValidator(_seconds),
+    WithJsonSchema({"type": ["number", "string"], "description": "seconds, or such as 500ms or 2m"}),
+]
+Timeout = Annotated[Duration, Field(gt=0)]
+Positive = Annotated[int, Field(gt=0)]
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+Url = Annotated[str, AfterValidator(_url)]
+HeaderText = Annotated[str, AfterValidator(_header_text)]
+Secret = Annotated[str, AfterValidator(_secret)]
+Parameters = Annotated[dict[str, Any], BeforeValidator(_typed)]
+AnyCase = Annotated[T, BeforeValidator(_lower)]
+OneOrMore = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]

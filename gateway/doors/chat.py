@@ -1,0 +1,148 @@
+"""/v1/chat/completions: reading a request."""
+
+from typing import Any
+
+from gateway.doors.base import ClientRequest, Plan, json_call, own_draft
+from gateway.doors.chat_writer import ChatWriter
+from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
+from providers import seals as sealed
+from providers.dialects.chat import CHAT, quirks, reply
+from providers.errors import UntranslatableException
+from providers.neutral import Conversation, Format, Media, Part, Text, Tool, ToolCall, ToolResult, Turn
+from providers.provider import Destination, Provider
+from providers.seals import SealFilter
+from providers.translate import DIALECTS
+from providers.wire import Json, dig, text
+
+
+class ChatDoor(ConversationDoor):
+    writer = ChatWriter
+
+    def is_native(self, provider: Provider) -> bool:
+        return DIALECTS[provider.type] is CHAT
+
+    def pass_through(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
+        draft = own_draft(request, destination)
+        draft.drop(*destination.drop)
+        if request.stream:
+            quirks.ask_for_usage(draft)
+        quirks.fit(draft, seals)
+        return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), reply.ChatReader)
+
+    def parse(self, body: Json) -> Conversation:
+        if "web_search_options" in body:  # even an empty object turns the search on
+            body["web_search_options"] = True
+        refuse(body, quirks.ESSENTIAL)
+        if body.pop("n", 1) != 1:
+            raise UntranslatableException("'n' above 1 cannot be translated for this provider")
+        if body.pop("modalities", ["text"]) != ["text"]:
+            raise UntranslatableException("'modalities' other than text cannot be translated for this provider")
+        stop, old_cap = body.pop("stop", []), body.pop("max_tokens", None)
+        conversation = Conversation(
+            tools=[_tool(tool) for tool in body.pop("tools", ())],
+            parallel_tools=body.pop("parallel_tool_calls", True),
+            format=read_format(body.pop("response_format", {}), "json_schema"),
+            max_tokens=body.pop("max_completion_tokens", old_cap),
+            stop=[stop] if isinstance(stop, str) else stop,
+            sampling=take(body, "temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty"),
+            effort=body.pop("reasoning_effort", None),
+        )
+        choose_tools(conversation, body.pop("tool_choice", "auto"))
+        for message in body.pop("messages"):
+            _add(conversation, message)
+        return conversation
+
+
+def read_format(given: Json, inner_key: str | None) -> Format | None:
+    kind = given.get("type", "text")
+    if kind == "json_schema":
+        inner = given[inner_key] if inner_key else given
+        return Format(inner.get("schema"), inner.get("name") or "answer", bool(inner.get("strict")))
+    if kind not in ("text", "json_object"):
+        raise unsupported("a response format", kind)
+    return Format() if kind == "json_object" else None
+
+
+def choose_tools(conversation: Conversation, choice: Any) -> None:
+    """Read `tool_choice` as chat completions nest it, or as Responses flatten it."""
+    if isinstance(choice, dict):
+        inner = choice.get(choice["type"], choice)
+        if choice["type"] in ("function", "custom"):
+            conversation.forced_tool, choice = text(inner["name"]), "required"
+        elif choice["type"] == "allowed_tools":
+            allowed = [dig(tool, "function", "name") or tool.get("name") for tool in inner["tools"]]
+            conversation.tools, choice = [tool for tool in conversation.tools if tool.name in allowed], inner["mode"]
+        else:
+            raise unsupported("a tool choice", choice["type"])
+    if choice not in ("auto", "none", "required"):
+        raise unsupported("a tool choice", choice)
+    conversation.tool_choice = choice
+
+
+def read_file(given: Json) -> Media:
+    if not (source := given.get("file_data") or given.get("file_url")):
+        raise UntranslatableException("a file stored at another provider cannot be sent to this one")
+    name = given.get("filename") or ""
+    if source.startswith(("data:", "http:", "https:")):
+        return Media.from_url("document", source, name)
+    return Media("document", "application/pdf", source, name=name)
+
+
+def read_audio(given: Json) -> Media:
+    return Media("audio", f"audio/{given['format']}", given["data"])
+
+
+def _add(conversation: Conversation, message: Json) -> None:
+    role, content = message["role"], _content(message.get("content"))
+    if role in ("system", "developer"):
+        conversation.add_system(content)
+    elif role == "tool":
+        result = ToolResult(text(message["tool_call_id"]), content, cache=message.get("cache_control"))
+        conversation.turns.append(Turn("user", [result]))
+    elif role == "user":
+        speaker = [Text(f"{message['name']}:")] if message.get("name") else []
+        conversation.turns.append(Turn("user", [*speaker, *content]))
+    elif role == "assistant" and not (message.get("function_call") or message.get("audio")):
+        conversation.turns.append(Turn("assistant", _assistant(message, content)))
+    else:
+        raise unsupported("a message", role)
+
+
+def _assistant(message: Json, content: list[Text | Media]) -> list[Part]:
+    details = message.get("reasoning_details") or ()
+    parts: list[Part] = [sealed.read("chat", reply.detail_signature(detail), detail) for detail in details]
+    parts += content or _content(message.get("refusal"))
+    for call in message.get("tool_calls") or ():
+        if "function" not in call:
+            raise unsupported("a tool call", call.get("type"))
+        function = call["function"]
+        parts.append(ToolCall(text(call["id"]), text(function["name"]), text(function.get("arguments") or "")))
+    return parts
+
+
+def _content(content: Any) -> list[Text | Media]:
+    if isinstance(content, str):
+        return [Text(content)]
+    return [_part(part) for part in content or ()]
+
+
+def _part(part: Json) -> Text | Media:
+    kind = part["type"]
+    if kind in ("text", "refusal"):
+        return Text(text(part[kind]), part.get("cache_control"))
+    if kind == "image_url":
+        image = part[kind] if isinstance(part[kind], dict) else {"url": part[kind]}
+        return Media.from_url("image", image["url"], detail=image.get("detail"))
+    if kind == "file":
+        return read_file(part[kind])
+    if kind == "input_audio":
+        return read_audio(part[kind])
+    raise unsupported("a content part", kind)
+
+
+def _tool(tool: Json) -> Tool:
+    if tool["type"] != "function":
+        raise unsupported("a tool", tool["type"])
+    function = tool["function"]
+    schema, strict = function.get("parameters") or {}, bool(function.get("strict"))
+    return Tool(text(function["name"]), function.get("description"), schema, strict, tool.get("cache_control"))

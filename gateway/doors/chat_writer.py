@@ -1,0 +1,94 @@
+"""/v1/chat/completions: wording an answer."""
+
+import secrets
+from functools import cached_property
+
+from gateway.doors.writer import Writer
+from providers import seals
+from providers.dialects.chat.reply import DONE
+from providers.neutral import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.sse import data_event
+from providers.wire import Json, dig, field, present
+
+
+class ChatWriter(Writer):
+    _began = False
+    _calls = 0
+    _seals = 0
+    _lacks_arguments = False
+
+    @cached_property
+    def _head(self) -> Json:
+        identity = f"chatcmpl-{secrets.token_hex(12)}"
+        return {"id": identity, "object": "chat.completion.chunk", "created": self.created, "model": self.model}
+
+    def whole(self, answer: Answer) -> Json:
+        events = answer.events
+        calls = [self._call(event, event.arguments or "{}") for event in events if type(event) is ToolCall]
+        said = "".join(event.text for event in events if type(event) is Text)
+        message = {"role": "assistant", "content": said or (None if calls else ""), "refusal": None} | present(
+            reasoning_content="".join(event.text for event in events if type(event) is Thought) or None,
+            reasoning_details=[self._detail(event) for event in events if type(event) is Seal] or None,
+            tool_calls=calls or None,
+        )
+        choice = {"index": 0, "message": message, "finish_reason": answer.finish, "logprobs": None}
+        return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(answer.usage)}
+
+    def write(self, events: list[Event]) -> bytes:
+        out = []
+        for event in events:
+            if type(event) is Text:
+                out.append(self._chunk({"content": event.text}))
+            elif type(event) is Thought:
+                out.append(self._chunk({"reasoning_content": event.text}))
+            elif type(event) is Seal:
+                out.append(self._chunk({"reasoning_details": [self._detail(event)]}))
+            elif type(event) is ToolCall:
+                out.append(self._close_call())
+                out.append(self._chunk({"tool_calls": [{"index": self._calls} | self._call(event, event.arguments)]}))
+                self._calls, self._lacks_arguments = self._calls + 1, not event.arguments
+            elif type(event) is ToolArguments and event.text:
+                out.append(self._arguments(event.text))
+        return b"".join(out)
+
+    def end(self, finish: Finish, usage: Usage) -> bytes:
+        ending = self._close_call() + self._chunk({}, finish)
+        if dig(field(self.request, "stream_options"), "include_usage"):
+            ending += data_event(self._head | {"choices": [], "usage": _usage(usage)})
+        return ending + DONE
+
+    def _chunk(self, delta: Json, finish: Finish | None = None) -> bytes:
+        opening = b""
+        if not self._began:
+            self._began = True
+            opening = self._chunk({"role": "assistant", "content": ""})
+        return opening + data_event(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+    def _call(self, call: ToolCall, arguments: str) -> Json:
+        return {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": self.tool_name(call.name), "arguments": arguments},
+        }
+
+    def _arguments(self, piece: str) -> bytes:
+        self._lacks_arguments = False
+        return self._chunk({"tool_calls": [{"index": self._calls - 1, "function": {"arguments": piece}}]})
+
+    def _close_call(self) -> bytes:
+        """Clients parse the arguments, so a call with none still needs an object."""
+        return self._arguments("{}") if self._lacks_arguments else b""
+
+    def _detail(self, seal: Seal) -> Json:
+        self._seals += 1
+        return {"type": "reasoning.encrypted", "data": seals.wrap(seal, self.issuer), "index": self._seals - 1}
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.input + usage.output,
+        "prompt_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_written},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
+    }

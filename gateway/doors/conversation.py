@@ -1,0 +1,75 @@
+"""A door whose requests can be translated for a provider of any dialect."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+from gateway.doors.base import ClientRequest, Door, Plan, json_call
+from gateway.doors.writer import Writer
+from providers.errors import UntranslatableException
+from providers.neutral import Conversation, Inspected
+from providers.provider import Destination, Provider
+from providers.seals import SealFilter
+from providers.translate import DIALECTS, translate
+from providers.transport import Reply
+from providers.wire import SHAPE_ERRORS, Json, dumps, loads, parsed
+
+
+class ConversationDoor(Door):
+    writer: type[Writer]
+
+    @abstractmethod
+    def is_native(self, provider: Provider) -> bool: ...
+
+    @abstractmethod
+    def pass_through(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan: ...
+
+    @abstractmethod
+    def parse(self, body: Json) -> Conversation:
+        """Take from `body` each field that is understood, and leave the rest."""
+
+    def plan(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
+        try:
+            if self.is_native(destination.provider):
+                return self.pass_through(request, destination, seals)
+            return self._translated(request, destination, seals)
+        except SHAPE_ERRORS as error:
+            fault = f"a '{error.args[0]}' field is missing" if type(error) is KeyError else "a value has the wrong type"
+            raise UntranslatableException(f"the request is malformed: {fault}") from error
+
+    def conversation(self, request: ClientRequest, leaving_out: tuple[str, ...] = ()) -> Conversation:
+        """`leaving_out` is a target's `drop` list, which can waive a field that would otherwise rule it out."""
+        if request.conversation and not leaving_out:
+            return request.conversation
+        body = parsed(request.fields)
+        waived = [name for name in leaving_out if body.pop(name, None) is not None]
+        conversation = self.parse(body)
+        conversation.ignored += waived + [name for name in body if name not in ("model", "stream", "stream_options")]
+        if not leaving_out:
+            request.conversation = conversation
+        return conversation
+
+    def _translated(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
+        conversation, dialect = self.conversation(request, destination.drop), DIALECTS[destination.provider.type]
+        draft = translate(conversation, destination, seals, request.stream)
+        writer = self.writer(request.fields, conversation, destination, request.received)
+
+        def inspect(reply: Reply) -> Inspected:
+            return Inspected(dumps(writer.whole(answer := dialect.decode(loads(reply.body)))), answer.usage)
+
+        operation = dialect.stream_operation if request.stream else dialect.plain_operation
+        return Plan(json_call(draft, operation), draft, inspect, dialect.reader, writer)
+
+
+def refuse(body: Json, names: Iterable[str]) -> None:
+    """These fields change what the answer is, and no other dialect can honour them."""
+    for name in names:
+        if body.pop(name, None) not in (None, False, [], {}):
+            raise UntranslatableException(f"'{name}' cannot be translated for this provider")
+
+
+def unsupported(what: str, kind: object) -> UntranslatableException:
+    return UntranslatableException(f"{what} of type '{str(kind)[:40]}' cannot be translated for this provider")
+
+
+def take(body: Json, *names: str) -> Json:
+    return {name: body.pop(name) for name in names if name in body}

@@ -1,0 +1,113 @@
+"""What happened, as frozen values. Logs, metrics, traces and the status page listen to them."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from gateway.targets import Target
+from providers.errors import GatewayError
+from providers.neutral import Usage
+from providers.wire import Json, present
+
+
+class Run(Struct, frozen=True):
+    """One routed request."""
+
+    run_id: str
+    agent_id: str
+    route: str
+
+
+class Outcome(Struct, frozen=True):
+    """What became of one target: a call that answered or failed, or a reason not to call."""
+
+    target: Target
+    error: GatewayError | None
+    seconds: float = 0
+    skipped: str | None = None
+
+    def describe(self, *, for_client: bool) -> Json:
+        """Only the client sees the provider's own words, since they can quote the prompt."""
+        error = self.error
+        return {
+            "provider": self.target.provider,
+            "model": self.target.model,
+            "error_category": error and error.category,
+            "status": error.provider_status if error else 200,
+            "duration_ms": round(self.seconds * 1000, 1),
+            "reason": error and (error.message if for_client else error.reason),
+        } | present(skipped=self.skipped)
+
+
+class ProviderFailedOver(Struct, frozen=True):
+    run: Run
+    target: Target
+    to_target: Target
+    error: GatewayError
+
+
+class AgentFailedOver(Struct, frozen=True):
+    run: Run
+    target: Target
+    error: GatewayError
+
+
+class AgentFailed(Struct, frozen=True):
+    run: Run
+    error: GatewayError
+    attempts: list[Outcome]
+
+
+class AttemptEnded(Struct, frozen=True):
+    run: Run
+    target: Target
+    error: GatewayError | None
+    seconds: float
+    usage: Usage | None
+
+
+class TargetSkipped(Struct, frozen=True):
+    run: Run
+    target: Target
+    reason: str
+
+
+class RetryAfterWaited(Struct, frozen=True):
+    run: Run
+    target: Target
+    seconds: float
+
+
+class RequestFinished(Struct, frozen=True):
+    run: Run
+    endpoint: str
+    status: int
+    error: GatewayError | None
+    served_by: Target | None
+    rescued: bool  # a target failed, or was resting, and the client still got its answer
+    attempts: int
+    stream: bool
+    seconds: float
+    first_output_seconds: float | None
+    usage: Usage | None
+
+
+class RequestRefused(Struct, frozen=True):
+    """A request that never reached a route."""
+
+    run_id: str
+    status: int
+    code: str
+
+
+Event = (
+    ProviderFailedOver
+    | AgentFailedOver
+    | AgentFailed
+    | AttemptEnded
+    | TargetSkipped
+    | RetryAfterWaited
+    | RequestFinished
+    | RequestRefused
+)
+Emit = Callable[[Event], None]

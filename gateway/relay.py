@@ -1,0 +1,167 @@
+"""One routed request, from the failover loop's answer to the client and into the final accounting."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+from urllib.parse import quote
+
+from aiohttp import web
+
+from gateway.callers import DoorCaller, Whole
+from gateway.doors.base import Door, Plan
+from gateway.events import AgentFailed, RequestFinished, Run
+from gateway.failover import Attempt, Failover
+from gateway.replies import error_details, error_response
+from gateway.services import Services
+from gateway.streams.downstream import EVENT_STREAM, SLICE_BYTES, Downstream
+from gateway.streams.live import Live
+from gateway.targets import Route, Seat, Target
+from providers.errors import GatewayError, StoppedException
+from providers.neutral import Usage
+from providers.stream import ProviderStream
+
+T = TypeVar("T")
+
+
+class Relay(ABC, Generic[T]):
+    def __init__(
+        self,
+        services: Services,
+        http: web.BaseRequest,
+        door: Door,
+        caller: DoorCaller[T],
+        route: Route,
+        seats: list[Seat],
+        run: Run,
+        headers: dict[str, str],
+        read_timeout: float,
+    ) -> None:
+        self._services, self._http, self._door, self._caller, self._route = services, http, door, caller, route
+        self._headers, self._read_timeout = headers, read_timeout
+        self._failover = Failover(run, caller, seats, route.policy, services.health, services.emit, services.clock)
+        self._started = services.clock.now()
+        self._downstream: Downstream | None = None
+        self._served_by: Target | None = None
+        self._first_output: float | None = None
+        self._usage: Usage | None = None
+
+    @abstractmethod
+    async def _answer(self) -> web.StreamResponse: ...
+
+    async def respond(self) -> web.StreamResponse:
+        """Success, failure and a departed client all leave through here."""
+        failure: GatewayError | None = None
+        try:
+            return await self._answer()
+        except asyncio.CancelledError:
+            failure = StoppedException("the client went away")
+            raise
+        except GatewayError as error:
+            failure = error
+            return await self._fail(error)
+        except Exception as bug:
+            failure = GatewayError("The gateway failed; its log has the details", code="internal_error")
+            asyncio.get_running_loop().call_exception_handler({"message": "request failed", "exception": bug})
+            return await self._fail(failure)
+        finally:
+            if self._downstream:
+                self._downstream.close()
+            self._account(failure)
+
+    def _name_provider(self, attempt: Attempt[Plan]) -> None:
+        target = self._served_by = attempt.seat.target
+        self._headers["x-gateway-provider"] = _header_text(target.provider)
+        self._headers["x-gateway-model"] = _header_text(target.model)
+        self._headers["x-gateway-attempts"] = str(self._failover.calls)
+        self._headers.pop("x-gateway-dropped", None)
+        if dropped := attempt.plan.draft.dropped:
+            self._headers["x-gateway-dropped"] = _header_text(",".join(dropped)[:500])
+
+    async def _fail(self, error: GatewayError) -> web.StreamResponse:
+        run, outcomes = self._failover.run, self._failover.outcomes
+        envelope = self._door.envelope(error, error_details(error, run.run_id, run.agent_id, outcomes))
+        if self._downstream and (response := self._downstream.response):
+            try:
+                return await self._downstream.end(self._door.error_frame(envelope, self._downstream.last_sent))
+            except StoppedException:
+                return response
+        headers = {name: value for name, value in self._headers.items() if name not in EVENT_STREAM}
+        headers["x-gateway-attempts"] = str(self._failover.calls)
+        if called := [outcome.target for outcome in outcomes if not outcome.skipped]:
+            headers["x-gateway-provider"] = _header_text(called[-1].provider)
+            headers["x-gateway-model"] = _header_text(called[-1].model)
+        return error_response(error, envelope, headers)
+
+    def _account(self, error: GatewayError | None) -> None:
+        failover, emit = self._failover, self._services.emit
+        if error and not isinstance(error, StoppedException):
+            emit(AgentFailed(failover.run, error, failover.outcomes))
+        emit(
+            RequestFinished(
+                failover.run,
+                self._door.operation,
+                error.http_status if error else 200,
+                error,
+                self._served_by,
+                failover.detoured and not error,
+                failover.calls,
+                self._caller.request.stream,
+                self._services.clock.now() - self._started,
+                self._first_output,
+                self._usage,
+            )
+        )
+
+
+class PlainRelay(Relay[Whole]):
+    async def _answer(self) -> web.StreamResponse:
+        attempt, (content_type, reply) = await self._failover.answer()
+        self._usage = reply.usage
+        self._failover.end(attempt, None, reply.usage)
+        self._name_provider(attempt)
+        self._headers["Content-Type"] = content_type
+        if len(reply.body) <= SLICE_BYTES:
+            return web.Response(body=reply.body, headers=self._headers)
+        self._headers["Content-Length"] = str(len(reply.body))
+        self._downstream = Downstream(self._http, self._headers, b"", self._read_timeout)
+        return await self._downstream.end(reply.body)
+
+
+class StreamRelay(Relay[ProviderStream]):
+    async def _answer(self) -> web.StreamResponse:
+        self._headers |= EVENT_STREAM
+        downstream = self._downstream = Downstream(self._http, self._headers, self._door.keep_alive, self._read_timeout)
+        policy = Live(downstream.write)
+        while True:
+            attempt, stream = await self._failover.answer()
+            self._first_output = self._first_output or self._services.clock.now() - self._started
+            self._name_provider(attempt)
+            try:
+                ending = await self._deliver(policy, attempt, stream)
+            except StoppedException:
+                raise
+            except GatewayError as error:
+                policy.recover(error)
+                self._failover.move_on(attempt, error)
+            else:
+                return await downstream.end(ending)
+
+    async def _deliver(self, policy: Live, attempt: Attempt[Plan], stream: ProviderStream) -> bytes:
+        failure: GatewayError | None = StoppedException("the client went away")
+        try:
+            ending = await policy.deliver(stream, attempt.plan)
+            failure = None
+            return ending
+        except GatewayError as error:
+            failure = error
+            raise
+        finally:
+            stream.close()
+            usage = stream.reader.usage
+            self._usage = self._usage + usage if self._usage else usage
+            self._services.issuers.note(stream.reader.seals, attempt.seat.target.provider)
+            self._failover.end(attempt, failure, usage)
+
+
+def _header_text(text: str) -> str:
+    return text if text.isascii() and text.isprintable() else quote(text, safe="/:,@")

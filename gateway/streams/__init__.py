@@ -1,0 +1,1 @@
+"""How a stream reaches the client, and what happens when it breaks."""

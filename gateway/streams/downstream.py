@@ -1,0 +1,79 @@
+"""The client's side of a reply that is sent in parts."""
+
+import asyncio
+import contextlib
+
+from aiohttp import web
+
+from providers.errors import StoppedException
+
+KEEP_ALIVE_SECONDS = 15.0
+SLICE_BYTES = 2**18
+
+EVENT_STREAM = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+
+class Downstream:
+    """The 200 goes out with the first write. One timer sends keep-alives and drops a client that stops reading."""
+
+    def __init__(
+        self, request: web.BaseRequest, headers: dict[str, str], keep_alive: bytes, read_timeout: float
+    ) -> None:
+        self.headers = headers
+        self.response: web.StreamResponse | None = None
+        self.last_sent = b""
+        self._request, self._keep_alive, self._read_timeout = request, keep_alive, read_timeout
+        self._loop = asyncio.get_running_loop()
+        self._active_at = self._loop.time()
+        self._writers = 0
+        self._pinger: asyncio.Task[None] | None = None
+        self._timer = self._loop.call_later(min(KEEP_ALIVE_SECONDS, read_timeout), self._tick)
+
+    async def write(self, data: bytes) -> None:
+        """Returns when the client has room for more, which is what slows a provider down to the client's pace."""
+        self.last_sent = data
+        if len(data) <= SLICE_BYTES:
+            await self._send(data)
+        else:
+            for start in range(0, len(data), SLICE_BYTES):
+                await self._send(data[start : start + SLICE_BYTES])
+
+    async def end(self, data: bytes) -> web.StreamResponse:
+        if len(data) > SLICE_BYTES:
+            await self.write(data)
+            data = b""
+        return await self._send(data, last=True)
+
+    def close(self) -> None:
+        self._timer.cancel()
+        if self._pinger:
+            self._pinger.cancel()
+
+    async def _send(self, data: bytes, *, last: bool = False) -> web.StreamResponse:
+        self._writers += 1
+        self._active_at = self._loop.time()
+        try:
+            if self.response is None:
+                self.response = web.StreamResponse(headers=self.headers)
+                await self.response.prepare(self._request)
+            await (self.response.write_eof(data) if last else self.response.write(data))
+        except ConnectionError as error:
+            raise StoppedException("the client went away") from error
+        finally:
+            self._writers -= 1
+        return self.response
+
+    async def _ping(self) -> None:
+        with contextlib.suppress(StoppedException, RuntimeError):  # the stream may have ended meanwhile
+            await self._send(self._keep_alive)
+
+    def _tick(self) -> None:
+        idle = self._loop.time() - self._active_at
+        if self._writers and idle >= self._read_timeout:
+            if transport := self._request.transport:
+                transport.abort()
+            return
+        if not self._writers and self._keep_alive and idle >= KEEP_ALIVE_SECONDS:
+            self._pinger, idle = self._loop.create_task(self._ping()), 0
+        due = min(limit - idle if idle < limit else limit for limit in (KEEP_ALIVE_SECONDS, self._read_timeout))
+        self._timer = self._loop.call_later(max(due, 0.01), self._tick)

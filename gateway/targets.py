@@ -1,0 +1,80 @@
+"""Routes and their targets, as the failover loop sees them."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from providers.provider import Destination
+
+if TYPE_CHECKING:
+    from gateway.config.schema import Price
+
+
+@dataclass(slots=True, eq=False)
+class Target:
+    destination: Destination  # with no model, it takes the one that the client names
+    timeout: float
+    first_output_timeout: float | None
+    connect_timeout: float
+    rank: tuple[float, int]
+    weight: float = 1
+    enabled: bool = True
+    max_concurrency: int | None = None
+    vector_space: str | None = None
+    price: "Price | None" = None
+    provider: str = field(init=False)
+    model: str = field(init=False)
+    circuit: str = field(init=False)
+    seats: list["Seat"] = field(init=False)
+
+    def __post_init__(self) -> None:
+        provider = self.destination.provider
+        self.provider, self.model = provider.name, self.destination.model
+        # Health is filed under these names. They outlive a reload, but not a new URL or key, and they hold no secret.
+        self.circuit = f"{provider.name}|{_digest(provider.base_url)}|{self.model}"
+        accounts = [f"{provider.name}|{_digest(provider.base_url + key)}" for key in provider.keys]
+        self.seats = [
+            Seat(self, key, account, f"{account}|{self.model}")
+            for key, account in zip(provider.keys, accounts, strict=True)
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.model or '*'}"
+
+    def for_model(self, model: str) -> "Target":
+        return self if self.model else replace(self, destination=replace(self.destination, model=model))
+
+    def shares_vectors_with(self, other: "Target") -> bool:
+        if self.vector_space and other.vector_space:
+            return self.vector_space == other.vector_space
+        return self.model == other.model
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Seat:
+    """One key at one target. Each has its own rests."""
+
+    target: Target
+    key: str
+    account: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    deadline: float
+    max_attempts: int
+    retries: int
+    max_retry_after: float
+    failover_on: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    name: str
+    targets: list[Target]  # by rank
+    policy: Policy
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""The listeners: logs, metrics, traces and the status page."""

@@ -1,0 +1,146 @@
+"""Events as log lines. A thread renders and writes them in batches, so a blocked pipe stalls no request."""
+
+import logging
+import os
+import select
+import threading
+import traceback
+from collections import deque
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from structlog.dev import ConsoleRenderer
+from structlog.processors import JSONRenderer
+
+from gateway import events
+from providers.wire import Json
+
+MAX_QUEUED = 20_000
+FLUSH_SECONDS = 0.05
+
+
+class Log(logging.Handler):
+    """Also the handler for the standard library's warnings, so that every line has one format."""
+
+    def __init__(self, descriptor: int, wall_clock: Callable[[], float]) -> None:
+        super().__init__(logging.WARNING)
+        self.dropped = 0
+        self._descriptor, self._wall_clock = descriptor, wall_clock
+        self._queue: deque[tuple[float, Json]] = deque()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._renderer: Callable[[Any, str, Json], str | bytes] = (
+            ConsoleRenderer(sort_keys=False) if os.isatty(descriptor) else JSONRenderer(_to_json)
+        )
+        self._thread.start()
+
+    def write(self, event: str, level: str = "info", **fields: Any) -> None:
+        self._enqueue({"event": event, "level": level} | fields)
+
+    def listen(self, event: events.Event) -> None:
+        if line := describe(event):
+            self._enqueue(line)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # An exception's own text can quote a request, so only its type and place are kept.
+        error = record.exc_info[1] if record.exc_info else None
+        where = [f"{at.filename}:{at.lineno}" for at in traceback.extract_tb(error.__traceback__)] if error else []
+        message = record.getMessage().partition("\n")[0]
+        self.write("Problem", "error", message=message, exception=error and type(error).__name__, at=where[-8:])
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join(1)
+
+    def _enqueue(self, line: Json) -> None:
+        if len(self._queue) < MAX_QUEUED:
+            self._queue.append((self._wall_clock(), line))
+        else:
+            self.dropped += 1
+
+    def _run(self) -> None:
+        while not self._stopping.wait(FLUSH_SECONDS):
+            self._flush()
+        self._flush()
+
+    def _flush(self) -> None:
+        batch = b""
+        while self._queue:
+            when, line = self._queue.popleft()
+            line["timestamp"] = datetime.fromtimestamp(when, UTC)
+            rendered = self._renderer(None, "", line)
+            data = rendered if isinstance(rendered, bytes) else rendered.encode(errors="replace")
+            # Writes of up to PIPE_BUF are atomic, so the lines of several workers do not mix.
+            if len(batch) + len(data) >= select.PIPE_BUF:
+                self._send(batch)
+                batch = b""
+            batch += data + b"\n"
+        self._send(batch)
+
+    def _send(self, data: bytes) -> None:
+        while data:
+            try:
+                data = data[os.write(self._descriptor, data) :]
+            except BlockingIOError:
+                select.select([], [self._descriptor], [])
+            except OSError:
+                self.dropped += data.count(b"\n")
+                return
+
+
+def describe(event: events.Event) -> Json | None:
+    """The event's log line, if it has one."""
+    match event:
+        case events.RequestFinished():
+            target, usage, first = event.served_by, event.usage, event.first_output_seconds
+            return {
+                **_head(event, "info", event.run),
+                "endpoint": event.endpoint,
+                "status": event.status,
+                "error_category": event.error and event.error.category,
+                "provider": target and target.provider,
+                "model": target and target.model,
+                "attempts": event.attempts,
+                "stream": event.stream,
+                "duration_ms": round(event.seconds * 1000, 1),
+                "first_output_ms": first and round(first * 1000, 1),
+                "input_tokens": usage and usage.input,
+                "output_tokens": usage and usage.output,
+            }
+        case events.AttemptEnded() | events.TargetSkipped():
+            return None
+        case events.ProviderFailedOver(run, target, to_target, error):
+            return _head(event, "warning", run) | {
+                "provider": target.provider,
+                "model": target.model,
+                "to_provider": to_target.provider,
+                "to_model": to_target.model,
+                "error_category": error.category,
+                "exception": type(error).__name__,
+                "reason": error.reason,
+            }
+        case events.AgentFailedOver(run, target, error):
+            fields = {"provider": target.provider, "model": target.model, "error_category": error.category}
+            return _head(event, "warning", run) | fields
+        case events.AgentFailed(run, error, attempts):
+            return _head(event, "error", run) | {
+                "error_category": error.category,
+                "is_retryable": error.is_retryable,
+                "attempts": [attempt.describe(for_client=False) for attempt in attempts],
+            }
+        case events.RetryAfterWaited(run, target, seconds):
+            fields = {"provider": target.provider, "model": target.model}
+            return _head(event, "info", run) | fields | {"seconds": round(seconds, 3)}
+        case _:
+            return {"event": type(event).__name__, "level": "warning"} | msgspec.structs.asdict(event)
+
+
+def _head(event: events.Event, level: str, run: events.Run) -> Json:
+    name = type(event).__name__
+    return {"event": name, "level": level, "run_id": run.run_id, "agent_id": run.agent_id, "route": run.route}
+
+
+def _to_json(line: Json, **_: Any) -> bytes:
+    return msgspec.json.encode(line)
