@@ -20,7 +20,7 @@ from providers.errors import (
     RateLimitedException,
     Scope,
 )
-from providers.fault import Fault, read_fault
+from providers.fault import MAX_MESSAGE, Fault, read_fault
 from providers.retry_hints import retry_delay
 
 
@@ -167,7 +167,7 @@ def classify(
     """`payload` is the parsed body, `status` is 200 for an error inside a reply, and `now` is Unix time."""
     fault = read_fault(status, headers, payload)
     meant = _implied_status(fault) if status == 200 else status
-    message = fault.message.lower()
+    message = fault.message[:MAX_MESSAGE].lower()
     rule = next(rule for rule in (*custom, *_RULES) if rule.matches(meant, fault.codes, message))
     kind = rule.kind
     code, param = fault.error.get("code"), fault.error.get("param")
@@ -178,8 +178,8 @@ def classify(
         said="" if kind is ProviderAuthException else fault.message,
         provider_status=status,
         http_status=meant if stays_put and 400 <= meant < 500 else None,
-        code=code[:100] if isinstance(code, str) else None,
-        param=param[:200] if isinstance(param, str) else None,
+        code=code if isinstance(code, str) else None,
+        param=param if isinstance(param, str) else None,
         retry_after=_delay(rule, fault, now),
         scope=rule.scope,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from providers.wire import SHAPE_ERRORS, Json, dig, dumps, loads
 
-MAX_MESSAGE = 4000
+MAX_MESSAGE = 4000  # characters that are searched for phrases, and shown
 
 _CODE_PATHS = (
     ("code",),
@@ -79,7 +79,7 @@ def read_fault(status: int, headers: Mapping[str, str], payload: Any) -> Fault:
     message = error.get("message") or error.get("Message") or error.get("detail") or ""
     if not isinstance(message, str):
         message = dumps(message).decode()
-    return Fault(status, every_header, error, frozenset(codes), message[:MAX_MESSAGE], details)
+    return Fault(status, every_header, error, frozenset(codes), message, details)
 
 
 def _as_list(value: Any) -> list[Any]:

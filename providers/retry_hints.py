@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from providers.fault import Fault
+from providers.fault import MAX_MESSAGE, Fault
 from providers.wire import dig
 
 MAX_DELAY = 86_400.0
@@ -42,7 +42,7 @@ def _stated_delays(fault: Fault, now: float) -> Iterator[float | None]:
     yield _number(fault.error.get("retry_after"))
     for detail in fault.details:
         yield _duration(str(detail.get("retryDelay")))
-    if found := _IN_MESSAGE.search(fault.message.lower()):
+    if found := _IN_MESSAGE.search(fault.message[:MAX_MESSAGE].lower()):
         if found["go"]:
             yield _duration(found["go"])
         else:

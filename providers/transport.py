@@ -20,10 +20,10 @@ from providers.errors import (
     ProviderConnectionException,
     ProviderTimeoutException,
 )
-from providers.fault import ReportedError, is_error, parse_error_body
+from providers.fault import MAX_MESSAGE, ReportedError, is_error, parse_error_body
 from providers.neutral import Inspected
 from providers.provider import Call, Provider
-from providers.wire import SHAPE_ERRORS, dumps
+from providers.wire import SHAPE_ERRORS
 
 MAX_REPLY_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 256 * 2**10
@@ -135,17 +135,22 @@ class Exchange:
 
     def error(self, payload: Any, status: int = 200) -> GatewayError:
         """Classify what the provider reported, with every secret of ours taken out of it."""
-        written = dumps(payload)
-        for secret in (*self._secrets, *self._provider.keys, *self._provider.headers.values()):
-            if len(secret) >= _SHORTEST_SECRET_IN_ERRORS and (escaped := dumps(secret)[1:-1]) in written:
-                written = written.replace(escaped, b"[redacted]")
-        payload = parse_error_body(written)
-        return classify(status, self.response.headers, payload, self._wall_clock(), self._provider.rules)
+        error = classify(status, self.response.headers, payload, self._wall_clock(), self._provider.rules)
+        error.said = self._scrub(error.said)[:MAX_MESSAGE]
+        error.code = error.code and self._scrub(error.code)[:100]
+        error.param = error.param and self._scrub(error.param)[:200]
+        return error
 
     def redact(self, output: bytes) -> bytes:
         for secret in self._long_secrets:
             output = output.replace(secret, b"[redacted]")
         return output
+
+    def _scrub(self, said: str) -> str:
+        for secret in (*self._secrets, *self._provider.keys, *self._provider.headers.values()):
+            if len(secret) >= _SHORTEST_SECRET_IN_ERRORS:
+                said = said.replace(secret.removeprefix("Bearer "), "[redacted]")
+        return said
 
     async def _read(self, limit: int) -> bytes:
         """Read to the end, or to just past the limit."""
