@@ -1,0 +1,2 @@
+class DemoError(Exception):
+    """The demo could not start, or the gateway did not do what the narration says."""
