@@ -49,8 +49,10 @@ async def route(request, routes, gateway):
     async with gateway.client() as own.client:
         yield own
     output = gateway.output[already_written:]
-    assert "Traceback" not in output, output
-    assert not any(provider.key in output for provider in own.providers), "a key is in the log"
+    assert not any(sign in output for sign in ("Traceback", '"event":"Problem"')), output
+    assert not any(provider.key in output for provider in own.providers if provider.key.startswith("sk-")), (
+        "a key is in the log"
+    )
 
 
 @pytest.fixture

@@ -113,7 +113,9 @@ def _claude_sampling(body, headers):
     banned = headers["anthropic-version"] == "2026-10-21" or _ADAPTIVE_CLAUDE.match(body["model"])
     if given and banned:
         yield f"{sorted(given)} not supported"
-    if not 0 <= body.get("temperature", 0) <= 1:
+    if any(mismatch(body[name], float) for name in given):
+        yield "sampling settings must be numbers"
+    elif not 0 <= body.get("temperature", 0) <= 1:
         yield "temperature: range: 0..1"
     if {"temperature", "top_p"} <= given and re.search(r"-4-[56]", body["model"]):
         yield "temperature and top_p cannot both be specified"
@@ -172,8 +174,11 @@ def _claude_thinking(body):
         yield "thinking.budget_tokens must be at least 1024 and less than max_tokens"
     if body.get("tool_choice", {}).get("type") in ("any", "tool"):
         yield "thinking may not be enabled when tool_choice forces tool use"
-    in_tool_loop = len(turns) > 1 and turns[-1][1][0]["type"] == "tool_result"
-    if in_tool_loop and turns[-2][1][0]["type"] not in ("thinking", "redacted_thinking"):
+    # A tool loop is one long assistant turn, and only its first step has to think.
+    openings, first_step = [turn[0]["type"] for _, turn in turns], None
+    while len(openings) > 1 and openings.pop() == "tool_result":
+        first_step = openings.pop()
+    if first_step not in (None, "thinking", "redacted_thinking"):
         yield "a final assistant message must start with a thinking block"
 
 

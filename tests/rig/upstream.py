@@ -89,7 +89,7 @@ class Provider:
 
 
 class Upstream:
-    """One server for any number of providers, told apart by the first segment of the path."""
+    """Any number of providers, each on a port of its own so that they share no pooled connection."""
 
     def __init__(self, tls=None):
         self._providers = {}
@@ -99,13 +99,12 @@ class Upstream:
         # Bound but never listening: it refuses connections, and nobody else can take the port.
         self._closed_door = socket.socket()
         self._closed_door.bind(("127.0.0.1", 0))
-        self._runner = self._run(self._start(tls))
-        self.port = self._runner.addresses[0][1]
-        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self._tls = tls
+        self._runner = self._run(self._start())
 
     def provider(self, name, *, listening=True, **options):
-        closed = f"http://127.0.0.1:{self._closed_door.getsockname()[1]}"
-        self._providers[name] = Provider(name, self.origin if listening else closed, **options)
+        port = self._run(self._listen()) if listening else self._closed_door.getsockname()[1]
+        self._providers[name] = Provider(name, f"{'https' if self._tls else 'http'}://127.0.0.1:{port}", **options)
         return self._providers[name]
 
     def close(self):
@@ -118,13 +117,17 @@ class Upstream:
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
-    async def _start(self, tls):
+    async def _start(self):
         app = web.Application(client_max_size=2**28)
         app.router.add_route("*", "/{name}/{rest:.*}", self._dispatch)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls, backlog=1024).start()
         return runner
+
+    async def _listen(self):
+        listener = socket.create_server(("127.0.0.1", 0))
+        await web.SockSite(self._runner, listener, ssl_context=self._tls, backlog=1024).start()
+        return listener.getsockname()[1]
 
     async def _dispatch(self, request):
         return await self._providers[request.match_info["name"]].serve(request)
