@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=gateway.schema.json
 # The priority file. Check it with:  llm-gateway check --config config/gateway.yaml
 # Every setting is in docs/configuration.md.
 
@@ -27,3 +28,8 @@ routes:
   cheap: [openai/gpt-4o-mini, anthropic/claude-haiku-4-5]   # the short form
 
   embed: [openai/text-embedding-3-small]          # a backup must serve the same model, or the vectors would not match
+
+# To listen beyond loopback, give each application a key:
+# clients:
+#   refund-bot: {key: "${REFUND_BOT_KEY}", routes: [chat], requests_per_minute: 600}
+# server: {host: 0.0.0.0, admin_key: "${GATEWAY_ADMIN_KEY}"}

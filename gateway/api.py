@@ -1,69 +1,88 @@
-"""The /v1 endpoints: a request is read, given its route, and handed to a relay."""
+"""The /v1 endpoints: a request is admitted, read, given its route, and handed to a relay."""
 
 from aiohttp import web
 
 from gateway import intake
-from gateway.callers import PlainCaller, StreamCaller
+from gateway.access import Client
+from gateway.capacity import Lease
 from gateway.config.load import Config
 from gateway.doors import all_doors
-from gateway.doors.base import openai_envelope
+from gateway.doors.base import Door, openai_envelope
 from gateway.events import RequestRefused, Run
+from gateway.job import Job
 from gateway.relay import PlainRelay, StreamRelay
 from gateway.replies import error_details, error_response, json_response
-from gateway.router import is_glob, seat_order
+from gateway.router import is_glob
 from gateway.services import Services
+from gateway.targets import Route
 from providers.errors import BadRequestException, GatewayError
 from providers.wire import Json
-
-CLIENT_TIMEOUT = 30
 
 
 class Api:
     def __init__(self, services: Services, gateway_id: str) -> None:
-        self.in_flight = 0
         self._services, self._gateway_id = services, gateway_id
         self._doors = all_doors()
 
-    async def handle(self, http: web.BaseRequest, config: Config) -> web.StreamResponse:
-        run_id = intake.run_id(http.headers)
-        headers = {"x-request-id": run_id}
-        door = self._doors.get(http.path) or self._doors.get(http.path.rstrip("/"))
-        self.in_flight += 1
+    async def handle(self, http: web.BaseRequest, config: Config, headers: dict[str, str]) -> web.StreamResponse:
+        headers["x-request-id"] = run_id = intake.run_id(http.headers)
+        headers |= (cors := config.access.cors_headers(http.headers))
+        if cors and http.method == "OPTIONS":
+            return web.Response(status=204, headers=headers)
+        door = self._doors.get(http.path.rstrip("/"))
         try:
-            if door is None or http.method != "POST":
-                return json_response(self._other(http, config, known=door is not None), headers)
-            onward = intake.onward_headers(http.headers, self._gateway_id)
-            timeout = intake.own_timeout(http.headers)
-            body = await intake.read_body(http, config.server.max_body_mb)
-            request = door.read(body, http.headers, self._services.clock.wall())
-            route = config.router.find(request.model)
-            if route is None:
-                raise config.router.unknown(request.model, list(config.router.routes))
-            run = Run(run_id, intake.label(http.headers, "x-gateway-agent") or route.name, route.name)
-            given = (self._services, door, request, route, onward, timeout)
-            rest = (route, seat_order(route), run, headers, CLIENT_TIMEOUT)
-            if request.stream:
-                return await StreamRelay(self._services, http, door, StreamCaller(*given), *rest).respond()
-            return await PlainRelay(self._services, http, door, PlainCaller(*given), *rest).respond()
+            client = config.access.client(http.headers)
+            if door is None:
+                return json_response(self._models(http, config, client), headers)
+            if http.method != "POST":
+                raise BadRequestException("This endpoint takes POST", http_status=405, code="method_not_allowed")
+            lease = self._services.capacity.admit(config.server)
+            try:
+                job = await self._read(http, door, config, client, lease, headers)
+                return await (StreamRelay if job.request.stream else PlainRelay)(self._services, job).respond()
+            finally:
+                lease.release()
         except GatewayError as error:
             self._services.emit(RequestRefused(run_id, error.http_status, error.code or error.category))
             envelope = (door.envelope if door else openai_envelope)(error, error_details(error, run_id, None, ()))
             return error_response(error, envelope, headers)
-        finally:
-            self.in_flight -= 1
 
-    def _other(self, http: web.BaseRequest, config: Config, *, known: bool) -> Json:
+    async def _read(
+        self, http: web.BaseRequest, door: Door, config: Config, client: Client, lease: Lease, headers: dict[str, str]
+    ) -> Job:
+        services, given = self._services, http.headers
+        onward, timeout = intake.onward_headers(given, self._gateway_id), intake.own_timeout(given)
+        client.spend_request(services.client_limits, services.clock.now())
+        request = door.read(await intake.read_body(http, config.server, lease), given, services.clock.wall())
+        route = _route(request.model, config, client)
+        agent = intake.label(given, "x-gateway-agent") or client.name or route.name
+        trace = services.tracer.begin(door.operation, given) if services.tracer else None
+        run = Run(headers["x-request-id"], agent, route.name, trace)
+        return Job(http, door, request, route, run, lease, headers, onward, timeout, config.server.client_timeout)
+
+    def _models(self, http: web.BaseRequest, config: Config, client: Client) -> Json:
         path = http.path.rstrip("/")
-        if known:
-            raise BadRequestException("This endpoint takes POST", http_status=405, code="method_not_allowed")
         if http.method == "GET" and path == "/v1/models":
-            return {"object": "list", "data": [_model(name) for name in config.router.routes if not is_glob(name)]}
+            return {"object": "list", "data": [_model(name) for name in _visible(config, client) if not is_glob(name)]}
         if http.method == "GET" and path.startswith("/v1/models/"):
-            if config.router.find(name := path.removeprefix("/v1/models/")):
-                return _model(name)
-            raise config.router.unknown(name, list(config.router.routes))
+            _route(name := path.removeprefix("/v1/models/"), config, client)
+            return _model(name)
         message = f"No such endpoint. The gateway serves /v1/models, {', '.join(self._doors)}"
         raise BadRequestException(message, http_status=404, code="unknown_url")
+
+
+def _route(model: str, config: Config, client: Client) -> Route:
+    route = config.router.find(model)
+    if route is None:
+        raise config.router.unknown(model, _visible(config, client))
+    if not client.may_use(route.name):
+        message = f"Client '{client.name}' may not use this route, only: {', '.join(_visible(config, client))}"
+        raise BadRequestException(message, http_status=403, code="route_not_allowed", param="model")
+    return route
+
+
+def _visible(config: Config, client: Client) -> list[str]:
+    return [name for name in config.router.routes if client.may_use(name)]
 
 
 def _model(name: str) -> Json:

@@ -1,48 +1,98 @@
 """One gateway process: its parts, wired together, and the paths outside /v1."""
 
+from collections.abc import Awaitable, Callable
+
 from aiohttp import web
 
 from gateway.api import Api
-from gateway.board import Board
+from gateway.board import Boards
+from gateway.capacity import Capacity
 from gateway.clock import Clock
 from gateway.config.load import Config
+from gateway.doors.base import openai_envelope
 from gateway.events import Event
 from gateway.health import Health
 from gateway.issuers import Issuers
-from gateway.replies import json_response
+from gateway.replies import error_response, json_response
 from gateway.services import Services
-from gateway.telemetry import exposition
+from gateway.telemetry import status
+from gateway.telemetry.exposition import CONTENT_TYPE, render
 from gateway.telemetry.logs import Log
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.report import Recorder, Report
+from gateway.telemetry.tracing import Tracer
+from providers.errors import GatewayError
 from providers.transport import Transport
+
+_ADMIN_PATHS = ("/metrics", "/status", "/status.json")
 
 
 class Gateway:
-    def __init__(self, config: Config, log: Log, clock: Clock, gateway_id: str) -> None:
-        self.config = config
-        self._log, self._metrics = log, Metrics()
-        self._metrics.configure(config)
-        health, issuers = Health(Board("rests"), Board("circuits")), Issuers(Board("issuers", 50_000), clock)
-        self.services = Services(clock, self._emit, Transport(clock.wall), health, issuers)
+    def __init__(self, config: Config, log: Log, tracer: Tracer | None, clock: Clock, gateway_id: str) -> None:
+        self.draining = False
+        self.last_request = float("-inf")
+        self.boards = boards = Boards()
+        self.whole_report: Callable[[], Awaitable[Report]] = self._own_report
+        self._log, self._metrics, self._recorder = log, Metrics(), Recorder(clock.wall)
+        self._listeners = [
+            self._metrics.listen,
+            log.listen,
+            self._recorder.listen,
+            *([tracer.listen] if tracer else []),
+        ]
+        self.services = Services(
+            clock,
+            self.emit,
+            Transport(clock.wall),
+            Health(boards.rests, boards.circuits),
+            Issuers(boards.issuers, clock),
+            Capacity(),
+            boards.client_limits,
+            tracer,
+        )
         self._api = Api(self.services, gateway_id)
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self.config = config
+        self._metrics.configure(config)
+
+    def emit(self, event: Event) -> None:
+        for listen in self._listeners:
+            listen(event)
+
+    def report(self) -> Report:
+        capacity = self.services.capacity
+        gauges = {"requests_in_flight": capacity.requests, "buffered_bytes": capacity.bytes}
+        return self._recorder.report(self._metrics.samples() | {("log_lines_dropped",): [self._log.dropped]}, gauges)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
-        if http.path == "/healthz":
+        path = http.path
+        if path == "/healthz":
             return json_response({"status": "ok"})
-        if http.path == "/metrics":
-            return web.Response(
-                body=exposition.render(self._samples()), headers={"Content-Type": exposition.CONTENT_TYPE}
+        if path == "/readyz":
+            return json_response(
+                {"status": "draining" if self.draining else "ok"}, status=503 if self.draining else 200
             )
-        return await self._api.handle(http, self.config)
+        if path in _ADMIN_PATHS:
+            return await self._admin(http)
+        self.last_request = self.services.clock.now()
+        return await self._api.handle(http, self.config, {"Connection": "close"} if self.draining else {})
 
-    def _emit(self, event: Event) -> None:
-        self._metrics.listen(event)
-        self._log.listen(event)
+    async def _own_report(self) -> Report:
+        return self.report()
 
-    def _samples(self) -> list[exposition.Sample]:
-        now, health = self.services.clock.now(), self.services.health
-        samples = self._metrics.samples()
-        samples += [(("requests_in_flight",), [self._api.in_flight]), (("log_lines_dropped",), [self._log.dropped])]
-        for labels, target in self._metrics.targets.items():
-            samples.append((("target_state", *labels), [health.best_standing(target, now).state.value]))
-        return samples
+    async def _admin(self, http: web.BaseRequest) -> web.Response:
+        try:
+            self.config.access.admit_admin(http.headers)
+        except GatewayError as error:
+            challenge = {"WWW-Authenticate": 'Basic realm="llm-gateway"'} if error.http_status == 401 else {}
+            return error_response(error, openai_envelope(error, {}), challenge)
+        report, health, now = await self.whole_report(), self.services.health, self.services.clock.now()
+        if http.path == "/metrics":
+            samples = report.series() | self._metrics.states(lambda target: health.best_standing(target, now))
+            return web.Response(body=render(samples), headers={"Content-Type": CONTENT_TYPE})
+        view = status.view(self.config, report, health, now) | {"draining": self.draining}
+        if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):
+            return json_response(view, {"Cache-Control": "no-store"})
+        return status.page(view)

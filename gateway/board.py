@@ -47,3 +47,13 @@ class Board:
             self.notes[key] = Note(value, until)
             if len(self.notes) > self._capacity:
                 self.notes.popitem(last=False)
+
+
+class Boards:
+    """One board for each kind of fact, so that a flood of one kind cannot push out another."""
+
+    def __init__(self) -> None:
+        self.rests = Board("rests")
+        self.circuits = Board("circuits")
+        self.client_limits = Board("client_limits")
+        self.issuers = Board("issuers", 50_000)

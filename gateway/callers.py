@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from typing import Generic, NamedTuple, TypeVar
 
-from gateway.doors.base import ClientRequest, Door, Plan
+from gateway.doors.base import Plan
 from gateway.failover import Attempt, Limit
 from gateway.issuers import rejects_seal
+from gateway.job import Job
 from gateway.services import Services
-from gateway.targets import Route, Target
+from gateway.targets import Target
 from providers.errors import GatewayError, UntranslatableException
 from providers.neutral import Inspected
 from providers.seals import SealFilter
@@ -23,23 +24,12 @@ class Whole(NamedTuple):
 
 
 class DoorCaller(ABC, Generic[T]):
-    __slots__ = ("_door", "_headers", "_own_timeout", "_route", "_services", "request")
-
-    def __init__(
-        self,
-        services: Services,
-        door: Door,
-        request: ClientRequest,
-        route: Route,
-        headers: dict[str, str],
-        own_timeout: float | None,
-    ) -> None:
-        self.request = request
-        self._services, self._door, self._route = services, door, route
-        self._headers, self._own_timeout = headers, own_timeout
+    def __init__(self, services: Services, job: Job) -> None:
+        self.request = job.request
+        self._services, self._job = services, job
 
     def prepare(self, target: Target) -> Plan:
-        if self._door.keeps_vector_space and not target.shares_vectors_with(first := self._route.targets[0]):
+        if self._job.door.keeps_vector_space and not target.shares_vectors_with(first := self._job.route.targets[0]):
             raise UntranslatableException(f"its vectors cannot be compared with those of {first}; see vector_space")
         return self._plan(target, SealFilter(target.provider, self._services.issuers.of))
 
@@ -47,16 +37,18 @@ class DoorCaller(ABC, Generic[T]):
         return self.silence_limit(target)
 
     def silence_limit(self, target: Target) -> Limit:
-        if self._own_timeout is None:
+        if (own := self._job.own_timeout) is None:
             return Limit(target.timeout, "timeout")
-        return Limit(self._own_timeout, "x-gateway-timeout", blames_provider=self._own_timeout >= target.timeout)
+        return Limit(own, "x-gateway-timeout", blames_provider=own >= target.timeout)
 
     async def send(self, attempt: Attempt[Plan]) -> T:
         """A provider that rejects signed reasoning is asked again without it, as part of the same attempt."""
-        seat = attempt.seat
+        seat, onward = attempt.seat, self._job.onward_headers
+        if trace := self._job.run.trace:
+            onward = onward | trace.begin_attempt(seat.target)
         while True:
             plan = attempt.plan
-            plan.call.headers |= self._headers
+            plan.call.headers |= onward
             try:
                 exchange = await self._services.transport.open(plan.call, seat.key, seat.target.connect_timeout)
                 return await self._receive(exchange, attempt)
@@ -69,14 +61,14 @@ class DoorCaller(ABC, Generic[T]):
     async def _receive(self, exchange: Exchange, attempt: Attempt[Plan]) -> T: ...
 
     def _plan(self, target: Target, seals: SealFilter) -> Plan:
-        plan = self._door.plan(self.request, target.destination, seals)
+        plan = self._job.door.plan(self.request, target.destination, seals)
         plan.seals = seals
         return plan
 
 
 class PlainCaller(DoorCaller[Whole]):
     async def _receive(self, exchange: Exchange, attempt: Attempt[Plan]) -> Whole:
-        reply = await exchange.answer(attempt.plan.inspect)
+        reply = await exchange.answer(attempt.plan.inspect, self._job.lease.hold)
         self._services.issuers.note(reply.seals, attempt.seat.target.provider)
         return Whole("application/json", reply)
 

@@ -1,6 +1,7 @@
 """The llm-gateway command. Each subcommand imports what it needs, to keep the start quick."""
 
 import argparse
+import json
 import os
 import sys
 from pathlib import Path
@@ -28,6 +29,8 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", help="check a priority file and show each route's chain")
     for command in (serve, check):
         command.add_argument("--config", type=Path, help="the priority file (default: the usual key variables)")
+    check.add_argument("--live", action="store_true", help="also make one tiny call to every target")
+    commands.add_parser("schema", help="print the priority file's JSON Schema")
     serve.add_argument("--host", help="default: 127.0.0.1")
     serve.add_argument("--port", type=_port, help="default: 8080")
     demo = commands.add_parser("demo", help="watch failover over simulated providers; needs no key or network")
@@ -42,6 +45,11 @@ def main() -> int:
         from gateway import demo
 
         return demo.run(arguments.serve, arguments.port)
+    if arguments.command == "schema":
+        from gateway.config.json_schema import json_schema
+
+        print(json.dumps(json_schema(), indent=2))
+        return 0
 
     from gateway.config.document import ConfigError
     from gateway.config.load import Source
@@ -53,7 +61,7 @@ def main() -> int:
         if arguments.command == "check":
             from gateway.check import check
 
-            return check(source)
+            return check(source, live=arguments.live)
         from gateway.server import serve
 
         serve(source)

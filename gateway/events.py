@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from gateway.targets import Target
+from gateway.telemetry.tracing import Trace
 from providers.errors import GatewayError
 from providers.neutral import Usage
 from providers.wire import Json, present
@@ -16,6 +17,7 @@ class Run(Struct, frozen=True):
     run_id: str
     agent_id: str
     route: str
+    trace: Trace | None = None
 
 
 class Outcome(Struct, frozen=True):
@@ -100,6 +102,14 @@ class RequestRefused(Struct, frozen=True):
     code: str
 
 
+class ConfigReloaded(Struct, frozen=True):
+    restart_needed: list[str]  # changed settings that are not in force
+
+
+class ConfigRejected(Struct, frozen=True):
+    reason: str
+
+
 Event = (
     ProviderFailedOver
     | AgentFailedOver
@@ -109,5 +119,7 @@ Event = (
     | RetryAfterWaited
     | RequestFinished
     | RequestRefused
+    | ConfigReloaded
+    | ConfigRejected
 )
 Emit = Callable[[Event], None]

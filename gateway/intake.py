@@ -1,31 +1,57 @@
 """Reads what a client sends, within limits."""
 
+import asyncio
 import math
 import random
 from collections.abc import Mapping
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
+from gateway.capacity import BusyException, Lease
+from gateway.config.schema import ServerSettings
 from providers.errors import BadRequestException
 
 VIA = "x-gateway-via"
 MAX_HOPS = 8
+SLOWEST_BYTES_PER_SECOND = 16_384
 
 
-async def read_body(http: web.BaseRequest, max_body_mb: float) -> bytes:
-    limit, content = max_body_mb * 2**20, http.content
+async def read_body(http: web.BaseRequest, server: ServerSettings, lease: Lease) -> bytes:
+    content, announced = http.content, http.content_length or 0
+    _check_size(announced, server)
+    if content.is_eof() and content.total_bytes == announced and not content.exception():
+        lease.hold(announced)
+        return content.read_nowait()  # a small body comes with its headers, and needs no timer
+    if not lease.has_room(announced):
+        raise BusyException("max_buffered_mb")
     pieces: list[bytes] = []
-    size = 0
+    size, loop = 0, asyncio.get_running_loop()
+    patience = loop.time() + server.client_timeout
     try:
-        while max(size, http.content_length or 0) <= limit:
-            if content.at_eof():
-                return b"".join(pieces)
-            pieces.append(await content.readany())
-            size += len(pieces[-1])
-    except web.RequestPayloadError:
+        if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
+            http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        async with asyncio.timeout_at(patience) as timer:
+            while piece := await content.readany():
+                size += len(piece)
+                _check_size(size, server)
+                lease.hold(len(piece))
+                pieces.append(piece)
+                if not content.is_eof():
+                    timer.reschedule(
+                        min(patience + size / SLOWEST_BYTES_PER_SECOND, loop.time() + server.client_timeout)
+                    )
+    except TimeoutError:
+        raise BadRequestException("The body came too slowly", http_status=408, code="request_timeout") from None
+    except (web.RequestPayloadError, HttpProcessingError):
         raise BadRequestException("The body is cut or wrongly encoded", code="invalid_body") from None
-    message = f"The body is larger than max_body_mb ({max_body_mb:g} MB)"
-    raise BadRequestException(message, http_status=413, code="request_too_large")
+    return b"".join(pieces)
+
+
+def _check_size(size: int, server: ServerSettings) -> None:
+    if size > server.max_body_mb * 2**20:
+        message = f"The body is larger than max_body_mb ({server.max_body_mb:g} MB)"
+        raise BadRequestException(message, http_status=413, code="request_too_large")
 
 
 def label(headers: Mapping[str, str], name: str) -> str:
@@ -56,4 +82,7 @@ def onward_headers(headers: Mapping[str, str], gateway_id: str) -> dict[str, str
     if gateway_id in passed or passed.count(",") >= MAX_HOPS - 1:
         message = "This request has been through this gateway already: a provider's base_url leads back to it"
         raise BadRequestException(message, http_status=508, code="loop_detected")
-    return {VIA: f"{passed},{gateway_id}" if passed else gateway_id}
+    onward = {VIA: f"{passed},{gateway_id}" if passed else gateway_id}
+    if "traceparent" in headers:
+        onward |= {name: value for name in ("traceparent", "tracestate") if (value := label(headers, name))}
+    return onward

@@ -7,15 +7,17 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from gateway.callers import DoorCaller, Whole
-from gateway.doors.base import Door, Plan
-from gateway.events import AgentFailed, RequestFinished, Run
+from gateway.callers import DoorCaller, PlainCaller, StreamCaller, Whole
+from gateway.doors.base import Plan
+from gateway.events import AgentFailed, RequestFinished
 from gateway.failover import Attempt, Failover
+from gateway.job import Job
 from gateway.replies import error_details, error_response
+from gateway.router import seat_order
 from gateway.services import Services
 from gateway.streams.downstream import EVENT_STREAM, SLICE_BYTES, Downstream
 from gateway.streams.live import Live
-from gateway.targets import Route, Seat, Target
+from gateway.targets import Target
 from providers.errors import GatewayError, StoppedException
 from providers.neutral import Usage
 from providers.stream import ProviderStream
@@ -24,21 +26,20 @@ T = TypeVar("T")
 
 
 class Relay(ABC, Generic[T]):
-    def __init__(
-        self,
-        services: Services,
-        http: web.BaseRequest,
-        door: Door,
-        caller: DoorCaller[T],
-        route: Route,
-        seats: list[Seat],
-        run: Run,
-        headers: dict[str, str],
-        read_timeout: float,
-    ) -> None:
-        self._services, self._http, self._door, self._caller, self._route = services, http, door, caller, route
-        self._headers, self._read_timeout = headers, read_timeout
-        self._failover = Failover(run, caller, seats, route.policy, services.health, services.emit, services.clock)
+    caller_type: type[DoorCaller[T]]
+
+    def __init__(self, services: Services, job: Job) -> None:
+        self._services, self._job, self._headers = services, job, job.reply_headers
+        self._caller = self.caller_type(services, job)
+        self._failover = Failover(
+            job.run,
+            self._caller,
+            seat_order(job.route),
+            job.route.policy,
+            services.health,
+            services.emit,
+            services.clock,
+        )
         self._started = services.clock.now()
         self._downstream: Downstream | None = None
         self._served_by: Target | None = None
@@ -79,10 +80,10 @@ class Relay(ABC, Generic[T]):
 
     async def _fail(self, error: GatewayError) -> web.StreamResponse:
         run, outcomes = self._failover.run, self._failover.outcomes
-        envelope = self._door.envelope(error, error_details(error, run.run_id, run.agent_id, outcomes))
+        envelope = self._job.door.envelope(error, error_details(error, run.run_id, run.agent_id, outcomes))
         if self._downstream and (response := self._downstream.response):
             try:
-                return await self._downstream.end(self._door.error_frame(envelope, self._downstream.last_sent))
+                return await self._downstream.end(self._job.door.error_frame(envelope, self._downstream.last_sent))
             except StoppedException:
                 return response
         headers = {name: value for name, value in self._headers.items() if name not in EVENT_STREAM}
@@ -99,13 +100,13 @@ class Relay(ABC, Generic[T]):
         emit(
             RequestFinished(
                 failover.run,
-                self._door.operation,
+                self._job.door.operation,
                 error.http_status if error else 200,
                 error,
                 self._served_by,
                 failover.detoured and not error,
                 failover.calls,
-                self._caller.request.stream,
+                self._job.request.stream,
                 self._services.clock.now() - self._started,
                 self._first_output,
                 self._usage,
@@ -114,6 +115,8 @@ class Relay(ABC, Generic[T]):
 
 
 class PlainRelay(Relay[Whole]):
+    caller_type = PlainCaller
+
     async def _answer(self) -> web.StreamResponse:
         attempt, (content_type, reply) = await self._failover.answer()
         self._usage = reply.usage
@@ -123,14 +126,18 @@ class PlainRelay(Relay[Whole]):
         if len(reply.body) <= SLICE_BYTES:
             return web.Response(body=reply.body, headers=self._headers)
         self._headers["Content-Length"] = str(len(reply.body))
-        self._downstream = Downstream(self._http, self._headers, b"", self._read_timeout)
+        self._downstream = Downstream(self._job.http, self._headers, b"", self._job.client_timeout)
         return await self._downstream.end(reply.body)
 
 
 class StreamRelay(Relay[ProviderStream]):
+    caller_type = StreamCaller
+
     async def _answer(self) -> web.StreamResponse:
         self._headers |= EVENT_STREAM
-        downstream = self._downstream = Downstream(self._http, self._headers, self._door.keep_alive, self._read_timeout)
+        downstream = self._downstream = Downstream(
+            self._job.http, self._headers, self._job.door.keep_alive, self._job.client_timeout
+        )
         policy = Live(downstream.write)
         while True:
             attempt, stream = await self._failover.answer()

@@ -68,8 +68,10 @@ def is_glob(name: str) -> bool:
 
 
 def seat_order(route: Route) -> list[Seat]:
-    """A provider's keys are shuffled, to spread the load over them."""
-    seats: list[Seat] = []
-    for target in route.targets:
+    """Targets of one rank are drawn by weight, and a provider's keys are shuffled, to spread the load."""
+    targets, seats = route.targets, list[Seat]()
+    if route.has_peers:
+        targets = sorted(targets, key=lambda target: (target.rank, random.expovariate(target.weight)))
+    for target in targets:
         seats += target.seats if len(target.seats) == 1 else random.sample(target.seats, len(target.seats))
     return seats

@@ -1,9 +1,12 @@
 from dataclasses import dataclass
 
+from gateway.board import Board
+from gateway.capacity import Capacity
 from gateway.clock import Clock
 from gateway.events import Emit
 from gateway.health import Health
 from gateway.issuers import Issuers
+from gateway.telemetry.tracing import Tracer
 from providers.transport import Transport
 
 
@@ -16,3 +19,6 @@ class Services:
     transport: Transport
     health: Health
     issuers: Issuers
+    capacity: Capacity
+    client_limits: Board
+    tracer: Tracer | None

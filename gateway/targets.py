@@ -74,6 +74,7 @@ class Route:
     name: str
     targets: list[Target]  # by rank
     policy: Policy
+    has_peers: bool = False  # whether any targets share a rank
 
 
 def _digest(text: str) -> str:

@@ -109,10 +109,10 @@ class Exchange:
         self._long_secrets = [secret.encode() for secret in secrets if len(secret) >= _SHORTEST_SECRET_IN_ANSWERS]
         self._wall_clock = wall_clock
 
-    async def answer(self, inspect: Callable[[Reply], Inspected]) -> Inspected:
-        """Read a plain reply whole, and have the dialect judge it."""
+    async def answer(self, inspect: Callable[[Reply], Inspected], hold: Callable[[int], None]) -> Inspected:
+        """Read a plain reply whole, and have the dialect judge it. `hold` is told of each piece's size."""
         try:
-            body = await self._read(MAX_REPLY_BYTES)
+            body = await self._read(MAX_REPLY_BYTES, hold)
         except NETWORK_ERRORS as error:
             raise InvalidResponseException("the reply was cut short", provider_status=self.response.status) from error
         if len(body) > MAX_REPLY_BYTES:
@@ -128,7 +128,7 @@ class Exchange:
 
     async def refusal(self) -> GatewayError:
         try:
-            body = await self._read(MAX_ERROR_BYTES)
+            body = await self._read(MAX_ERROR_BYTES, lambda _: None)
         except NETWORK_ERRORS:
             body = b""  # the status is enough to go on
         return self.error(parse_error_body(body), self.response.status)
@@ -152,7 +152,7 @@ class Exchange:
                 said = said.replace(secret.removeprefix("Bearer "), "[redacted]")
         return said
 
-    async def _read(self, limit: int) -> bytes:
+    async def _read(self, limit: int, hold: Callable[[int], None]) -> bytes:
         """Read to the end, or to just past the limit."""
         content = self.response.content
         pieces, size = [], 0
@@ -160,6 +160,7 @@ class Exchange:
             while size <= limit and not content.at_eof():
                 pieces.append(await content.readany())
                 size += len(pieces[-1])
+                hold(len(pieces[-1]))
         finally:
             self.response.close()  # a connection that was read to its end is back in the pool already
         return b"".join(pieces)

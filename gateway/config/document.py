@@ -16,6 +16,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000  # after aliases are expanded
 
 KeyPath = tuple[str | int, ...]
+Snapshot = dict[Path, bytes | None]  # None for a file that could not be read
 
 _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{\s*(?:file:([^}]+)|(\w+)\s*(?::-([^}]*))?)\}|(\$\{)")
 
@@ -42,9 +43,10 @@ def read_file(path: Path) -> bytes:
 
 
 class Document:
-    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, environ: Mapping[str, str], already_read: Snapshot) -> None:
         self.path = path
-        self.files: dict[Path, bytes | None] = {}  # all that was read, for the watcher
+        self.files: Snapshot = {}  # the priority file and those it names, for the watcher
+        self._already_read = already_read
         self._environ = environ
         self._lines: dict[KeyPath, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -72,13 +74,16 @@ class Document:
 
     def read(self, path: Path) -> bytes:
         self.files[path] = None
-        content = self.files[path] = read_file(path)
+        content = self._already_read.get(path)
+        content = self.files[path] = read_file(path) if content is None else content
         if len(content) > MAX_BYTES:
             raise ConfigError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB")
         return content
 
-    def locate(self, path: KeyPath, problem: str) -> str:
-        known = [self._lines[folded] for end in range(len(path) + 1) if (folded := _fold(path[:end])) in self._lines]
+    def locate(self, path: KeyPath, problem: str, line_of: str | None = None) -> str:
+        """`line_of` is the last key as written, where `path` shows it shortened."""
+        real = (*path[:-1], line_of) if line_of else path
+        known = [self._lines[folded] for end in range(len(real) + 1) if (folded := _fold(real[:end])) in self._lines]
         name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
         return f"{self.path}:{known[-1] if known else 1}: {f'{name}: ' if name else ''}{problem}"
 

@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
+from gateway.access import Access, is_loopback
+from gateway.config.document import ConfigError, Document, KeyPath, Snapshot, did_you_mean
 from gateway.config.resolve import Resolver, SettingError
-from gateway.config.schema import ServerSettings, Settings
+from gateway.config.schema import ClientSettings, ServerSettings, Settings
 from gateway.router import Router
 from providers.presets import PRESETS
 
@@ -22,6 +23,9 @@ MAX_PROBLEMS_SHOWN = 10
 class Config:
     server: ServerSettings
     router: Router
+    access: Access
+    files: Snapshot
+    fixed_at_start: dict[str, Any]  # the settings that a reload cannot change
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +34,8 @@ class Source:
     environ: Mapping[str, str]
     flags: Mapping[str, Any]  # server settings from the command line, which win over the file's
 
-    def document(self) -> Document:
-        return Document(self.path or Path("the environment"), self.environ)
+    def document(self, already_read: Snapshot | None = None) -> Document:
+        return Document(self.path or Path("the environment"), self.environ, already_read or {})
 
     def load(self, document: Document | None = None) -> Config:
         document = document or self.document()
@@ -39,13 +43,33 @@ class Source:
             settings = Settings.model_validate(document.load() if self.path else self._from_environment())
             if not (settings.routes or settings.allow_chains):
                 raise SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-4o]'")
-            resolver = Resolver(settings, document.path.parent, self.environ)
-            return Config(settings.server.model_copy(update=self.flags), Router(settings, resolver))
+            return self._config(settings, document)
         except ValidationError as invalid:
-            problems = [document.locate(*_explain(error)) for error in invalid.errors()[:MAX_PROBLEMS_SHOWN]]
+            problems = [
+                document.locate(*_explain(error), error.get("ctx", {}).get("line_of"))
+                for error in invalid.errors()[:MAX_PROBLEMS_SHOWN]
+            ]
             raise ConfigError("\n".join(problems)) from None
         except SettingError as error:
             raise ConfigError(document.locate(error.path, str(error))) from None
+
+    def _config(self, settings: Settings, document: Document) -> Config:
+        admin_key = settings.server.admin_key or self.environ.get("GATEWAY_ADMIN_KEY", "").strip() or None
+        server = settings.server.model_copy(update={**self.flags, "admin_key": admin_key})
+        clients = dict(settings.clients)
+        shortcut = self.environ.get("GATEWAY_API_KEY", "").strip()
+        if shortcut and not any(shortcut in client.key for client in clients.values()):
+            clients.setdefault("default", ClientSettings.model_construct(key=[shortcut]))
+        _check_clients(clients, settings)
+        if not (clients or server.open or is_loopback(server.host)):
+            raise SettingError(
+                ("server", "host"),
+                f"anyone who can reach {server.host} could spend your credits; add 'clients' with keys,"
+                " set GATEWAY_API_KEY, or say 'open: true' under 'server'",
+            )
+        router = Router(settings, Resolver(settings, document.path.parent, self.environ))
+        fixed = {"server.host": server.host, "server.port": server.port}
+        return Config(server, router, Access(clients, server), document.files, fixed)
 
     def _from_environment(self) -> dict[str, Any]:
         providers: dict[str, Any] = {}
@@ -67,6 +91,19 @@ class Source:
     def _is_own_address(self, url: str) -> bool:
         port = self.flags.get("port", ServerSettings().port)
         return urlsplit(url).netloc in (f"127.0.0.1:{port}", f"localhost:{port}", f"[::1]:{port}")
+
+
+def _check_clients(clients: Mapping[str, ClientSettings], settings: Settings) -> None:
+    owners: dict[str, str] = {}
+    routes = {name.lower() for name in settings.routes}
+    for name, client in clients.items():
+        for key in client.key:
+            if owners.setdefault(key, name) != name:
+                raise SettingError(("clients", name, "key"), f"is also the key of '{owners[key]}'; give each its own")
+        for route in client.routes or ():
+            if route.lower() not in routes:
+                hint = did_you_mean(route, settings.routes) or "; remove 'routes' to allow them all"
+                raise SettingError(("clients", name, "routes"), f"no route named '{route}'{hint}")
 
 
 def _explain(error: ErrorDetails) -> tuple[KeyPath, str]:

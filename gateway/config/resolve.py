@@ -1,5 +1,6 @@
 """Checked settings become providers and routes: presets are applied and names looked up."""
 
+import math
 import ssl
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,6 +11,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 from gateway.config.document import KeyPath, did_you_mean
 from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
 from gateway.targets import Policy, Route, Target
+from providers.classify import custom_rule
 from providers.presets import PRESETS, Preset
 from providers.provider import Destination, Provider
 
@@ -35,13 +37,22 @@ class Resolver:
     def route(self, name: str, own: RouteDefaults, listed: list[TargetSettings]) -> Route:
         chosen = {setting: getattr(own, setting) for setting in own.model_fields_set - {"targets"}}
         settings = self._settings.defaults.model_copy(update=chosen)
-        targets = [self._target(("routes", name, "targets", i), one, settings, (0, i)) for i, one in enumerate(listed)]
+        targets: list[Target] = []
+        rank = (-math.inf, 0)
+        for index, given in enumerate(listed):
+            path = ("routes", name, "targets", index)
+            if given.weight and given.priority is None:
+                raise SettingError((*path, "weight"), "needs a priority; targets of one priority share by weight")
+            # A target with no priority comes right after the one above it.
+            rank = (rank[0], rank[1] + 1) if given.priority is None else (given.priority, 0)
+            targets.append(self._target(path, given, settings, rank))
+        targets.sort(key=lambda target: target.rank)
         # An unset deadline grows with a long timeout, which it would otherwise cut short.
         deadline = settings.deadline or max(DEFAULT_DEADLINE, 2 * max(target.timeout for target in targets))
         policy = Policy(
             deadline, settings.max_attempts, settings.retries, settings.max_retry_after, frozenset(settings.failover_on)
         )
-        return Route(name, targets, policy)
+        return Route(name, targets, policy, len({target.rank for target in targets}) < len(targets))
 
     def _target(self, path: KeyPath, given: TargetSettings, route: RouteDefaults, rank: tuple[float, int]) -> Target:
         provider = self.providers.get(given.provider.lower())
@@ -58,6 +69,10 @@ class Resolver:
             first_output_timeout=given.first_output_timeout or route.first_output_timeout,
             connect_timeout=given.connect_timeout or route.connect_timeout,
             rank=rank,
+            weight=given.weight or 1,
+            enabled=given.enabled and owner.enabled,
+            max_concurrency=owner.max_concurrency,
+            price=given.price,
             vector_space=given.vector_space or route.vector_space,
         )
 
@@ -68,7 +83,7 @@ class Resolver:
         if not base_url:
             raise SettingError(path, "needs a base_url, or a preset such as 'preset: openai'")
         keys = given.api_key
-        if keys is None and preset.key_variable and base_url == preset.base_url:
+        if keys is None and given.enabled and preset.key_variable and base_url == preset.base_url:
             # The vendor's usual variable is used for the vendor's own address only, never for another host.
             keys = [self._environ.get(preset.key_variable, "").strip()]
             if not keys[0]:
@@ -84,6 +99,7 @@ class Resolver:
             headers=given.headers,
             quirks=quirks,
             responses=preset.responses if given.responses is None else given.responses,
+            rules=tuple(custom_rule(rule.category, rule.status, rule.phrase) for rule in given.errors),
             proxy=self._proxy(base_url),
             tls=self._tls((*path, "ca_file"), given.ca_file) if given.ca_file else True,
         )

@@ -1,8 +1,8 @@
 """The priority file's shape. docs/configuration.md explains each setting."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gateway.config.values import (
     AnyCase,
@@ -16,6 +16,7 @@ from gateway.config.values import (
     Section,
     Timeout,
     Url,
+    problem,
 )
 
 Movable = Literal[
@@ -32,12 +33,27 @@ Movable = Literal[
 ]
 
 
+class ErrorRule(Section):
+    category: AnyCase[Literal[Movable, "invalid_request"]]
+    status: int | None = Field(default=None, ge=200, le=599)
+    phrase: Name | None = None
+
+    @model_validator(mode="after")
+    def _matches_something(self) -> Self:
+        if not (self.status or self.phrase):
+            raise problem("needs a status, a phrase or both")
+        return self
+
+
 class ProviderSettings(Section):
     type: AnyCase[Literal["openai", "anthropic"]] | None = None
     preset: Name | None = None
     base_url: Url | None = None
     api_key: OneOrMore[Secret] | None = Field(default=None, repr=False)
     headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], HeaderText] = Field(default={}, repr=False)
+    enabled: bool = True
+    max_concurrency: Positive | None = None
+    errors: OneOrMore[ErrorRule] = Field(default_factory=list)
     ca_file: Name | None = None
     responses: bool | None = None
     prefill: bool | None = None
@@ -55,6 +71,10 @@ class Price(Section):
 class TargetSettings(Section):
     provider: Name
     model: Name | None = None
+    enabled: bool = True
+    priority: int | None = None
+    weight: float | None = Field(default=None, gt=0, le=1e9)
+    price: Price | None = None
     timeout: Timeout | None = None
     first_output_timeout: Timeout | None = None
     connect_timeout: Timeout | None = None
@@ -93,10 +113,31 @@ class RouteSettings(RouteDefaults):
         return {"targets": value} if isinstance(value, list | str) else value
 
 
+class ClientSettings(Section):
+    key: OneOrMore[Annotated[Secret, Field(min_length=1)]] = Field(min_length=1, repr=False)
+    routes: OneOrMore[Name] | None = None
+    requests_per_minute: Positive | None = None
+
+    @classmethod
+    def from_short_form(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("routes", []) is None:
+            raise problem("has no value; list the routes, or remove the line to allow all", "routes")
+        return {"key": value} if isinstance(value, str) else value
+
+
 class ServerSettings(Section):
     host: Name = "127.0.0.1"
     port: int = Field(default=8080, ge=0, le=65535)
+    admin_key: Secret | None = Field(default=None, repr=False)
+    open: bool = False
+    allowed_hosts: OneOrMore[Name] = Field(default_factory=list)
+    cors_origins: OneOrMore[Name] = Field(default_factory=list)
     max_body_mb: float = Field(default=64, gt=0, le=4096)
+    max_requests: Positive = 10_000
+    max_buffered_mb: float = Field(default=512, gt=0)
+    client_timeout: Timeout = 30
+    drain_delay: Duration = 5
+    shutdown_grace: Duration = 30
 
 
 class Settings(Section):
@@ -104,4 +145,5 @@ class Settings(Section):
     routes: dict[Name, RouteSettings] = Field(default_factory=dict)
     defaults: RouteDefaults = Field(default_factory=RouteDefaults)
     allow_chains: bool = False
+    clients: dict[Name, ClientSettings] = Field(default_factory=dict)
     server: ServerSettings = Field(default_factory=ServerSettings)

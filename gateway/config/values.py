@@ -13,9 +13,9 @@ from gateway.config.document import Unquoted, did_you_mean, fold_key
 T = TypeVar("T")
 
 
-def problem(text: str, *below: str | int) -> PydanticCustomError:
+def problem(text: str, *below: str | int, line_of: str | None = None) -> PydanticCustomError:
     """`below` leads from the value being checked to the key at fault."""
-    return PydanticCustomError("config", "{text}", {"text": text, "below": below})
+    return PydanticCustomError("config", "{text}", {"text": text, "below": below, "line_of": line_of})
 
 
 class Section(BaseModel):
@@ -38,7 +38,8 @@ class Section(BaseModel):
                 raise problem("duplicate key; remove one", key)
             if name not in cls.model_fields and not name.startswith("x_"):  # x-... holds anchors
                 hint = did_you_mean(name, cls.model_fields) or f"; the keys here are {', '.join(cls.model_fields)}"
-                raise problem(f"unknown key{hint}", key)
+                # A missing colon can make a secret part of a key, so only a leading word is shown.
+                raise problem(f"unknown key{hint}", re.sub(r"(?s)^([A-Za-z_-]{0,30}+).+", r"\1...", key), line_of=key)
             if setting is None and name.endswith("key"):
                 raise problem("has no value; give it one or remove the line", key)
             settings[name] = setting

@@ -4,7 +4,7 @@ Values live in plain dicts: counting costs one addition, and the workers' number
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -14,7 +14,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)
 
 # A series is its metric's name and then its label values. A histogram's values are its buckets and then its sum.
-Sample = tuple[tuple[str, ...], list[float]]
+Samples = dict[tuple[str, ...], list[float]]
 
 COUNTERS = {
     "requests": ("route outcome", "Routed requests: answered, rescued by failover, failed or stopped"),
@@ -27,10 +27,19 @@ COUNTERS = {
     "retry_after_waits": ("route provider", "Waits for a provider's Retry-After"),
     "retry_after_wait_seconds": ("route provider", "Time spent in those waits"),
     "tokens": ("route provider model kind", "Tokens as providers reported them; input includes cached"),
+    "cost": ("route provider model", "Tokens times the prices in the priority file"),
     "log_lines_dropped": ("", "Log lines lost because nothing read the log"),
 }
 GAUGES = {
     "requests_in_flight": ("", "Requests being served"),
+    "buffered_bytes": ("", "Bytes of requests and replies held in memory"),
+    "config_last_reload_successful": (
+        "",
+        "0 while the priority file on disk is broken and the last good one is in use",
+    ),
+    "config_restart_needed": ("", "1 while the file holds a change that only a restart applies"),
+    "route_targets": ("route", "Enabled targets"),
+    "route_targets_healthy": ("route", "Targets in state 0"),
     "target_state": (
         "provider model",
         "0 healthy, 1 awaiting a probe, 2 rate limited, 3 circuit open, 4 out of credit, 5 key rejected, 6 disabled",
@@ -42,10 +51,10 @@ HISTOGRAMS = {
 }
 
 
-class _Samples:
-    def __init__(self, samples: Iterable[Sample]) -> None:
+class _Collector:
+    def __init__(self, samples: Samples) -> None:
         self._by_name: dict[str, list[tuple[list[str], list[float]]]] = defaultdict(list)
-        for (name, *labels), values in samples:
+        for (name, *labels), values in samples.items():
             self._by_name[name].append((labels, values))
 
     def collect(self) -> Iterator[Metric]:
@@ -63,5 +72,5 @@ class _Samples:
             yield histogram
 
 
-def render(samples: Iterable[Sample]) -> bytes:
-    return generate_latest(_Samples(samples))
+def render(samples: Samples) -> bytes:
+    return generate_latest(_Collector(samples))

@@ -15,7 +15,7 @@ from structlog.dev import ConsoleRenderer
 from structlog.processors import JSONRenderer
 
 from gateway import events
-from providers.wire import Json
+from providers.wire import Json, present
 
 MAX_QUEUED = 20_000
 FLUSH_SECONDS = 0.05
@@ -133,6 +133,11 @@ def describe(event: events.Event) -> Json | None:
         case events.RetryAfterWaited(run, target, seconds):
             fields = {"provider": target.provider, "model": target.model}
             return _head(event, "info", run) | fields | {"seconds": round(seconds, 3)}
+        case events.ConfigReloaded(restart_needed):
+            level = "warning" if restart_needed else "info"
+            return {"event": "ConfigReloaded", "level": level} | present(restart_needed=restart_needed or None)
+        case events.ConfigRejected(reason):
+            return {"event": "ConfigRejected", "level": "error", "reason": reason}
         case _:
             return {"event": type(event).__name__, "level": "warning"} | msgspec.structs.asdict(event)
 

@@ -2,12 +2,15 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import permutations, product
 
 from gateway import events
 from gateway.config.load import Config
-from gateway.targets import Target
-from gateway.telemetry.exposition import BUCKETS, Sample
-from providers.errors import StoppedException
+from gateway.health import HEALTHY, Standing
+from gateway.targets import Route, Target
+from gateway.telemetry.exposition import BUCKETS, Samples
+from providers.errors import BY_CATEGORY, StoppedException
 from providers.neutral import Usage
 
 MAX_CLIENT_VALUES = 100
@@ -30,29 +33,44 @@ class Bounded:
 
 class Metrics:
     def __init__(self) -> None:
-        self.targets: dict[tuple[str, str], Target] = {}  # those whose state is reported
         self._counts: defaultdict[tuple[str, ...], float] = defaultdict(float)
         self._histograms: defaultdict[tuple[str, ...], list[float]] = defaultdict(lambda: [0.0] * (len(BUCKETS) + 2))
         self._route, self._agent, self._model = Bounded(), Bounded(), Bounded()
 
     def configure(self, config: Config) -> None:
-        routes = config.router.routes
-        self.targets = {
+        self._routes = routes = config.router.routes
+        self._targets = {
             (one.provider, one.model): one for route in routes.values() for one in route.targets if one.model
         }
+        clients = config.access.clients.values()
         self._route.configured |= routes.keys()
-        self._agent.configured |= routes.keys()
-        self._model.configured |= {model for _, model in self.targets}
+        self._agent.configured |= {*routes, *(client.name for client in clients)}
+        self._model.configured |= {model for _, model in self._targets}
+        for name, route in routes.items():
+            agents = {client.name for client in clients if client.may_use(name)} if clients else {name}
+            self._counts.update({series: 0 for series in _expected(route, agents) if series not in self._counts})
+            self._histograms["request_duration_seconds", name] += []
+            for target in route.targets:
+                self._histograms["first_output_seconds", name, target.provider] += []
 
-    def samples(self) -> list[Sample]:
-        return [(series, [value]) for series, value in self._counts.items()] + [
-            (series, list(values)) for series, values in self._histograms.items()
-        ]
+    def samples(self) -> Samples:
+        histograms = {series: list(values) for series, values in self._histograms.items()}
+        return {series: [value] for series, value in self._counts.items()} | histograms
+
+    def states(self, standing_of: Callable[[Target], Standing]) -> Samples:
+        samples: Samples = {
+            ("target_state", *key): [standing_of(one).state.value] for key, one in self._targets.items()
+        }
+        for name, route in self._routes.items():
+            samples["route_targets", name] = [sum(target.enabled for target in route.targets)]
+            samples["route_targets_healthy", name] = [sum(standing_of(target) is HEALTHY for target in route.targets)]
+        return samples
 
     def listen(self, event: events.Event) -> None:
         counts = self._counts
         if isinstance(event, events.RequestRefused):
             counts["requests_refused", event.code] += 1
+        if not hasattr(event, "run"):
             return
         route = self._route(event.run.route)
         match event:
@@ -77,7 +95,7 @@ class Metrics:
         provider, model = target.provider, self._model(target.model)
         self._counts["attempts", route, provider, model, event.error.category if event.error else "success"] += 1
         if model != "other":
-            self.targets.setdefault((provider, model), target)
+            self._targets.setdefault((provider, model), target)
         if event.usage:
             self._tokens(route, target, model, event.usage)
 
@@ -87,6 +105,10 @@ class Metrics:
         counts["tokens", route, provider, model, "output"] += usage.output
         if usage.cached:
             counts["tokens", route, provider, model, "cached"] += usage.cached
+        if price := target.price:
+            cached = price.input if price.cached_input is None else price.cached_input
+            cost = (usage.input - usage.cached) * price.input + usage.cached * cached + usage.output * price.output
+            counts["cost", route, provider, model] += max(cost, 0) / 1e6
 
     def _request(self, route: str, event: events.RequestFinished) -> None:
         if event.error:
@@ -101,3 +123,26 @@ class Metrics:
         values = self._histograms[series]
         values[bisect_left(BUCKETS, seconds)] += 1
         values[-1] += seconds
+
+
+def _expected(route: Route, agents: set[str]) -> Iterator[tuple[str, ...]]:
+    """A series that is born at 1 shows no increase, so those that the file foretells start at zero."""
+    name, movable = route.name, route.policy.failover_on
+    providers = {target.provider for target in route.targets}
+    failures = [*BY_CATEGORY, "stream_error"]
+    yield from product(["requests"], [name], ("answered", "rescued", "failed", "stopped"))
+    yield from product(
+        ["requests_refused"], ("gateway_busy", "invalid_api_key", "client_rate_limit", "model_not_found")
+    )
+    yield from product(["agent_failed_over"], [name], agents)
+    yield from product(["agent_failed"], [name], agents, failures)
+    yield from product(("retry_after_waits", "retry_after_wait_seconds"), [name], providers)
+    for one, other in permutations(route.targets, 2):
+        yield from product(["provider_failed_over"], [name], [one.provider], [other.provider], movable)
+    for target in route.targets:
+        labels = ([name], [target.provider], [target.model or "other"])
+        yield from product(["attempts"], *labels, ("success", *BY_CATEGORY))
+        yield from product(["targets_skipped"], *labels, ("rate_limited", "circuit_open", "billing", "auth", "busy"))
+        yield from product(["tokens"], *labels, ("input", "output", "cached"))
+        if target.price:
+            yield from product(["cost"], *labels)

@@ -1,0 +1,76 @@
+"""Applies a changed priority file while the gateway runs, and keeps the last good one otherwise."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from gateway.access import is_loopback
+from gateway.config.document import ConfigError, Snapshot, read_file
+from gateway.config.load import Config, Source
+from gateway.events import ConfigRejected, ConfigReloaded, Emit
+
+POLL_SECONDS = 0.2
+
+
+class Reloader:
+    """Contents are compared, so it makes no difference how a file was replaced: in place, renamed over or relinked."""
+
+    def __init__(self, source: Source, config: Config, apply: Callable[[Config], None], emit: Emit) -> None:
+        self._source, self._apply, self._emit = source, apply, emit
+        self._config = config
+        self._seen = config.files
+        self._asked = asyncio.Event()
+
+    def reload_now(self) -> None:
+        self._asked.set()
+
+    async def watch(self) -> None:
+        previous = self._seen
+        while self._source.path:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._asked.wait(), POLL_SECONDS)
+            asked = self._asked.is_set()
+            self._asked.clear()
+            current = await asyncio.to_thread(_read_all, self._seen)
+            # A change must hold still for one poll, so that a save in progress is not read.
+            if asked or (current != self._seen and current == previous):
+                await self._reload(current)
+            previous = current
+
+    async def _reload(self, files: Snapshot) -> None:
+        document = self._source.document(files)
+        try:
+            config = await asyncio.to_thread(self._source.load, document)
+            self._refuse_harm(config)
+        except ConfigError as error:
+            self._emit(ConfigRejected(str(error)))
+        else:
+            running, wanted = self._config.fixed_at_start, config.fixed_at_start
+            self._config = replace(config, fixed_at_start=running)
+            self._apply(self._config)
+            self._emit(ConfigReloaded([name for name in running if running[name] != wanted[name]]))
+        self._seen = document.files
+
+    def _refuse_harm(self, new: Config) -> None:
+        path, old = self._source.path, self._config
+        assert path
+        before, after = old.files[path] or b"", new.files[path] or b""
+        if before.startswith(after) and not after.endswith(b"\n") and before[len(after) :][:1].strip():
+            raise ConfigError(f"{path}: stops in the middle of a line, so it looks half-written; end it with a newline")
+        is_public = not is_loopback(old.fixed_at_start["server.host"])
+        if is_public and not new.access.is_locked and (old.access.is_locked or not new.server.open):
+            raise ConfigError(
+                f"{path}: has no client keys, and a reload never opens a public address; restart to do so"
+            )
+
+
+def _read_all(paths: Iterable[Path]) -> Snapshot:
+    files: Snapshot = {}
+    for path in paths:
+        try:
+            files[path] = read_file(path)
+        except ConfigError:
+            files[path] = None
+    return files

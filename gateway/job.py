@@ -1,0 +1,24 @@
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from gateway.capacity import Lease
+from gateway.doors.base import ClientRequest, Door
+from gateway.events import Run
+from gateway.targets import Route
+
+
+@dataclass(slots=True)
+class Job:
+    """One routed request. It keeps the route that it began with, whatever is reloaded meanwhile."""
+
+    http: web.BaseRequest
+    door: Door
+    request: ClientRequest
+    route: Route
+    run: Run
+    lease: Lease
+    reply_headers: dict[str, str]
+    onward_headers: dict[str, str]
+    own_timeout: float | None
+    client_timeout: float

@@ -1,0 +1,79 @@
+"""A span for each request, and one inside it for each attempt. No prompt or answer is recorded."""
+
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+
+from opentelemetry import propagate, trace
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+from gateway import events
+from gateway.config.document import ConfigError
+from gateway.targets import Target
+from providers.errors import GatewayError, StoppedException
+
+
+class OtelTrace:
+    def __init__(self, tracer: trace.Tracer, operation: str, headers: Mapping[str, str]) -> None:
+        self._tracer = tracer
+        self.span = tracer.start_span(f"POST /v1/{operation}", propagate.extract(headers), trace.SpanKind.SERVER)
+        self.attempts: dict[Target, trace.Span] = {}
+
+    def begin_attempt(self, target: Target) -> dict[str, str]:
+        attributes = {"gen_ai.provider.name": target.provider, "gen_ai.request.model": target.model}
+        parent = trace.set_span_in_context(self.span)
+        span = self.attempts[target] = self._tracer.start_span(str(target), parent, trace.SpanKind.CLIENT, attributes)
+        headers: dict[str, str] = {}
+        propagate.inject(headers, trace.set_span_in_context(span))
+        return headers
+
+
+class OtelTracer:
+    def __init__(self, exporters: list[str], environ: Mapping[str, str]) -> None:
+        resource = Resource.create()
+        if str(resource.attributes["service.name"]).startswith("unknown_service"):
+            resource = resource.merge(Resource({"service.name": "llm-gateway"}))
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        protocol = environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+        for name in exporters:
+            wanted = name if name != "otlp" else "otlp_proto_grpc" if protocol == "grpc" else "otlp_proto_http"
+            found = entry_points(group="opentelemetry_traces_exporter", name=wanted)
+            if not found:
+                raise ConfigError(f"No such trace exporter. Run: pip install opentelemetry-exporter-{wanted}")
+            self._provider.add_span_processor(BatchSpanProcessor(found[wanted].load()()))
+        self._tracer = self._provider.get_tracer("llm-gateway")
+
+    def begin(self, operation: str, headers: Mapping[str, str]) -> OtelTrace:
+        return OtelTrace(self._tracer, operation, headers)
+
+    def listen(self, event: events.Event) -> None:
+        match event:
+            case events.AttemptEnded(events.Run(trace=OtelTrace() as current), target, error, _, usage):
+                if span := current.attempts.pop(target, None):
+                    if usage:
+                        span.set_attribute("gen_ai.usage.input_tokens", usage.input)
+                        span.set_attribute("gen_ai.usage.output_tokens", usage.output)
+                    _end(span, error)
+            case events.RequestFinished(events.Run(run_id, agent_id, route, OtelTrace() as current)):
+                current.span.set_attributes(
+                    {
+                        "gateway.run_id": run_id,
+                        "gateway.agent_id": agent_id,
+                        "gateway.route": route,
+                        "gateway.attempts": event.attempts,
+                        "http.response.status_code": event.status,
+                    }
+                )
+                _end(current.span, event.error)
+
+    def close(self) -> None:
+        self._provider.shutdown()
+
+
+def _end(span: trace.Span, error: GatewayError | None) -> None:
+    if error:
+        span.set_attribute("error.type", error.category)
+        if not isinstance(error, StoppedException):
+            span.set_status(trace.StatusCode.ERROR, error.reason)
+    span.end()

@@ -1,0 +1,61 @@
+"""/status: each route's chain and the recent events, as JSON or as one self-contained page."""
+
+import secrets
+from collections import defaultdict
+from pathlib import Path
+
+from aiohttp import web
+
+from gateway.config.load import Config
+from gateway.health import Health, State
+from gateway.targets import Route, Target
+from gateway.telemetry.report import Report
+from providers.wire import Json, dumps
+
+Tally = dict[tuple[str, ...], dict[str, int]]
+
+
+def view(config: Config, report: Report, health: Health, now: float) -> Json:
+    tally: Tally = defaultdict(dict)
+    for (name, *labels), values in report.counts:
+        if name in ("requests", "attempts") and values[0]:
+            tally[(*labels[:-1],)][labels[-1]] = int(values[0])
+
+    def target_view(route: Route, target: Target) -> Json:
+        standing = health.best_standing(target, now)
+        return {
+            "provider": target.provider,
+            "model": target.model or "*",
+            "state": standing.state.name.lower(),
+            "reason": standing.category or None,
+            "seconds_left": round(standing.seconds_left, 1),
+            "keys": len(target.seats),
+            "keys_resting": sum(health.standing(seat, now).state is not State.HEALTHY for seat in target.seats),
+            "attempts": tally[route.name, target.provider, target.model],
+        }
+
+    return {
+        "routes": [
+            {"name": name, "requests": tally[name,], "targets": [target_view(route, one) for one in route.targets]}
+            for name, route in config.router.routes.items()
+        ],
+        "config": {"reload_error": report.reload_error, "restart_needed": report.restart_needed},
+        "events": report.recent[::-1],
+        **report.gauges,
+    }
+
+
+def page(first_view: Json) -> web.Response:
+    nonce = secrets.token_hex(16)
+    html = Path(__file__).with_name("status.html").read_bytes().replace(b"{nonce}", nonce.encode())
+    policy = (
+        f"default-src 'none'; connect-src 'self'; img-src data:; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'"
+    )
+    return web.Response(
+        body=html.replace(b"{view}", dumps(first_view).replace(b"<", b"\\u003c")),
+        headers={
+            "Content-Type": "text/html; charset=utf-8",
+            "Content-Security-Policy": policy,
+            "Cache-Control": "no-store",
+        },
+    )

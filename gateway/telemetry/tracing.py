@@ -1,0 +1,35 @@
+"""What the gateway needs of a tracer, and the choice to have one. OpenTelemetry itself is an extra."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol
+
+from providers.errors import DependencyError
+
+if TYPE_CHECKING:
+    from gateway.events import Event
+    from gateway.targets import Target
+
+
+class Trace(Protocol):
+    def begin_attempt(self, target: "Target") -> dict[str, str]:
+        """Return the headers that carry the attempt's span to the provider."""
+
+
+class Tracer(Protocol):
+    def begin(self, operation: str, headers: Mapping[str, str]) -> Trace: ...
+
+    def listen(self, event: "Event") -> None: ...
+
+    def close(self) -> None: ...
+
+
+def tracer_from(environ: Mapping[str, str]) -> Tracer | None:
+    has_endpoint = environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    exporters = (environ.get("OTEL_TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")).lower()
+    if exporters == "none" or environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+        return None
+    try:
+        from gateway.telemetry.otel import OtelTracer
+    except ImportError:
+        raise DependencyError("Tracing, which the OTEL_* variables ask for,", "otel") from None
+    return OtelTracer([name.strip() for name in exporters.split(",")], environ)
