@@ -1,0 +1,175 @@
+"""Writes dashboards/gateway.json. To add a panel, add a line to ROWS and run this file."""
+
+import json
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, statetimeline, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import dashboard as model
+
+OUTPUT = Path(__file__).parent / "dashboards" / "gateway.json"
+SOURCE = model.DataSourceRef("prometheus", "${datasource}")
+ROUTE = 'route=~"$route"'
+HEIGHT = 8
+STATES = {
+    0: ("healthy", "green"),
+    1: ("awaiting a probe", "blue"),
+    2: ("rate limited", "yellow"),
+    3: ("circuit open", "red"),
+    4: ("out of credit", "purple"),
+    5: ("key rejected", "orange"),
+    6: ("disabled", "#808080"),
+}
+
+
+def rate(counter, by="", where="", *, window="$__rate_interval", function="rate"):
+    """Summed over the replicas. An empty `by` gives one series."""
+    labels = ", ".join(filter(None, (ROUTE, where)))
+    return f"sum by ({by}) ({function}(gateway_{counter}{{{labels}}}[{window}]))"
+
+
+def total(counter, by="", where=""):
+    return rate(counter, by, where, window="$__range", function="increase")
+
+
+def quantiles(histogram, by):
+    buckets = rate(f"{histogram}_bucket", f"le, {by}")
+    return {f"{{{{{by}}}}} p{rank}": f"histogram_quantile({rank / 100}, {buckets})" for rank in (50, 95, 99)}
+
+
+def _panel(kind, title, queries, unit, empty, *, instant):
+    """`queries` maps each legend to its PromQL. `empty` is shown when they return nothing."""
+    panel = kind.Panel().title(title).datasource(SOURCE).unit(unit).no_value(empty)
+    for letter, (legend, expression) in zip("ABCDEFGH", queries.items(), strict=False):
+        query = prometheus.Dataquery().ref_id(letter).expr(expression).legend_format(legend)
+        panel.with_target(query.instant() if instant else query.range())
+    return panel
+
+
+def _latest():
+    return common.ReduceDataOptions().calcs(["lastNotNull"])
+
+
+def _colours(panel, first, steps=None):
+    thresholds = [model.Threshold(None, first), *(model.Threshold(*step) for step in (steps or {}).items())]
+    panel.color_scheme(dashboard.FieldColor().mode("thresholds"))
+    return panel.thresholds(dashboard.ThresholdsConfig().mode("absolute").steps(thresholds))
+
+
+def _words(panel, words):
+    results = {str(value): model.ValueMappingResult(text, colour) for value, (text, colour) in words.items()}
+    # With colours by threshold, a state timeline would show the thresholds in place of the words.
+    return panel.mappings([model.ValueMap(results)]).color_scheme(dashboard.FieldColor().mode("fixed"))
+
+
+def _stat(title, queries, unit, empty):
+    panel = _panel(stat, title, queries, unit, empty, instant=True)
+    return panel.reduce_options(_latest()).graph_mode("none")
+
+
+def number(title, expression, colour, steps=None, unit="short", empty="no data"):
+    return _colours(_stat(title, {title: expression}, unit, empty).color_mode("value"), colour, steps)
+
+
+def tiles(title, queries, words):
+    panel = _stat(title, queries, "none", "no data").color_mode("background").text_mode("value_and_name")
+    return _words(panel, words)
+
+
+def bars(title, queries, colour, unit="short", empty="none"):
+    panel = _panel(bargauge, title, queries, unit, empty, instant=True).reduce_options(_latest())
+    # A lone bar is nameless unless the name is set outright.
+    (legend,) = queries
+    panel.display_name(legend.replace("{{", "${__field.labels.").replace("}}", "}"))
+    return _colours(panel.orientation("horizontal").display_mode("basic").min(0), colour)
+
+
+def graph(title, queries, unit, *, stacked=False, empty="none"):
+    panel = _panel(timeseries, title, queries, unit, empty, instant=False).min(0).fill_opacity(40 if stacked else 5)
+    panel.legend(common.VizLegendOptions().show_legend(True).display_mode("list").placement("bottom"))
+    return panel.stacking(common.StackingConfig().mode("normal" if stacked else "none"))
+
+
+def timeline(title, queries, words):
+    panel = _panel(statetimeline, title, queries, "none", "no data", instant=False)
+    panel.legend(common.VizLegendOptions().show_legend(True).display_mode("list").placement("bottom"))
+    return _words(panel.merge_values(True).show_value("auto").fill_opacity(80), words)
+
+
+def _recent(outcomes):
+    return rate("requests_total", where=f'outcome=~"{outcomes}"', window="5m")
+
+
+ANSWERED = f"{_recent('answered|rescued')} / ({_recent('answered|rescued|failed')} > 0)"
+RESCUED = "round({})".format(total("requests_total", where='outcome="rescued"'))
+FAILED = "round({})".format(total("requests_total", where='outcome="failed"'))
+# The worst that any replica sees. The state has no route label, so the attempts say which targets a route has.
+STATE = f"max by (provider, model) (gateway_target_state) and on (provider, model) gateway_attempts_total{{{ROUTE}}}"
+TARGETS = {"{{provider}}/{{model}}": STATE}
+CAUSES = total("attempts_total", "provider, outcome", 'outcome!~"success|stopped"')
+HOP, HOP_LABELS = "{{provider}} → {{to_provider}}: {{category}}", "provider, to_provider, category"
+SERVED = rate("attempts_total", "provider", 'outcome="success"')
+SHARE = f"{SERVED} / scalar(sum({SERVED}))"
+SKIPPED = rate("targets_skipped_total", "provider, reason")
+ERRORS = rate("agent_failed_total", "agent, category")
+WAITS = "retry_after_waits_total", "retry_after_wait_seconds_total"
+COST = f'{total("cost_total", "provider")} or on () label_replace(vector(0), "provider", "no prices given", "", "")'
+REFUSED = "sum by (code) (rate(gateway_requests_refused_total[$__rate_interval]))"
+FILE = "max(2 * (1 - gateway_config_last_reload_successful) > 0 or gateway_config_restart_needed)"
+FILE_STATES = {0: ("applied", "green"), 1: ("restart needed", "yellow"), 2: ("rejected", "red")}
+
+# Each panel has a width out of 24, and a full line wraps.
+ROWS = {
+    "Are clients getting answers?": [
+        (4, number("Answered, last 5 min", ANSWERED, "red", {0.95: "yellow", 0.99: "green"}, "percentunit", "idle")),
+        (3, number("Rescued by failover", RESCUED, "blue")),
+        (3, number("Failed", FAILED, "green", {1: "red"})),
+        (8, tiles("Who is down", TARGETS, STATES)),
+        (6, bars("Why calls failed", {"{{provider}}: {{outcome}}": f"round({CAUSES}) > 0"}, "red")),
+    ],
+    "Failover": [
+        (24, timeline("Target state", TARGETS, STATES)),
+        (12, graph("Hops", {HOP: rate("provider_failed_over_total", HOP_LABELS) + " > 0"}, "ops", stacked=True)),
+        (12, graph("Traffic share", {"{{provider}}": SHARE}, "percentunit", stacked=True)),
+        (8, graph("Requests", {"{{outcome}}": rate("requests_total", "outcome")}, "reqps", stacked=True)),
+        (8, graph("Errors that clients saw", {"{{agent}}: {{category}}": f"{ERRORS} > 0"}, "reqps")),
+        (8, graph("Targets skipped", {"{{provider}}: {{reason}}": f"{SKIPPED} > 0"}, "ops")),
+    ],
+    "Time": [
+        (12, graph("Latency", quantiles("request_duration_seconds", "route"), "s")),
+        (12, graph("Time to first output", quantiles("first_output_seconds", "provider"), "s")),
+        (12, graph("Retry-After waits", {"{{provider}}": rate(WAITS[0], "provider")}, "ops")),
+        (12, bars("Time spent waiting", {"{{provider}}": total(WAITS[1], "provider")}, "yellow", "s")),
+    ],
+    "Usage": [
+        (12, graph("Tokens a second", {"{{provider}} {{kind}}": rate("tokens_total", "provider, kind")}, "short")),
+        (12, bars("Cost, in the currency of the prices", {"{{provider}}": COST}, "blue")),
+    ],
+    "The gateway, all routes": [
+        (6, tiles("Priority file", {"on disk": FILE}, FILE_STATES)),
+        (6, graph("Requests in flight", {"{{instance}}": "gateway_requests_in_flight"}, "short")),
+        (6, graph("Buffered bytes", {"{{instance}}": "gateway_buffered_bytes"}, "bytes")),
+        (6, graph("Refused before routing", {"{{code}}": REFUSED}, "reqps")),
+    ],
+}
+
+
+def render():
+    routes = dashboard.QueryVariable("route").id("route").label("Route").datasource(SOURCE)
+    routes.query("label_values(gateway_requests_total, route)").refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+    routes.multi(True).include_all(True).all_value(".*").current(model.VariableOption(True, "All", "$__all"))
+    board = dashboard.Dashboard("LLM failover gateway").uid("llm-gateway").refresh("10s").time("now-1h", "now")
+    board.with_variable(dashboard.DatasourceVariable("datasource").id("datasource").type("prometheus"))
+    board.with_variable(routes).tooltip(model.DashboardCursorSync.CROSSHAIR)
+    for title, panels in ROWS.items():
+        board.with_row(dashboard.Row(title))
+        for width, panel in panels:
+            board.with_panel(panel.span(width).height(HEIGHT))
+    built = board.build()
+    for position, panel in enumerate(built.panels, 1):
+        panel.id_val = position
+    return json.dumps(built, cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
+
+
+if __name__ == "__main__":
+    OUTPUT.write_text(render())
