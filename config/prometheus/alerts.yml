@@ -1,0 +1,55 @@
+groups:
+  - name: llm-gateway
+    rules:
+      # A client's own bad requests do not count. The last two causes have no route: the gateway is full, or gone.
+      - alert: GatewayClientsFailing
+        expr: |
+          sum by (route) (rate(gateway_agent_failed_total{category!~"invalid_request|context_overflow|content_filter"}[5m]))
+            / sum by (route) (rate(gateway_requests_total{outcome!="stopped"}[5m])) > 0.05
+          or sum(rate(gateway_requests_refused_total{code="gateway_busy"}[1m])) > 0
+          or max(up{job="llm-gateway"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ with $labels.route }}Over 5% of requests to {{ . }} fail{{ else }}The gateway is full or unreachable{{ end }}"
+          runbook_url: docs/runbooks.md#gatewayclientsfailing
+
+      # A target looks healthy between the end of one rest and its next failure, hence min_over_time.
+      # An idle backup can await a probe for an hour, hence the need for rescued requests.
+      - alert: GatewayOnLastProvider
+        expr: |
+          min by (route) (min_over_time(gateway_route_targets_healthy[2m])) <= 1
+          and max by (route) (gateway_route_targets) > 1
+          and sum by (route) (increase(gateway_requests_total{outcome="rescued"}[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Route {{ $labels.route }} has no healthy backup left"
+          runbook_url: docs/runbooks.md#gatewayonlastprovider
+
+      # The attempts show one bad key among several. The state shows a model that the file does not name.
+      - alert: GatewayOutOfCredits
+        expr: |
+          sum by (provider) (increase(gateway_attempts_total{outcome="billing"}[10m])) > 0
+          or count by (provider) (gateway_target_state == 4)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.provider }} is out of credits"
+          runbook_url: docs/runbooks.md#gatewayoutofcredits
+
+      - alert: GatewayKeyRejected
+        expr: |
+          sum by (provider) (increase(gateway_attempts_total{outcome="auth"}[10m])) > 0
+          or count by (provider) (gateway_target_state == 5)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.provider }} rejects the gateway's key"
+          runbook_url: docs/runbooks.md#gatewaykeyrejected
+
+      - alert: GatewayReloadFailed
+        expr: min by (instance) (gateway_config_last_reload_successful) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} rejected its priority file and runs on the last good one"
+          runbook_url: docs/runbooks.md#gatewayreloadfailed

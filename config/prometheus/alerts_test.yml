@@ -1,0 +1,174 @@
+# promtool test rules config/prometheus/alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 30s
+
+tests:
+  - name: a tenth of requests failing fires, once it has lasted
+    interval: 30s
+    input_series:
+      - {series: 'gateway_requests_total{route="chat", outcome="answered", instance="a"}', values: 0+90x20}
+      - {series: 'gateway_requests_total{route="chat", outcome="failed", instance="a"}', values: 0+10x20}
+      - {series: 'gateway_agent_failed_total{route="chat", category="overloaded", instance="a"}', values: 0+10x20}
+    alert_rule_test:
+      - {alertname: GatewayClientsFailing, eval_time: 1m, exp_alerts: []}
+      - alertname: GatewayClientsFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, route: chat}
+            exp_annotations:
+              summary: Over 5% of requests to chat fail
+              runbook_url: docs/runbooks.md#gatewayclientsfailing
+
+  - name: bad requests, a small share of all replicas' traffic and an idle route do not
+    interval: 30s
+    input_series:
+      - {series: 'gateway_requests_total{route="bad", outcome="failed", instance="a"}', values: 0+10x20}
+      - {series: 'gateway_agent_failed_total{route="bad", category="invalid_request", instance="a"}', values: 0+10x20}
+      - {series: 'gateway_requests_total{route="chat", outcome="rescued", instance="b"}', values: 0+99x20}
+      - {series: 'gateway_requests_total{route="chat", outcome="failed", instance="a"}', values: 0+1x20}
+      - {series: 'gateway_agent_failed_total{route="chat", category="timeout", instance="a"}', values: 0+1x20}
+      - {series: 'gateway_requests_total{route="idle", outcome="failed", instance="a"}', values: 0+0x20}
+      - {series: 'gateway_agent_failed_total{route="idle", category="timeout", instance="a"}', values: 0+0x20}
+    alert_rule_test:
+      - {alertname: GatewayClientsFailing, eval_time: 10m, exp_alerts: []}
+
+  - name: a full gateway fires
+    interval: 30s
+    input_series:
+      - {series: 'gateway_requests_refused_total{code="gateway_busy"}', values: 0+5x20}
+    alert_rule_test:
+      - alertname: GatewayClientsFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The gateway is full or unreachable
+              runbook_url: docs/runbooks.md#gatewayclientsfailing
+
+  - name: losing every replica fires, and losing one does not
+    interval: 30s
+    input_series:
+      - {series: 'up{job="llm-gateway", instance="a"}', values: 0+0x20}
+      - {series: 'up{job="llm-gateway", instance="b"}', values: 1+0x10 0+0x10}
+    alert_rule_test:
+      - {alertname: GatewayClientsFailing, eval_time: 5m, exp_alerts: []}
+      - alertname: GatewayClientsFailing
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The gateway is full or unreachable
+              runbook_url: docs/runbooks.md#gatewayclientsfailing
+
+  - name: living on the last target fires, though a rest lapses in between
+    interval: 30s
+    input_series:
+      - {series: 'gateway_route_targets{route="chat"}', values: 2+0x20}
+      - {series: 'gateway_route_targets_healthy{route="chat"}', values: 1+0x6 2 1+0x12}
+      - {series: 'gateway_requests_total{route="chat", outcome="rescued", instance="a"}', values: 0+5x20}
+    alert_rule_test:
+      - {alertname: GatewayOnLastProvider, eval_time: 4m, exp_alerts: []}
+      - alertname: GatewayOnLastProvider
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: chat}
+            exp_annotations:
+              summary: Route chat has no healthy backup left
+              runbook_url: docs/runbooks.md#gatewayonlastprovider
+
+  - name: a lone target, a spare backup, an idle backup and a short outage do not
+    interval: 30s
+    input_series:
+      - {series: 'gateway_route_targets{route="lone"}', values: 1+0x20}
+      - {series: 'gateway_route_targets_healthy{route="lone"}', values: 1+0x20}
+      - {series: 'gateway_requests_total{route="lone", outcome="rescued", instance="a"}', values: 0+5x20}
+      - {series: 'gateway_route_targets{route="spare"}', values: 3+0x20}
+      - {series: 'gateway_route_targets_healthy{route="spare"}', values: 2+0x20}
+      - {series: 'gateway_requests_total{route="spare", outcome="rescued", instance="a"}', values: 0+5x20}
+      - {series: 'gateway_route_targets{route="idle"}', values: 2+0x20}
+      - {series: 'gateway_route_targets_healthy{route="idle"}', values: 1+0x20}
+      - {series: 'gateway_requests_total{route="idle", outcome="rescued", instance="a"}', values: 0+0x20}
+      - {series: 'gateway_route_targets{route="short"}', values: 2+0x20}
+      - {series: 'gateway_route_targets_healthy{route="short"}', values: 1 1 2+0x18}
+      - {series: 'gateway_requests_total{route="short", outcome="rescued", instance="a"}', values: 0 5+0x19}
+    alert_rule_test:
+      - {alertname: GatewayOnLastProvider, eval_time: 6m, exp_alerts: []}
+      - {alertname: GatewayOnLastProvider, eval_time: 10m, exp_alerts: []}
+
+  - name: one billing failure fires for ten minutes, and another category does not
+    interval: 30s
+    input_series:
+      - {series: 'gateway_attempts_total{provider="openai", outcome="billing"}', values: 0+0x3 1+0x30}
+      - {series: 'gateway_attempts_total{provider="groq", outcome="auth"}', values: 0+1x34}
+    alert_rule_test:
+      - {alertname: GatewayOutOfCredits, eval_time: 1m, exp_alerts: []}
+      - alertname: GatewayOutOfCredits
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: openai}
+            exp_annotations:
+              summary: openai is out of credits
+              runbook_url: docs/runbooks.md#gatewayoutofcredits
+      - {alertname: GatewayOutOfCredits, eval_time: 15m, exp_alerts: []}
+
+  - name: state 4 on two replicas is one alert
+    interval: 30s
+    input_series:
+      - {series: 'gateway_target_state{provider="openai", instance="a"}', values: 3 3 4 4}
+      - {series: 'gateway_target_state{provider="openai", instance="b"}', values: 3 3 4 4}
+    alert_rule_test:
+      - {alertname: GatewayOutOfCredits, eval_time: 30s, exp_alerts: []}
+      - alertname: GatewayOutOfCredits
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: openai}
+            exp_annotations:
+              summary: openai is out of credits
+              runbook_url: docs/runbooks.md#gatewayoutofcredits
+
+  - name: one auth failure fires for ten minutes, and another category does not
+    interval: 30s
+    input_series:
+      - {series: 'gateway_attempts_total{provider="openai", outcome="auth"}', values: 0+0x3 1+0x30}
+      - {series: 'gateway_attempts_total{provider="groq", outcome="billing"}', values: 0+1x34}
+    alert_rule_test:
+      - {alertname: GatewayKeyRejected, eval_time: 1m, exp_alerts: []}
+      - alertname: GatewayKeyRejected
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: openai}
+            exp_annotations:
+              summary: openai rejects the gateway's key
+              runbook_url: docs/runbooks.md#gatewaykeyrejected
+      - {alertname: GatewayKeyRejected, eval_time: 15m, exp_alerts: []}
+
+  - name: state 5 on two replicas is one alert
+    interval: 30s
+    input_series:
+      - {series: 'gateway_target_state{provider="openai", instance="a"}', values: 3 3 5 5}
+      - {series: 'gateway_target_state{provider="openai", instance="b"}', values: 3 3 5 5}
+    alert_rule_test:
+      - {alertname: GatewayKeyRejected, eval_time: 30s, exp_alerts: []}
+      - alertname: GatewayKeyRejected
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: openai}
+            exp_annotations:
+              summary: openai rejects the gateway's key
+              runbook_url: docs/runbooks.md#gatewaykeyrejected
+
+  - name: a file that stays broken fires, and one that is soon fixed does not
+    interval: 30s
+    input_series:
+      - {series: 'gateway_config_last_reload_successful{instance="a"}', values: 1 0+0x5 1+0x3}
+      - {series: 'gateway_config_last_reload_successful{instance="b"}', values: 1 0 1+0x8}
+    alert_rule_test:
+      - {alertname: GatewayReloadFailed, eval_time: 1m, exp_alerts: []}
+      - alertname: GatewayReloadFailed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a rejected its priority file and runs on the last good one
+              runbook_url: docs/runbooks.md#gatewayreloadfailed
+      - {alertname: GatewayReloadFailed, eval_time: 4m, exp_alerts: []}

@@ -1,0 +1,154 @@
+"""A real Prometheus, on the shipped files, scrapes two replicas through an outage."""
+
+import asyncio
+import contextlib
+import json
+import math
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import aiohttp
+import pytest
+import yaml
+
+from tests.real.services import require
+from tests.rig import HELLO, eventually, fails, limited, says
+from tests.rig.process import CLIENT_KEY
+
+CONFIG = Path(__file__).parents[2] / "config"
+DASHBOARD = json.loads((CONFIG / "grafana/dashboards/gateway.json").read_text())
+QUERIES = {panel["title"]: panel["targets"] for panel in DASHBOARD["panels"] if panel["type"] != "row"}
+ADMIN_KEY = "admin-key-for-the-scraper"
+
+
+def promtool(*args, text=None):
+    command = [require("promtool"), *args]
+    return subprocess.run(command, input=text, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+
+
+class Prometheus:
+    def __init__(self, folder, gateways):
+        self.config_file, self._replicas = folder / "prometheus.yml", len(gateways)
+        config = yaml.safe_load((CONFIG / "prometheus/prometheus.yml").read_text())
+        config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
+        (job,) = config["scrape_configs"]
+        job["static_configs"] = [{"targets": [f"127.0.0.1:{gateway.port}" for gateway in gateways]}]
+        job["authorization"]["credentials_file"] = str(folder / "key")
+        (folder / "key").write_text(ADMIN_KEY + "\n")
+        self.config_file.write_text(yaml.safe_dump(config))
+        shutil.copy(CONFIG / "prometheus/alerts.yml", folder)
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            self._address = f"127.0.0.1:{spare.getsockname()[1]}"
+        flags = {"config.file": self.config_file, "storage.tsdb.path": folder, "web.listen-address": self._address}
+        self._process = subprocess.Popen([require("prometheus"), *(f"--{k}={v}" for k, v in flags.items())])
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+    async def query(self, expression, route=".*"):
+        """Each series' label values, in the order of their names, and its value. NaN is no data."""
+        for variable, value in {"$route": route, "$__rate_interval": "1m", "$__range": "1h"}.items():
+            expression = expression.replace(variable, value)
+        async with (
+            aiohttp.ClientSession() as http,
+            http.get(f"http://{self._address}/api/v1/query", params={"query": expression}) as response,
+        ):
+            if response.status == 503:  # still starting
+                return {}
+            assert response.status == 200, f"{expression}: {await response.text()}"
+            rows = (await response.json())["data"]["result"]
+        values = {tuple(v for _, v in sorted(row["metric"].items())): float(row["value"][1]) for row in rows}
+        return {labels: value for labels, value in values.items() if math.isfinite(value)}
+
+    async def panel(self, title, route=".*"):
+        return await self.query(QUERIES[title][0]["expr"], route)
+
+    async def catch_up(self):
+        """Return once every replica has been scraped anew."""
+        fresh = f"count(timestamp(gateway_requests_in_flight) > {time.time()}) == {self._replicas}"
+
+        async def scraped():
+            with contextlib.suppress(aiohttp.ClientConnectionError):
+                return await self.query(fresh)
+
+        await eventually(scraped)
+
+
+async def ask(gateway, route, **fields):
+    body, headers = {"model": route, "messages": HELLO, **fields}, {"x-api-key": CLIENT_KEY}
+    return (await gateway.request("POST", "/v1/chat/completions", json=body, headers=headers)).status
+
+
+def test_alerts_fire_when_they_should_and_only_then():
+    result = promtool("test", "rules", CONFIG / "prometheus/alerts_test.yml")
+    assert result.returncode == 0, result.stdout
+
+
+async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
+    require("prometheus")
+    main, backup, broke, locked = providers = [upstream.provider(n) for n in ("main", "backup", "broke", "locked")]
+    priced = {"provider": backup.name, "model": backup.model, "price": {"input": 2, "output": 10}}
+    config = {
+        "providers": {provider.name: provider.config | {"stream_usage": True} for provider in providers},
+        "routes": {"chat": [main.target, priced], "unpriced": [broke.target, locked.target]},
+    }
+    env = {"GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_ADMIN_KEY": ADMIN_KEY}
+    one, two = await asyncio.gather(*(asyncio.to_thread(launch, config, env=env) for _ in range(2)))
+
+    with contextlib.closing(Prometheus(tmp_path, [one, two])) as prometheus:
+        checked = promtool("check", "config", prometheus.config_file)
+        assert checked.returncode == 0, checked.stdout
+        await prometheus.catch_up()
+        assert await prometheus.panel("Priority file") == {(): 0}
+
+        main.will(fails(503), says("back"))
+        assert await ask(one, "chat") == 200
+        await prometheus.catch_up()
+        hops = "sum by (provider, to_provider, category) (increase(gateway_provider_failed_over_total[1m])) > 0"
+        assert list(await prometheus.query(hops)) == [("overloaded", "main", "backup")], "the very first failover"
+
+        main.will(limited(1), says("after a wait"))
+        assert await ask(two, "chat", stream=True) == 200
+        main.will(fails(503, headers={"Retry-After": "60"}))
+        assert [await ask(one, "chat", stream=True) for _ in range(3)] == [200] * 3
+        broke.will(fails(402, "insufficient_quota"))
+        locked.will(fails(401, "invalid_api_key"))
+        assert [await ask(gateway, "unpriced") for gateway in (one, two)] == [502, 502]
+        assert await ask(one, "no-such-route") == 404
+        two.write_config("routes: [\n")
+        await eventually(lambda: two.logs(event="ConfigRejected"))
+        await prometheus.catch_up()
+
+        for title, queries in QUERIES.items():
+            for query in queries:
+                for route in (".*", "chat|unpriced"):
+                    assert await prometheus.query(query["expr"], route), f"no data in '{title}': {query['expr']}"
+
+        # Only the first replica has seen main go down.
+        model = main.model
+        assert await prometheus.panel("Who is down", "chat") == {(model, "main"): 3, (model, "backup"): 0}
+        assert await prometheus.panel("Who is down", "unpriced") == {(model, "broke"): 4, (model, "locked"): 5}
+        assert set(await prometheus.panel("Why calls failed", "unpriced")) == {("billing", "broke"), ("auth", "locked")}
+        assert await prometheus.panel("Answered, last 5 min", "chat") == {(): 1}
+        assert await prometheus.panel("Answered, last 5 min", "unpriced") == {(): 0}
+        assert (await prometheus.panel("Rescued by failover"))[()] >= 4  # increase() extrapolates
+        assert (await prometheus.panel("Failed"))[()] >= 2
+        assert sum((await prometheus.panel("Traffic share")).values()) == pytest.approx(1)
+        assert await prometheus.panel("Priority file") == {(): 2}
+        cost = "Cost, in the currency of the prices"
+        assert (await prometheus.panel(cost, "chat"))["backup",] > 0
+        assert await prometheus.panel(cost, "unpriced") == {("no prices given",): 0}
+
+        async def every_alert_is_raised():
+            return len(await prometheus.query("count by (alertname) (ALERTS)")) == 5
+
+        await eventually(every_alert_is_raised)
+
+    metrics = await one.request("GET", "/metrics", headers={"Authorization": f"Bearer {ADMIN_KEY}"})
+    assert metrics.status == 200
+    checked = promtool("check", "metrics", text=await metrics.text())
+    assert checked.returncode == 0, checked.stdout
