@@ -1,0 +1,11 @@
+# yaml-language-server: $schema=../gateway.schema.json
+# The priority file of compose.yaml. A saved change applies at once.
+# A variable used here must also be listed under the gateway's `environment` there.
+
+providers:
+  openai: {api_key: "${OPENAI_API_KEY}"}
+  anthropic: {api_key: "${ANTHROPIC_API_KEY}"}
+
+routes:
+  chat: [openai/gpt-4o, anthropic/claude-sonnet-4-5]
+  cheap: [openai/gpt-4o-mini, anthropic/claude-haiku-4-5]
