@@ -39,6 +39,8 @@ class OtelTracer:
         for name in exporters:
             wanted = name if name != "otlp" else "otlp_proto_grpc" if protocol == "grpc" else "otlp_proto_http"
             found = entry_points(group="opentelemetry_traces_exporter", name=wanted)
+            if not found and wanted == "otlp_proto_http":
+                raise ImportError(wanted)  # the SDK came with another package, without the rest of the extra
             if not found:
                 raise ConfigError(f"No such trace exporter. Run: pip install opentelemetry-exporter-{wanted}")
             self._provider.add_span_processor(BatchSpanProcessor(found[wanted].load()()))

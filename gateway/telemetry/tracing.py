@@ -30,6 +30,7 @@ def tracer_from(environ: Mapping[str, str]) -> Tracer | None:
         return None
     try:
         from gateway.telemetry.otel import OtelTracer
+
+        return OtelTracer([name.strip() for name in exporters.split(",")], environ)
     except ImportError:
         raise DependencyError("Tracing, which the OTEL_* variables ask for,", "otel") from None
-    return OtelTracer([name.strip() for name in exporters.split(",")], environ)
