@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 from gateway.config.load import Config, Source
 from gateway.doors import all_doors
-from gateway.router import is_glob
 from gateway.targets import Route, Seat, Target
 from providers.errors import GatewayError
 from providers.seals import SealFilter
@@ -75,12 +74,7 @@ def _probe(target: Target) -> tuple[str | None, Json]:
 
 
 async def _call_all(config: Config) -> int:
-    targets = [
-        target if is_glob(route.name) else target.for_model(route.name)
-        for route in config.router.routes.values()
-        for target in route.targets
-        if target.enabled
-    ]
+    targets = [target for route in config.router.routes.values() for target in route.targets if target.enabled]
     seats = {seat.name: seat for target in targets for seat in target.seats}
     transport, slots = Transport(time.time), asyncio.Semaphore(CALLS_AT_ONCE)
 

@@ -3,7 +3,6 @@
 import fnmatch
 import random
 import re
-from dataclasses import replace
 
 from gateway.config.resolve import Resolver
 from gateway.config.schema import RouteDefaults, Settings, TargetSettings
@@ -16,7 +15,9 @@ MAX_REMEMBERED = 1000
 
 class Router:
     def __init__(self, settings: Settings, resolver: Resolver) -> None:
-        self.routes = {name: resolver.route(name, route, route.targets) for name, route in settings.routes.items()}
+        routes = (resolver.route(name, route, route.targets) for name, route in settings.routes.items())
+        # Health is kept by model, so a bare provider gets its model as soon as that is known.
+        self.routes = {route.name: route if is_glob(route.name) else route.for_model(route.name) for route in routes}
         self.providers = resolver.providers
         self._resolver = resolver
         self._allow_chains = settings.allow_chains
@@ -44,7 +45,7 @@ class Router:
             return None
         if len(self._found) >= MAX_REMEMBERED:
             self._found.clear()
-        route = self._found[model] = replace(route, targets=[target.for_model(model) for target in route.targets])
+        route = self._found[model] = route.for_model(model)
         return route
 
     def unknown(self, model: str, visible: list[str]) -> BadRequestException:

@@ -76,6 +76,9 @@ class Route:
     policy: Policy
     has_peers: bool = False  # whether any targets share a rank
 
+    def for_model(self, model: str) -> "Route":
+        return replace(self, targets=[target.for_model(model) for target in self.targets])
+
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -17,13 +17,14 @@ Tally = dict[tuple[str, ...], dict[str, int]]
 
 def view(config: Config, report: Report, health: Health, now: float) -> Json:
     tally: Tally = defaultdict(dict)
-    for (name, *labels), values in report.counts:
-        if name in ("requests", "attempts") and values[0]:
-            tally[(*labels[:-1],)][labels[-1]] = int(values[0])
+    for series, values in report.counts:
+        if series[0] in ("requests", "attempts") and values[0]:
+            tally[series[1:-1]][series[-1]] = int(values[0])
 
     def target_view(route: Route, target: Target) -> Json:
         standing = health.best_standing(target, now)
         return {
+            "place": 1 + len({other.rank for other in route.targets if other.rank < target.rank}),
             "provider": target.provider,
             "model": target.model or "*",
             "state": standing.state.name.lower(),
@@ -34,11 +35,25 @@ def view(config: Config, report: Report, health: Health, now: float) -> Json:
             "attempts": tally[route.name, target.provider, target.model],
         }
 
+    def route_view(route: Route) -> Json:
+        targets = [
+            target_view(route, target.for_model(model))
+            for target in route.targets
+            # Health is kept by model, so where clients choose it, each one that was called is shown.
+            for model in (not target.model and called[route.name, target.provider]) or [target.model]
+        ]
+        return {"name": route.name, "requests": tally[route.name,], "targets": targets}
+
+    called: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for labels in tally:
+        called[labels[:2]] += labels[2:]
+    routes = dict(config.router.routes)
+    for name, *_ in called:
+        if name not in routes and (chain := config.router.find(name)) and chain.name == name:
+            routes[name] = chain
+
     return {
-        "routes": [
-            {"name": name, "requests": tally[name,], "targets": [target_view(route, one) for one in route.targets]}
-            for name, route in config.router.routes.items()
-        ],
+        "routes": [route_view(route) for route in routes.values()],
         "config": {"reload_error": report.reload_error, "restart_needed": report.restart_needed},
         "events": report.recent[::-1],
         **report.gauges,
