@@ -40,6 +40,8 @@ def read_file(path: Path) -> bytes:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    except ValueError:
+        raise ConfigError(f"{str(path)!r} is not a file name") from None
 
 
 class Document:
@@ -64,7 +66,7 @@ class Document:
                     raise self._error(event, "a second YAML document starts here; remove the '---' line above it")
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            hint = "check the indentation (spaces, not tabs), and quote values that hold *, : or ${...}"
+            hint = _syntax_hint(content, line)
             raise ConfigError(f"{self.path}:{line}: not valid YAML: {error.problem}; {hint}") from None
         except yaml.YAMLError:
             raise ConfigError(f"{self.path}: not readable as text; save it as UTF-8") from None
@@ -161,6 +163,16 @@ class Document:
 
     def _error(self, event: yaml.Event, problem: str) -> ConfigError:
         return ConfigError(f"{self.path}:{_line(event)}: {problem}")
+
+
+def _syntax_hint(content: bytes, line: int) -> str:
+    """Text pasted from a web page brings faults that are hard to see, and that YAML may notice a line late."""
+    for number, text in list(enumerate(content.decode("utf-8-sig", "replace").split("\n"), 1))[:line][-2:]:
+        if text.startswith("```"):
+            return "remove the ``` lines"
+        if odd := re.search(r"[^\S \t\r]", text):
+            return f"line {number} holds U+{ord(odd[0]):04X}, which only looks like a space; retype it"
+    return "check the indentation (spaces, not tabs), and quote values that hold *, : or ${...}"
 
 
 def _line(event: yaml.Event) -> int:

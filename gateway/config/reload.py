@@ -46,6 +46,8 @@ class Reloader:
             self._refuse_harm(config)
         except ConfigError as error:
             self._emit(ConfigRejected(str(error)))
+        except Exception as error:  # no file may end the watch; the error's text could quote a key
+            self._emit(ConfigRejected(f"{self._source.path}: cannot be loaded: {type(error).__name__}"))
         else:
             running, wanted = self._config.fixed_at_start, config.fixed_at_start
             self._config = replace(config, fixed_at_start=running)
@@ -56,14 +58,21 @@ class Reloader:
     def _refuse_harm(self, new: Config) -> None:
         path, old = self._source.path, self._config
         assert path
-        before, after = old.files[path] or b"", new.files[path] or b""
-        if before.startswith(after) and not after.endswith(b"\n") and before[len(after) :][:1].strip():
+        if _stops_mid_line(new.files[path] or b"", old.files[path] or b""):
             raise ConfigError(f"{path}: stops in the middle of a line, so it looks half-written; end it with a newline")
         is_public = not is_loopback(old.fixed_at_start["server.host"])
         if is_public and not new.access.is_locked and (old.access.is_locked or not new.server.open):
             raise ConfigError(
                 f"{path}: has no client keys, and a reload never opens a public address; restart to do so"
             )
+
+
+def _stops_mid_line(new: bytes, old: bytes) -> bool:
+    """Some editors add no final newline, so its absence counts only when the last line is part of an old one."""
+    last, lines = new.rpartition(b"\n")[2], old.splitlines()
+    if not last.strip() or last in lines:
+        return False
+    return any(line.startswith(last) and line[len(last) :][:1].strip() for line in lines)
 
 
 def _read_all(paths: Iterable[Path]) -> Snapshot:

@@ -134,5 +134,6 @@ def _preset(name: str, given: ProviderSettings) -> Preset:
             return preset
     if given.type is None:
         hint = did_you_mean(name.lower(), PRESETS) or "; use 'type: openai' for any OpenAI-compatible server"
-        raise SettingError(("providers", name), f"unknown provider, so it needs a type and a base_url{hint}")
+        missing = "a type" if given.base_url else "a type and a base_url"
+        raise SettingError(("providers", name), f"unknown provider, so it needs {missing}{hint}")
     return Preset("openai") if given.type == "openai" else PRESETS[given.type]
