@@ -11,7 +11,10 @@ from gateway.board import Board
 from gateway.config.schema import ClientSettings, ServerSettings
 from providers.errors import BadRequestException, RateLimitedException
 
-_EXPOSED = "x-request-id, x-gateway-provider, x-gateway-model, x-gateway-attempts, x-gateway-dropped, retry-after"
+_EXPOSED = (
+    "x-request-id, retry-after, x-should-retry,"
+    " x-gateway-provider, x-gateway-model, x-gateway-attempts, x-gateway-dropped, x-gateway-estimated"
+)
 
 
 @dataclass(frozen=True, slots=True)

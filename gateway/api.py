@@ -4,15 +4,16 @@ from aiohttp import web
 
 from gateway import intake
 from gateway.access import Client
-from gateway.capacity import Lease
 from gateway.config.load import Config
-from gateway.doors import all_doors
-from gateway.doors.base import Door, openai_envelope
+from gateway.doors import all_doors, stored
+from gateway.doors.base import Door, Pin, openai_envelope
 from gateway.events import RequestRefused, Run
+from gateway.idempotency import only_one
 from gateway.job import Job
 from gateway.relay import PlainRelay, StreamRelay
 from gateway.replies import error_details, error_response, json_response
 from gateway.router import is_glob
+from gateway.seating import homeless, pinned_seats, seat_order
 from gateway.services import Services
 from gateway.targets import Route
 from providers.errors import BadRequestException, GatewayError
@@ -29,41 +30,69 @@ class Api:
         headers |= (cors := config.access.cors_headers(http.headers))
         if cors and http.method == "OPTIONS":
             return web.Response(status=204, headers=headers)
-        door = self._doors.get(http.path.rstrip("/"))
+        path = http.path.rstrip("/")
+        door = self._doors.get(path)
         try:
             client = config.access.client(http.headers)
+            if door is None and (named := stored.PATH.fullmatch(path)) and http.method in ("GET", "POST", "DELETE"):
+                door = stored.StoredResponseDoor(http.method, named[1], named[2] or "", http.rel_url.raw_query_string)
             if door is None:
                 return json_response(self._models(http, config, client), headers)
-            if http.method != "POST":
+            if http.method != door.method:
                 raise BadRequestException("This endpoint takes POST", http_status=405, code="method_not_allowed")
-            lease = self._services.capacity.admit(config.server)
-            try:
-                job = await self._read(http, door, config, client, lease, headers)
-                return await (StreamRelay if job.request.stream else PlainRelay)(self._services, job).respond()
-            finally:
-                lease.release()
+            if key := http.headers.get("idempotency-key"):
+                with only_one(self._services.boards.running, self._services.clock, client.name, key):
+                    return await self._serve(http, door, config, client, headers)
+            return await self._serve(http, door, config, client, headers)
         except GatewayError as error:
             self._services.emit(RequestRefused(run_id, error.http_status, error.code or error.category))
             envelope = (door.envelope if door else openai_envelope)(error, error_details(error, run_id, None, ()))
             return error_response(error, envelope, headers)
 
-    async def _read(
-        self, http: web.BaseRequest, door: Door, config: Config, client: Client, lease: Lease, headers: dict[str, str]
-    ) -> Job:
+    async def _serve(
+        self, http: web.BaseRequest, door: Door, config: Config, client: Client, headers: dict[str, str]
+    ) -> web.StreamResponse:
         services, given = self._services, http.headers
         onward, timeout = intake.onward_headers(given, self._gateway_id), intake.own_timeout(given)
-        client.spend_request(services.client_limits, services.clock.now())
-        request = door.read(await intake.read_body(http, config.server, lease), given, services.clock.wall())
-        route = _route(request.model, config, client)
-        agent = intake.label(given, "x-gateway-agent") or client.name or route.name
-        trace = services.tracer.begin(door.operation, given) if services.tracer else None
-        run = Run(headers["x-request-id"], agent, route.name, trace)
-        return Job(http, door, request, route, run, lease, headers, onward, timeout, config.server.client_timeout)
+        client.spend_request(services.boards.client_limits, services.clock.now())
+        lease = services.capacity.admit(config.server)
+        try:
+            request = door.read(await intake.read_body(http, config.server, lease), given, services.clock.wall())
+            pin = door.pin(request, services.ledger.issuer_of)
+            route = (
+                _storing_route(pin, config, client)
+                if pin and not request.model
+                else _route(request.model, config, client)
+            )
+            seats = pinned_seats(route, pin) if pin else seat_order(route)
+            if session := services.sessions.name(client.name, route, request):
+                seats = services.sessions.prefer(session, seats, services.clock.now())
+            agent = intake.label(given, "x-gateway-agent") or client.name or route.name
+            trace = services.tracer.begin(door.operation, given) if services.tracer else None
+            run = Run(headers["x-request-id"], agent, route.name, trace)
+            job = Job(
+                http,
+                door,
+                request,
+                route,
+                pin,
+                session,
+                run,
+                lease,
+                headers,
+                onward,
+                timeout,
+                config.server.client_timeout,
+            )
+            return await (StreamRelay if request.stream else PlainRelay)(services, job, seats).respond()
+        finally:
+            lease.release()
 
     def _models(self, http: web.BaseRequest, config: Config, client: Client) -> Json:
         path = http.path.rstrip("/")
         if http.method == "GET" and path == "/v1/models":
-            return {"object": "list", "data": [_model(name) for name in _visible(config, client) if not is_glob(name)]}
+            names = [name for name in _visible(config, client) if not is_glob(name)]
+            return {"object": "list", "data": [_model(name) for name in names], "has_more": False}
         if http.method == "GET" and path.startswith("/v1/models/"):
             _route(name := path.removeprefix("/v1/models/"), config, client)
             return _model(name)
@@ -81,9 +110,24 @@ def _route(model: str, config: Config, client: Client) -> Route:
     return route
 
 
+def _storing_route(pin: Pin, config: Config, client: Client) -> Route:
+    if route := config.router.storing(pin.provider, client.may_use):
+        return route
+    raise homeless(pin, 404, "for this client")
+
+
 def _visible(config: Config, client: Client) -> list[str]:
     return [name for name in config.router.routes if client.may_use(name)]
 
 
 def _model(name: str) -> Json:
-    return {"id": name, "object": "model", "created": 0, "owned_by": "llm-gateway"}
+    """In OpenAI's shape and Anthropic's at once."""
+    return {
+        "id": name,
+        "object": "model",
+        "created": 0,
+        "owned_by": "llm-gateway",
+        "type": "model",
+        "display_name": name,
+        "created_at": "1970-01-01T00:00:00Z",
+    }

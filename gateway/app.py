@@ -12,8 +12,9 @@ from gateway.config.load import Config
 from gateway.doors.base import openai_envelope
 from gateway.events import Event
 from gateway.health import Health
-from gateway.issuers import Issuers
+from gateway.ledger import SealLedger
 from gateway.replies import error_response, json_response
+from gateway.seating import Sessions
 from gateway.services import Services
 from gateway.telemetry import status
 from gateway.telemetry.exposition import CONTENT_TYPE, render
@@ -31,7 +32,8 @@ class Gateway:
     def __init__(self, config: Config, log: Log, tracer: Tracer | None, clock: Clock, gateway_id: str) -> None:
         self.draining = False
         self.last_request = float("-inf")
-        self.boards = boards = Boards()
+        boards = Boards()
+        health = Health(boards.rests, boards.circuits)
         self.whole_report: Callable[[], Awaitable[Report]] = self._own_report
         self._log, self._metrics, self._recorder = log, Metrics(), Recorder(clock.wall)
         self._listeners = [
@@ -44,10 +46,11 @@ class Gateway:
             clock,
             self.emit,
             Transport(clock.wall),
-            Health(boards.rests, boards.circuits),
-            Issuers(boards.issuers, clock),
+            health,
+            SealLedger(boards.issuers, clock),
+            Sessions(boards.sessions, health),
             Capacity(),
-            boards.client_limits,
+            boards,
             tracer,
         )
         self._api = Api(self.services, gateway_id)

@@ -56,4 +56,6 @@ class Boards:
         self.rests = Board("rests")
         self.circuits = Board("circuits")
         self.client_limits = Board("client_limits")
-        self.issuers = Board("issuers", 50_000)
+        self.issuers = Board("issuers", 20_000)
+        self.sessions = Board("sessions")
+        self.running = Board("running", 100_000)

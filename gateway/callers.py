@@ -1,37 +1,44 @@
 """Joins a front door to the failover loop: how one request is prepared for a target, timed and sent."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from typing import Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from gateway.doors.base import Plan
+from gateway.doors.base import Leg, Plan
 from gateway.failover import Attempt, Limit
-from gateway.issuers import rejects_seal
 from gateway.job import Job
+from gateway.ledger import rejects_seal
 from gateway.services import Services
-from gateway.targets import Target
+from gateway.targets import Seat, Target
 from providers.errors import GatewayError, UntranslatableException
 from providers.neutral import Inspected
 from providers.seals import SealFilter
 from providers.stream import ProviderStream
 from providers.transport import Exchange
 
+BATCH_CALLS_AT_ONCE = 8
+
 T = TypeVar("T")
 
 
-class Whole(NamedTuple):
-    content_type: str
-    reply: Inspected
+@dataclass(slots=True)
+class Prepared:
+    plan: Plan | Inspected
+    seals: SealFilter
 
 
 class DoorCaller(ABC, Generic[T]):
     def __init__(self, services: Services, job: Job) -> None:
         self.request = job.request
+        self.tests_health = job.door.tests_health
         self._services, self._job = services, job
 
-    def prepare(self, target: Target) -> Plan:
-        if self._job.door.keeps_vector_space and not target.shares_vectors_with(first := self._job.route.targets[0]):
+    def prepare(self, seat: Seat) -> Prepared:
+        first = self._job.route.targets[0]
+        if self._job.door.keeps_vector_space and not seat.target.shares_vectors_with(first):
             raise UntranslatableException(f"its vectors cannot be compared with those of {first}; see vector_space")
-        return self._plan(target, SealFilter(target.provider, self._services.issuers.of))
+        return self._prepare(seat, SealFilter(seat.target.provider, self._services.ledger))
 
     def limit(self, target: Target) -> Limit:
         return self.silence_limit(target)
@@ -41,49 +48,74 @@ class DoorCaller(ABC, Generic[T]):
             return Limit(target.timeout, "timeout")
         return Limit(own, "x-gateway-timeout", blames_provider=own >= target.timeout)
 
-    async def send(self, attempt: Attempt[Plan]) -> T:
+    async def send(self, attempt: Attempt[Prepared]) -> T:
         """A provider that rejects signed reasoning is asked again without it, as part of the same attempt."""
-        seat, onward = attempt.seat, self._job.onward_headers
+        seat, onward, prepared = attempt.seat, self._job.onward_headers, attempt.plan
         if trace := self._job.run.trace:
             onward = onward | trace.begin_attempt(seat.target)
         while True:
-            plan = attempt.plan
-            plan.call.headers |= onward
             try:
-                exchange = await self._services.transport.open(plan.call, seat.key, seat.target.connect_timeout)
-                return await self._receive(exchange, attempt)
+                return await self._send(prepared.plan, seat, onward)
             except GatewayError as error:
-                if not (plan.seals and rejects_seal(error) and (stricter := plan.seals.stricter())):
-                    raise
-                attempt.plan = self._plan(seat.target, stricter)
+                if not (rejects_seal(error) and (stricter := prepared.seals.stricter())):
+                    raise self._job.door.reread(error) from error.__cause__
+                prepared = self._prepare(seat, stricter)
 
     @abstractmethod
-    async def _receive(self, exchange: Exchange, attempt: Attempt[Plan]) -> T: ...
+    async def _send(self, plan: Plan | Inspected, seat: Seat, onward: dict[str, str]) -> T: ...
 
-    def _plan(self, target: Target, seals: SealFilter) -> Plan:
-        plan = self._job.door.plan(self.request, target.destination, seals)
-        plan.seals = seals
-        return plan
+    def _prepare(self, seat: Seat, seals: SealFilter) -> Prepared:
+        return Prepared(self._job.door.plan(self.request, Leg(seat.target.destination, seat.account, seals)), seals)
 
-
-class PlainCaller(DoorCaller[Whole]):
-    async def _receive(self, exchange: Exchange, attempt: Attempt[Plan]) -> Whole:
-        reply = await exchange.answer(attempt.plan.inspect, self._job.lease.hold)
-        self._services.issuers.note(reply.seals, attempt.seat.target.provider)
-        return Whole("application/json", reply)
+    async def _open(self, plan: Plan, seat: Seat, onward: dict[str, str]) -> Exchange:
+        plan.call.headers |= onward
+        return await self._services.transport.open(plan.call, seat.key, seat.target.connect_timeout)
 
 
-class StreamCaller(DoorCaller[ProviderStream]):
+class PlainCaller(DoorCaller[tuple[Inspected, list[str]]]):
+    """Its result is the reply, and the request fields that were dropped for it."""
+
+    async def _send(self, plan: Plan | Inspected, seat: Seat, onward: dict[str, str]) -> tuple[Inspected, list[str]]:
+        if isinstance(plan, Inspected):
+            return plan, []
+        if plan.batch:
+            return plan.batch.join(await self._fetch_all([plan, *plan.batch.rest], seat, onward)), plan.draft.dropped
+        reply = await self._fetch(plan, seat, onward)
+        self._services.ledger.note_issuer(reply.seals, seat.target.provider)
+        if plan.writer:
+            self._services.ledger.keep(plan.writer)
+        return reply, plan.draft.dropped
+
+    async def _fetch(self, plan: Plan, seat: Seat, onward: dict[str, str]) -> Inspected:
+        return await (await self._open(plan, seat, onward)).answer(plan.inspect, self._job.lease.hold)
+
+    async def _fetch_all(self, plans: list[Plan], seat: Seat, onward: dict[str, str]) -> list[Inspected]:
+        slots = asyncio.Semaphore(1 if seat.target.max_concurrency else BATCH_CALLS_AT_ONCE)
+
+        async def fetch(plan: Plan) -> Inspected:
+            async with slots:
+                return await self._fetch(plan, seat, onward)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(fetch(plan)) for plan in plans]
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return [task.result() for task in tasks]
+
+
+class StreamCaller(DoorCaller[tuple[ProviderStream, Plan]]):
     def limit(self, target: Target) -> Limit:
         usual, first = self.silence_limit(target), target.first_output_timeout
         return Limit(first, "first_output_timeout") if first and first < usual.seconds else usual
 
-    async def _receive(self, exchange: Exchange, attempt: Attempt[Plan]) -> ProviderStream:
-        stream = ProviderStream(exchange, attempt.plan.reader(attempt.plan.draft))
-        limit = self.silence_limit(attempt.seat.target)
+    async def _send(self, plan: Plan | Inspected, seat: Seat, onward: dict[str, str]) -> tuple[ProviderStream, Plan]:
+        assert isinstance(plan, Plan)
+        reader, limit = plan.reader(plan.draft), self.silence_limit(seat.target)
+        stream = ProviderStream(await self._open(plan, seat, onward), reader)
         try:
             await stream.first_output(limit.seconds, limit.exceeded("no further output"))
         except BaseException:
             stream.close()
             raise
-        return stream
+        return stream, plan

@@ -7,8 +7,12 @@ from collections.abc import Iterator
 from itertools import groupby
 from urllib.parse import urlsplit
 
+from gateway.board import Board
+from gateway.clock import Clock
 from gateway.config.load import Config, Source
 from gateway.doors import all_doors
+from gateway.doors.base import Leg, Plan
+from gateway.ledger import SealLedger
 from gateway.targets import Route, Seat, Target
 from providers.errors import GatewayError
 from providers.seals import SealFilter
@@ -101,7 +105,9 @@ async def _call(transport: Transport, seat: Seat) -> tuple[str, str]:
     door, started = all_doors()[f"/v1/{operation}"], time.monotonic()
     try:
         request = door.read(dumps(body | {"model": target.model}), {}, time.time())
-        plan = door.plan(request, target.destination, SealFilter(target.provider, lambda _: None))
+        seals = SealFilter(target.provider, SealLedger(Board("issuers"), Clock()))
+        plan = door.plan(request, Leg(target.destination, seat.account, seals))
+        assert isinstance(plan, Plan)
         async with asyncio.timeout(target.timeout):
             exchange = await transport.open(plan.call, seat.key, target.connect_timeout)
             await exchange.answer(plan.inspect, lambda _: None)

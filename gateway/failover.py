@@ -51,7 +51,11 @@ class Attempt(Generic[P]):
 class Caller(Protocol[P, T]):
     """All that the loop needs to know of a request."""
 
-    def prepare(self, target: Target) -> P:
+    @property
+    def tests_health(self) -> bool:
+        """Whether an answer shows that the target is well."""
+
+    def prepare(self, seat: Seat) -> P:
         """Raise UntranslatableException to have the target skipped."""
 
     def limit(self, target: Target) -> Limit: ...
@@ -139,7 +143,8 @@ class Failover(Generic[P, T]):
             return
         attempt.ended = True
         now, target = self._clock.now(), attempt.seat.target
-        self._health.ended(attempt.seat, error, attempt.probe, now)
+        judged = error if error or self._caller.tests_health else StoppedException("no verdict")
+        self._health.ended(attempt.seat, judged, attempt.probe, now)
         self.outcomes.append(Outcome(target, error, now - attempt.started))
         self._emit(AttemptEnded(self.run, target, error, now - attempt.started, usage))
 
@@ -164,14 +169,15 @@ class Failover(Generic[P, T]):
     def _begin(self, step: Go) -> Attempt[P] | None:
         target = step.seat.target
         try:
-            plan = self._caller.prepare(target)
+            plan = self._caller.prepare(step.seat)
         except UntranslatableException as error:
             self._itinerary.strike(target)
             self.outcomes.append(Outcome(target, error, skipped="unsupported"))
             self._emit(TargetSkipped(self.run, target, "unsupported"))
             return None
         self.calls += 1
-        return Attempt(step.seat, step.standing, plan, self._clock.now(), self._health.started(*step))
+        standing = step.standing if self._caller.tests_health else HEALTHY
+        return Attempt(step.seat, standing, plan, self._clock.now(), self._health.started(step.seat, standing))
 
     def _skip(self, target: Target, reason: str) -> None:
         if target not in self._skipped and not any(outcome.target is target for outcome in self.outcomes):

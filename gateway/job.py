@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from gateway.capacity import Lease
-from gateway.doors.base import ClientRequest, Door
+from gateway.doors.base import ClientRequest, Door, Pin
 from gateway.events import Run
 from gateway.targets import Route
 
@@ -16,6 +16,8 @@ class Job:
     door: Door
     request: ClientRequest
     route: Route
+    pin: Pin | None
+    session: str | None
     run: Run
     lease: Lease
     reply_headers: dict[str, str]

@@ -7,19 +7,18 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from gateway.callers import DoorCaller, PlainCaller, StreamCaller, Whole
+from gateway.callers import DoorCaller, PlainCaller, Prepared, StreamCaller
 from gateway.doors.base import Plan
 from gateway.events import AgentFailed, RequestFinished
 from gateway.failover import Attempt, Failover
 from gateway.job import Job
 from gateway.replies import error_details, error_response
-from gateway.router import seat_order
 from gateway.services import Services
-from gateway.streams.downstream import EVENT_STREAM, SLICE_BYTES, Downstream
+from gateway.streams.downstream import EVENT_STREAM, KEEP_ALIVE, SLICE_BYTES, Downstream
 from gateway.streams.live import Live
-from gateway.targets import Target
-from providers.errors import GatewayError, StoppedException
-from providers.neutral import Usage
+from gateway.targets import Seat, Target
+from providers.errors import FailoverableException, GatewayError, StoppedException
+from providers.neutral import Inspected, Usage
 from providers.stream import ProviderStream
 
 T = TypeVar("T")
@@ -28,13 +27,13 @@ T = TypeVar("T")
 class Relay(ABC, Generic[T]):
     caller_type: type[DoorCaller[T]]
 
-    def __init__(self, services: Services, job: Job) -> None:
+    def __init__(self, services: Services, job: Job, seats: list[Seat]) -> None:
         self._services, self._job, self._headers = services, job, job.reply_headers
         self._caller = self.caller_type(services, job)
         self._failover = Failover(
             job.run,
             self._caller,
-            seat_order(job.route),
+            seats,
             job.route.policy,
             services.health,
             services.emit,
@@ -69,17 +68,22 @@ class Relay(ABC, Generic[T]):
                 self._downstream.close()
             self._account(failure)
 
-    def _name_provider(self, attempt: Attempt[Plan]) -> None:
-        target = self._served_by = attempt.seat.target
+    def _served(self, seat: Seat, dropped: list[str]) -> None:
+        target = self._served_by = seat.target
+        if self._job.session and self._job.door.tests_health:
+            self._services.sessions.served(self._job.session, self._job.route, seat, self._services.clock.now())
         self._headers["x-gateway-provider"] = _header_text(target.provider)
         self._headers["x-gateway-model"] = _header_text(target.model)
         self._headers["x-gateway-attempts"] = str(self._failover.calls)
         self._headers.pop("x-gateway-dropped", None)
-        if dropped := attempt.plan.draft.dropped:
+        if dropped:
             self._headers["x-gateway-dropped"] = _header_text(",".join(dropped)[:500])
 
     async def _fail(self, error: GatewayError) -> web.StreamResponse:
         run, outcomes = self._failover.run, self._failover.outcomes
+        if (pin := self._job.pin) and isinstance(error, FailoverableException) and outcomes:
+            home = outcomes[0].target.provider
+            error.reason = f"{pin.what} is stored only at provider '{home}', which cannot answer now"
         envelope = self._job.door.envelope(error, error_details(error, run.run_id, run.agent_id, outcomes))
         if self._downstream and (response := self._downstream.response):
             try:
@@ -114,15 +118,17 @@ class Relay(ABC, Generic[T]):
         )
 
 
-class PlainRelay(Relay[Whole]):
+class PlainRelay(Relay[tuple[Inspected, list[str]]]):
     caller_type = PlainCaller
 
     async def _answer(self) -> web.StreamResponse:
-        attempt, (content_type, reply) = await self._failover.answer()
+        attempt, (reply, dropped) = await self._failover.answer()
         self._usage = reply.usage
         self._failover.end(attempt, None, reply.usage)
-        self._name_provider(attempt)
-        self._headers["Content-Type"] = content_type
+        self._served(attempt.seat, dropped)
+        self._headers["Content-Type"] = reply.content_type
+        if reply.estimated:
+            self._headers["x-gateway-estimated"] = "true"
         if len(reply.body) <= SLICE_BYTES:
             return web.Response(body=reply.body, headers=self._headers)
         self._headers["Content-Length"] = str(len(reply.body))
@@ -130,21 +136,19 @@ class PlainRelay(Relay[Whole]):
         return await self._downstream.end(reply.body)
 
 
-class StreamRelay(Relay[ProviderStream]):
+class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
     caller_type = StreamCaller
 
     async def _answer(self) -> web.StreamResponse:
         self._headers |= EVENT_STREAM
-        downstream = self._downstream = Downstream(
-            self._job.http, self._headers, self._job.door.keep_alive, self._job.client_timeout
-        )
+        downstream = self._downstream = Downstream(self._job.http, self._headers, KEEP_ALIVE, self._job.client_timeout)
         policy = Live(downstream.write)
         while True:
-            attempt, stream = await self._failover.answer()
+            attempt, (stream, plan) = await self._failover.answer()
             self._first_output = self._first_output or self._services.clock.now() - self._started
-            self._name_provider(attempt)
+            self._served(attempt.seat, plan.draft.dropped)
             try:
-                ending = await self._deliver(policy, attempt, stream)
+                ending = await self._deliver(policy, attempt, stream, plan)
             except StoppedException:
                 raise
             except GatewayError as error:
@@ -153,10 +157,10 @@ class StreamRelay(Relay[ProviderStream]):
             else:
                 return await downstream.end(ending)
 
-    async def _deliver(self, policy: Live, attempt: Attempt[Plan], stream: ProviderStream) -> bytes:
+    async def _deliver(self, policy: Live, attempt: Attempt[Prepared], stream: ProviderStream, plan: Plan) -> bytes:
         failure: GatewayError | None = StoppedException("the client went away")
         try:
-            ending = await policy.deliver(stream, attempt.plan)
+            ending = await policy.deliver(stream, plan)
             failure = None
             return ending
         except GatewayError as error:
@@ -166,7 +170,9 @@ class StreamRelay(Relay[ProviderStream]):
             stream.close()
             usage = stream.reader.usage
             self._usage = self._usage + usage if self._usage else usage
-            self._services.issuers.note(stream.reader.seals, attempt.seat.target.provider)
+            self._services.ledger.note_issuer(stream.reader.seals, attempt.seat.target.provider)
+            if plan.writer:
+                self._services.ledger.keep(plan.writer)
             self._failover.end(attempt, failure, usage)
 
 

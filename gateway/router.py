@@ -1,12 +1,13 @@
 """From the model name that a client sends to a route, and to the order in which its seats are tried."""
 
 import fnmatch
-import random
 import re
+from collections.abc import Callable
+from dataclasses import replace
 
 from gateway.config.resolve import Resolver
 from gateway.config.schema import RouteDefaults, Settings, TargetSettings
-from gateway.targets import Route, Seat
+from gateway.targets import Route
 from providers.errors import BadRequestException
 
 MAX_CHAIN = 16
@@ -48,6 +49,23 @@ class Router:
         route = self._found[model] = route.for_model(model)
         return route
 
+    def storing(self, provider: str | None, may_use: Callable[[str], bool]) -> Route | None:
+        """A route by which a client may reach what this provider stores, or what the first one that stores any does."""
+        for route in self.routes.values():
+            for target in route.targets:
+                if (
+                    may_use(route.name)
+                    and target.destination.provider.responses
+                    and provider in (None, target.provider)
+                ):
+                    return replace(route, targets=[target])
+        for one in self.providers.values():
+            if one.responses and provider in (None, one.name) and may_use(""):
+                return self._resolver.route(
+                    one.name, RouteDefaults(), [TargetSettings.model_construct(provider=one.name)]
+                )
+        return None
+
     def unknown(self, model: str, visible: list[str]) -> BadRequestException:
         choices = [f"The routes are: {', '.join(visible)}."] if visible else []
         if self._allow_chains:
@@ -66,13 +84,3 @@ class Router:
 
 def is_glob(name: str) -> bool:
     return "*" in name or "?" in name
-
-
-def seat_order(route: Route) -> list[Seat]:
-    """Targets of one rank are drawn by weight, and a provider's keys are shuffled, to spread the load."""
-    targets, seats = route.targets, list[Seat]()
-    if route.has_peers:
-        targets = sorted(targets, key=lambda target: (target.rank, random.expovariate(target.weight)))
-    for target in targets:
-        seats += target.seats if len(target.seats) == 1 else random.sample(target.seats, len(target.seats))
-    return seats

@@ -1,11 +1,12 @@
 from dataclasses import dataclass
 
-from gateway.board import Board
+from gateway.board import Boards
 from gateway.capacity import Capacity
 from gateway.clock import Clock
 from gateway.events import Emit
 from gateway.health import Health
-from gateway.issuers import Issuers
+from gateway.ledger import SealLedger
+from gateway.seating import Sessions
 from gateway.telemetry.tracing import Tracer
 from providers.transport import Transport
 
@@ -18,7 +19,8 @@ class Services:
     emit: Emit
     transport: Transport
     health: Health
-    issuers: Issuers
+    ledger: SealLedger
+    sessions: Sessions
     capacity: Capacity
-    client_limits: Board
+    boards: Boards
     tracer: Tracer | None

@@ -31,8 +31,8 @@ class Target:
         provider = self.destination.provider
         self.provider, self.model = provider.name, self.destination.model
         # Health is filed under these names. They outlive a reload, but not a new URL or key, and they hold no secret.
-        self.circuit = f"{provider.name}|{_digest(provider.base_url)}|{self.model}"
-        accounts = [f"{provider.name}|{_digest(provider.base_url + key)}" for key in provider.keys]
+        self.circuit = f"{provider.name}|{digest(provider.base_url)}|{self.model}"
+        accounts = [f"{provider.name}|{digest(provider.base_url + key)}" for key in provider.keys]
         self.seats = [
             Seat(self, key, account, f"{account}|{self.model}")
             for key, account in zip(provider.keys, accounts, strict=True)
@@ -74,11 +74,12 @@ class Route:
     name: str
     targets: list[Target]  # by rank
     policy: Policy
+    session_ttl: float = 0
     has_peers: bool = False  # whether any targets share a rank
 
     def for_model(self, model: str) -> "Route":
         return replace(self, targets=[target.for_model(model) for target in self.targets])
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+def digest(text: str, length: int = 12) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]

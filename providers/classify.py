@@ -90,6 +90,7 @@ _RULES = (
     Rule(RateLimitedException, [429]),
     Rule(ProviderAuthException, codes="invalid_api_key api_key_invalid incompletesignature failed_precondition"),
     Rule(ProviderAuthException, [401]),
+    Rule(ModelUnavailableException, [404], phrase="is (not )?a chat model|only supported in v1/", scope="request"),
     Rule(
         ModelUnavailableException,
         codes="model_not_found deploymentnotfound model_deprecated model_decommissioned no_endpoints invalid_model",
@@ -146,6 +147,7 @@ _STATUS_OF_CODE = {
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
+    "invalid_argument": 400,
     "invalid_request_error": 400,
     "invalid_encrypted_content": 400,
     "previous_response_not_found": 400,

@@ -144,7 +144,8 @@ class StoppedException(GatewayError):
 
 class DependencyError(GatewayError):
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(f"{feature} needs the '{extra}' extra. In the project's folder run: pip install '.[{extra}]'")
+        fix = f"In the project's folder run: pip install '.[{extra}]'"
+        super().__init__(f"DependencyError: {feature} needs the '{extra}' extra. {fix}")
 
 
 FAILOVERABLE: tuple[type[GatewayError], ...] = (

@@ -8,7 +8,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from providers.errors import UntranslatableException
-from providers.neutral import Part, Text, ToolCall, ToolResult, Turn
+from providers.neutral import Media, Part, Text, ToolCall, ToolResult, Turn
 from providers.wire import SHAPE_ERRORS, Json, loads
 
 FILLER = "."
@@ -105,6 +105,21 @@ def _pair_results(parts: list[Part], calls: list[tuple[str, str]]) -> list[Part]
         for orphan in reversed(leftovers):
             paired += [Text(f"Result of tool call {orphan.id}:"), *filter(is_filled, orphan.parts)]
     return paired + [part for part in parts if type(part) is not ToolResult]
+
+
+def result_text(result: ToolResult, *, marks_error: bool = False) -> str:
+    said = "\n".join([piece.text for piece in result.parts if type(piece) is Text])
+    return f"Error: {said}" if marks_error and result.is_error else said
+
+
+def lift_media(parts: list[Part]) -> list[Part]:
+    """For dialects whose tool results hold only text: their media follow them in the same turn."""
+    results = [part for part in parts if type(part) is ToolResult]
+    lifted: list[Part] = []
+    for result in results:
+        if media := [piece for piece in result.parts if type(piece) is Media]:
+            lifted += [Text(f"Attached by tool call {result.id}:"), *media]
+    return [*results, *lifted, *parts[len(results) :]] if lifted else parts
 
 
 def is_filled(part: Part) -> bool:

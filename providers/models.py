@@ -27,6 +27,10 @@ class Traits:
     takes_effort: bool = False
     stop_strings: bool = True
 
+    def reasons_with(self, effort: object) -> bool:
+        """Whether OpenAI's model reasons at this effort, and so refuses sampling settings."""
+        return self.openai_reasoning and effort != "none" and bool(effort or self.reasons_by_default)
+
 
 @lru_cache(maxsize=1024)
 def traits(model: str) -> Traits:

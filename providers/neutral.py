@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from providers.errors import UntranslatableException
 from providers.wire import Json
 
 EFFORT_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
@@ -119,12 +120,18 @@ class Conversation(Struct):
     thinking_budget: int | None = None
     ignored: list[str] = field(default_factory=list)  # request fields with no neutral form and no bearing on meaning
 
-    def add_system(self, parts: Sequence[Part]) -> None:
+    def add(self, role: str, parts: Sequence[Part]) -> None:
         """Wherever a system message stood, it joins the one system prompt that every dialect has."""
-        for part in parts:
-            if type(part) is not Text:
-                raise TypeError("a system message holds only text")
-            self.system.append(part)
+        if role in ("system", "developer"):
+            self.system += [part for part in parts if type(part) is Text]
+            if not all(type(part) is Text for part in parts):
+                raise UntranslatableException("a system message holds more than text")
+        elif role not in ("user", "assistant"):
+            raise UntranslatableException(f"a message with role '{str(role)[:40]}' cannot be translated")
+        elif self.turns and self.turns[-1].role == role:
+            self.turns[-1].parts += parts
+        else:
+            self.turns.append(Turn("user" if role == "user" else "assistant", list(parts)))
 
     @property
     def plain_effort(self) -> str:
@@ -161,6 +168,8 @@ class Inspected(Struct, frozen=True):
     body: bytes
     usage: Usage = Usage()
     seals: Sequence[Seal] = ()
+    content_type: str = "application/json"
+    estimated: bool = False  # worked out by the gateway, with no call
 
 
 def count(value: Any) -> int:

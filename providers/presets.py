@@ -59,6 +59,10 @@ _OLD_CAP = Quirks("max_tokens", True)
 PRESETS = {
     "openai": Preset("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", _OPENAI, responses=True),
     "anthropic": Preset("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    "azure": Preset("azure", None, "AZURE_OPENAI_API_KEY", _OPENAI, responses=True),
+    "gemini": Preset("gemini", "https://generativelanguage.googleapis.com", "GEMINI_API_KEY"),
+    "vertex": Preset("vertex"),
+    "bedrock": Preset("bedrock", None, "AWS_BEARER_TOKEN_BEDROCK"),
     "openrouter": Preset(
         "openai", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", Quirks(stream_usage=True, done_is_finish=True)
     ),

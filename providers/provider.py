@@ -73,6 +73,7 @@ class Draft:
     destination: Destination
     fields: Json
     dropped: list[str] = field(default_factory=list)
+    unsent_stops: list[str] = field(default_factory=list)  # the gateway enforces these itself
     hides_usage: bool = False  # the gateway, not the client, asked for usage in the stream
 
     def drop(self, *names: str) -> None:
@@ -86,6 +87,10 @@ class Draft:
         if wire.field(self.fields, old) is not None and wire.field(self.fields, new) is None:
             self.fields[new] = self.fields[old]
         self.fields.pop(old, None)
+
+    def limit_stops(self, stops: list[str], most: int) -> list[str] | None:
+        self.unsent_stops = stops[most:]
+        return stops[:most] or None
 
     def cap(self, name: str) -> None:
         if type(tokens := wire.field(self.fields, name)) is int:
@@ -109,8 +114,18 @@ class Draft:
             return []
         return self.fields[name]
 
-    def apply_overrides(self) -> None:
+    def apply_drops(self) -> None:
+        """A name is a field, or `tools.` and the start of a tool type."""
         self.drop(*self.destination.drop)
+        kinds = tuple(name.removeprefix("tools.") for name in self.destination.drop if name.startswith("tools."))
+        if kinds and isinstance(tools := wire.field(self.fields, "tools"), list):
+            self.fields["tools"] = [tool for tool in tools if not str(wire.dig(tool, "type")).startswith(kinds)]
+            self.dropped += [f"tools.{tool['type']}" for tool in tools if str(wire.dig(tool, "type")).startswith(kinds)]
+            if not self.fields["tools"]:
+                self.drop("tools", "tool_choice")
+
+    def apply_overrides(self) -> None:
+        self.drop(*self.destination.drop)  # again, for fields that a translation added
         self.fields.update(self.destination.override)
 
 

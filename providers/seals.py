@@ -5,13 +5,13 @@ client's own signature field.
 """
 
 import base64
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
 
-from providers.neutral import Seal
+from providers.neutral import Part, Seal, ToolCall
 from providers.wire import SHAPE_ERRORS, Json, dumps
 
 # Stands in for the signature that Gemini demands of a tool call, where another model made the call.
@@ -41,24 +41,42 @@ def read(dialect: str, signature: str, block: Json) -> Seal:
         return _NOBODY
 
 
+class Ledger(Protocol):
+    """What the gateway remembers of seals that it passed to clients."""
+
+    def issuer_of(self, signature: str) -> str | None: ...
+
+    def recall(self, provider: str, call_id: str) -> list[Seal]: ...
+
+
 @dataclass(slots=True)
 class SealFilter:
     """Chooses the seals for one call: the provider's own, and those whose issuer nobody remembers."""
 
     provider: str
-    issuer_of: Callable[[str], str | None]
+    ledger: Ledger
     withheld: frozenset[str] = frozenset()
     sent: set[str] = field(default_factory=set)  # "own" and "unknown"
 
     def admits(self, seal: Seal, dialect: str) -> bool:
         if seal.dialect != dialect:
             return False
-        issuer = seal.issuer or self.issuer_of(seal.signature)
+        issuer = seal.issuer or self.ledger.issuer_of(seal.signature)
         kind = "own" if issuer else "unknown"
         if (issuer and issuer != self.provider) or kind in self.withheld:
             return False
         self.sent.add(kind)
         return True
+
+    def with_recalled(self, parts: list[Part]) -> list[Part]:
+        """Many clients rebuild a tool-call turn without its reasoning. Put back what is still remembered."""
+        call_id = None
+        for part in parts:
+            if type(part) is Seal and part.dialect:
+                return parts
+            if type(part) is ToolCall:
+                call_id = call_id or part.id
+        return [*self.ledger.recall(self.provider, call_id), *parts] if call_id else parts
 
     def restore(self, dialect: str, signature: str, block: Json) -> Json | None:
         """Return the block to send in place of the client's, or None to leave it out."""
@@ -69,4 +87,4 @@ class SealFilter:
         """After the provider rejected a seal: withhold the doubtful ones first, then its own."""
         if not self.sent:
             return None
-        return SealFilter(self.provider, self.issuer_of, self.withheld | {max(self.sent)})
+        return SealFilter(self.provider, self.ledger, self.withheld | {max(self.sent)})

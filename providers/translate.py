@@ -3,15 +3,25 @@
 from msgspec.structs import replace
 
 from providers.dialects import Dialect
+from providers.dialects.bedrock import BEDROCK
 from providers.dialects.chat import CHAT
+from providers.dialects.gemini import GEMINI
 from providers.dialects.messages import MESSAGES
 from providers.errors import UntranslatableException
 from providers.history import is_filled, portable_name, tidy
 from providers.neutral import Conversation, Media, Part, Seal, Text, Thought, Tool, ToolCall, Turn
 from providers.provider import Destination, Draft
 from providers.seals import SealFilter
+from providers.wire import text
 
-DIALECTS = {"openai": CHAT, "anthropic": MESSAGES}
+DIALECTS = {
+    "openai": CHAT,
+    "azure": CHAT,
+    "anthropic": MESSAGES,
+    "gemini": GEMINI,
+    "vertex": GEMINI,
+    "bedrock": BEDROCK,
+}
 
 
 def translate(conversation: Conversation, destination: Destination, seals: SealFilter, stream: bool) -> Draft:
@@ -25,17 +35,18 @@ def translate(conversation: Conversation, destination: Destination, seals: SealF
         system=[part for part in conversation.system if is_filled(part)],
         turns=tidy(turns),
         tools=[replace(tool, name=portable_name(tool.name)) for tool in conversation.tools],
+        stop=[stop for stop in conversation.stop if text(stop)],
         forced_tool=conversation.forced_tool and portable_name(conversation.forced_tool),
     )
     if not fitted.tools and dialect is MESSAGES:
         # It reads tool calls in the history only beside their definitions.
-        fitted.tools, fitted.tool_choice = tools_in_history(fitted.turns), "none"
+        fitted.tools, fitted.tool_choice = _tools_in_history(fitted.turns), "none"
     draft = Draft(destination, {}, list(conversation.ignored))
     dialect.encode(fitted, draft, stream)
     return draft
 
 
-def tools_in_history(turns: list[Turn]) -> list[Tool]:
+def _tools_in_history(turns: list[Turn]) -> list[Tool]:
     names = dict.fromkeys(part.name for turn in turns for part in turn.parts if type(part) is ToolCall)
     return [Tool(name, None, {}) for name in names]
 
@@ -44,7 +55,7 @@ def _own_parts(parts: list[Part], destination: Destination, dialect: Dialect, se
     """Keep of an assistant turn's reasoning only what this provider can use."""
     kept: list[Part] = []
     speaks = False
-    for part in parts:
+    for part in seals.with_recalled(parts):
         if type(part) is Media:
             raise UntranslatableException("an assistant message holds media")
         if type(part) is Seal:

@@ -8,12 +8,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
+from gateway.config import clouds
 from gateway.config.document import KeyPath, did_you_mean
 from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
 from gateway.targets import Policy, Route, Target
 from providers.classify import custom_rule
+from providers.errors import DependencyError
 from providers.presets import PRESETS, Preset
-from providers.provider import Destination, Provider
+from providers.provider import Destination, Provider, Signer
 
 DEFAULT_DEADLINE = 300
 
@@ -52,7 +54,9 @@ class Resolver:
         policy = Policy(
             deadline, settings.max_attempts, settings.retries, settings.max_retry_after, frozenset(settings.failover_on)
         )
-        return Route(name, targets, policy, len({target.rank for target in targets}) < len(targets))
+        return Route(
+            name, targets, policy, settings.session_ttl, len({target.rank for target in targets}) < len(targets)
+        )
 
     def _target(self, path: KeyPath, given: TargetSettings, route: RouteDefaults, rank: tuple[float, int]) -> Target:
         provider = self.providers.get(given.provider.lower())
@@ -79,15 +83,8 @@ class Resolver:
     def _provider(self, name: str, given: ProviderSettings) -> Provider:
         path = ("providers", name)
         preset = self._presets[name] = _preset(name, given)
-        base_url = given.base_url or preset.base_url
-        if not base_url:
-            raise SettingError(path, "needs a base_url, or a preset such as 'preset: openai'")
-        keys = given.api_key
-        if keys is None and given.enabled and preset.key_variable and base_url == preset.base_url:
-            # The vendor's usual variable is used for the vendor's own address only, never for another host.
-            keys = [self._environ.get(preset.key_variable, "").strip()]
-            if not keys[0]:
-                raise SettingError(path, f"needs an api_key, or the variable {preset.key_variable}")
+        keys = self._keys(path, given, preset)
+        base_url, signer = self._address(path, given, preset, has_key=any(keys))
         quirks = (
             preset.quirks if given.stream_usage is None else replace(preset.quirks, stream_usage=given.stream_usage)
         )
@@ -95,14 +92,43 @@ class Resolver:
             name,
             preset.type,
             base_url,
-            keys=tuple(dict.fromkeys(filter(None, keys or ()))) or ("",),
+            keys=keys,
+            api_version=given.api_version,
+            signer=signer,
             headers=given.headers,
             quirks=quirks,
-            responses=preset.responses if given.responses is None else given.responses,
+            responses=preset.type in ("openai", "azure")
+            and (preset.responses if given.responses is None else given.responses),
             rules=tuple(custom_rule(rule.category, rule.status, rule.phrase) for rule in given.errors),
             proxy=self._proxy(base_url),
             tls=self._tls((*path, "ca_file"), given.ca_file) if given.ca_file else True,
         )
+
+    def _keys(self, path: KeyPath, given: ProviderSettings, preset: Preset) -> tuple[str, ...]:
+        keys = given.api_key
+        # A vendor's usual variable is used for its own address only, never for another host. Clouds have many.
+        if keys is None and preset.key_variable and (not preset.base_url or given.base_url in (None, preset.base_url)):
+            keys = [self._environ.get(preset.key_variable, "").strip()]
+            if not keys[0] and given.enabled and preset.base_url:
+                raise SettingError(path, f"needs an api_key, or the variable {preset.key_variable}")
+        return tuple(dict.fromkeys(filter(None, keys or ()))) or ("",)
+
+    def _address(
+        self, path: KeyPath, given: ProviderSettings, preset: Preset, has_key: bool
+    ) -> tuple[str, Signer | None]:
+        try:
+            if preset.type == "bedrock":
+                return clouds.bedrock(given, self._environ, has_key)
+            if preset.type == "vertex":
+                return clouds.vertex(given, self._environ, has_key, self._folder)
+        except (clouds.MissingSettingError, DependencyError) as error:
+            raise SettingError(path, str(error)) from None
+        usual = (
+            self._environ.get("AZURE_OPENAI_ENDPOINT", "").rstrip("/") if preset.type == "azure" else preset.base_url
+        )
+        if not (base_url := given.base_url or usual):
+            raise SettingError(path, "needs a base_url" + (", or 'preset: openai'" if preset.type == "openai" else ""))
+        return base_url, None
 
     def _proxy(self, base_url: str) -> str | None:
         """Looked up once here, as aiohttp would do it for every request and would read ~/.netrc too."""

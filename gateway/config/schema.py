@@ -16,6 +16,7 @@ from gateway.config.values import (
     Section,
     Timeout,
     Url,
+    Word,
     problem,
 )
 
@@ -46,7 +47,7 @@ class ErrorRule(Section):
 
 
 class ProviderSettings(Section):
-    type: AnyCase[Literal["openai", "anthropic"]] | None = None
+    type: AnyCase[Literal["openai", "anthropic", "azure", "gemini", "vertex", "bedrock"]] | None = None
     preset: Name | None = None
     base_url: Url | None = None
     api_key: OneOrMore[Secret] | None = Field(default=None, repr=False)
@@ -58,6 +59,12 @@ class ProviderSettings(Section):
     responses: bool | None = None
     prefill: bool | None = None
     stream_usage: bool | None = None
+    api_version: Word | None = None
+    region: Word | None = None
+    profile: Name | None = None
+    project: Word | None = None
+    location: Word | None = None
+    credentials_file: Name | None = None
 
 
 class Price(Section):
@@ -101,6 +108,7 @@ class RouteDefaults(Section):
     retries: int = Field(default=0, ge=0, le=100)
     max_retry_after: Duration = 10
     failover_on: OneOrMore[AnyCase[Movable]] = Field(default_factory=lambda: list(get_args(Movable)[:8]))
+    session_ttl: Duration = 300
     on_stream_break: AnyCase[Literal["error"]] = "error"
     vector_space: Name | None = None
 

@@ -99,6 +99,7 @@ Duration = Annotated[
 Timeout = Annotated[Duration, Field(gt=0)]
 Positive = Annotated[int, Field(gt=0)]
 Name = Annotated[str, Field(min_length=1, max_length=256)]
+Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9._:-]+$")]  # fit to stand in a URL
 Url = Annotated[str, AfterValidator(_url)]
 HeaderText = Annotated[str, AfterValidator(_header_text)]
 Secret = Annotated[str, AfterValidator(_secret)]

@@ -3,8 +3,26 @@
 from gateway.doors.base import Door
 from gateway.doors.chat import ChatDoor
 from gateway.doors.compatible import CompletionsDoor, EmbeddingsDoor
+from gateway.doors.media import MediaDoor
+from gateway.doors.messages import CountTokensDoor, MessagesDoor
+from gateway.doors.responses import ResponsesDoor
 
 
 def all_doors() -> dict[str, Door]:
-    doors = (ChatDoor("chat/completions"), CompletionsDoor("completions"), EmbeddingsDoor("embeddings"))
+    doors = (
+        ChatDoor("chat/completions"),
+        ResponsesDoor("responses"),
+        MessagesDoor("messages"),
+        CountTokensDoor("messages/count_tokens"),
+        CompletionsDoor("completions"),
+        EmbeddingsDoor("embeddings"),
+        *(
+            MediaDoor(f"images/{verb}", "data", default_model="dall-e-2")
+            for verb in ("generations", "edits", "variations")
+        ),
+        *(MediaDoor(f"audio/{kind}", "text", may_be_raw=True) for kind in ("transcriptions", "translations")),
+        MediaDoor("audio/speech", may_be_raw=True),
+        MediaDoor("moderations", "results", default_model="omni-moderation-latest"),
+        MediaDoor("rerank", "results", "data"),
+    )
     return {f"/v1/{door.operation}": door for door in doors}

@@ -1,8 +1,9 @@
 """What every front door does: read a request, plan it for one destination, and word an error."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
@@ -28,7 +29,31 @@ class ClientRequest:
     stream: bool
     headers: Mapping[str, str]
     received: float  # Unix time
+    form: Sequence[tuple[str, bytes]] = ()  # the named parts of a multipart body
     conversation: Conversation | None = None  # read once, for the first target that needs it
+
+
+class Leg(NamedTuple):
+    """Where one attempt goes."""
+
+    destination: Destination
+    account: str
+    seals: SealFilter
+
+
+class Pin(NamedTuple):
+    """A request names state that one provider stores, and can go nowhere else."""
+
+    what: str
+    provider: str | None = None
+    account: str | None = None
+
+
+class Batch(NamedTuple):
+    """Further calls, for a provider that takes only part of the request at a time."""
+
+    rest: list["Plan"]
+    join: Callable[[list[Inspected]], Inspected]
 
 
 @dataclass(slots=True)
@@ -40,12 +65,16 @@ class Plan:
     inspect: Callable[[Reply], Inspected]
     reader: Callable[[Draft], StreamReader]
     writer: Writer | None = None  # None when the provider speaks the client's dialect
-    seals: SealFilter | None = None
+    batch: Batch | None = None
 
 
 class Door(ABC):
+    method = "POST"
+    default_model = ""
+    can_stream = True
     keeps_vector_space = False
-    keep_alive = b": keep-alive\n\n"
+    is_sideline = False  # a target may well lack this endpoint and be healthy on the others
+    tests_health = True  # false where no model is run, so that the outcome says little of the target
 
     def __init__(self, operation: str) -> None:
         self.operation = operation
@@ -55,7 +84,7 @@ class Door(ABC):
             if not body.isascii():
                 body.decode()  # skipping over a value does not check its encoding
             fields = split_fields(body.removeprefix(b"\xef\xbb\xbf"))
-            model, stream = field(fields, "model"), field(fields, "stream")
+            model, stream = field(fields, "model") or self.default_model, field(fields, "stream")
         except RecursionError:
             raise BadRequestException("The JSON body is nested too deeply", code="invalid_json") from None
         except msgspec.ValidationError:
@@ -66,11 +95,23 @@ class Door(ABC):
             raise BadRequestException("'model' must be the name of a route", param="model")
         if not isinstance(stream, bool | None):
             raise BadRequestException("'stream' must be true or false", param="stream")
+        if stream and not self.can_stream:
+            raise BadRequestException("This endpoint does not stream", param="stream")
         return ClientRequest(fields, model, bool(stream), headers, received)
 
+    def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
+        return None
+
     @abstractmethod
-    def plan(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
-        """Raise UntranslatableException if the destination cannot express the request."""
+    def plan(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
+        """Return a call, or an answer that needs none. Raise UntranslatableException to have the target skipped."""
+
+    def reread(self, error: GatewayError) -> GatewayError:
+        """What a provider's failure means at this endpoint."""
+        lacks_endpoint = self.is_sideline and error.provider_status in (404, 405, 501) and not error.code
+        if lacks_endpoint or not (self.tests_health or error.retry_after):
+            error.scope = "request"
+        return error
 
     def envelope(self, error: GatewayError, details: Json) -> Json:
         return openai_envelope(error, details)
@@ -87,7 +128,10 @@ def openai_envelope(error: GatewayError, details: Json) -> Json:
 
 def own_draft(request: ClientRequest, destination: Destination) -> Draft:
     """The client's own fields, for a provider that speaks its dialect."""
-    return Draft(destination, request.fields | {"model": destination.model})
+    draft = Draft(destination, request.fields | {"model": destination.model})
+    if destination.drop:
+        draft.apply_drops()
+    return draft
 
 
 def json_call(draft: Draft, operation: str, headers: Mapping[str, str] | None = None) -> Call:

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from gateway.doors.base import ClientRequest, Plan, json_call, own_draft
+from gateway.doors.base import ClientRequest, Leg, Plan, json_call, own_draft
 from gateway.doors.chat_writer import ChatWriter
 from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
-from providers import seals as sealed
+from providers import seals
 from providers.dialects.chat import CHAT, quirks, reply
 from providers.errors import UntranslatableException
-from providers.neutral import Conversation, Format, Media, Part, Text, Tool, ToolCall, ToolResult, Turn
-from providers.provider import Destination, Provider
-from providers.seals import SealFilter
+from providers.neutral import Conversation, Format, Media, Part, Text, Tool, ToolCall, ToolResult
+from providers.provider import Provider
 from providers.translate import DIALECTS
 from providers.wire import Json, dig, text
 
@@ -21,12 +20,11 @@ class ChatDoor(ConversationDoor):
     def is_native(self, provider: Provider) -> bool:
         return DIALECTS[provider.type] is CHAT
 
-    def pass_through(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
-        draft = own_draft(request, destination)
-        draft.drop(*destination.drop)
+    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan:
+        draft = own_draft(request, leg.destination)
         if request.stream:
             quirks.ask_for_usage(draft)
-        quirks.fit(draft, seals)
+        quirks.fit(draft, leg.seals)
         return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), reply.ChatReader)
 
     def parse(self, body: Json) -> Conversation:
@@ -94,23 +92,23 @@ def read_audio(given: Json) -> Media:
 
 def _add(conversation: Conversation, message: Json) -> None:
     role, content = message["role"], _content(message.get("content"))
-    if role in ("system", "developer"):
-        conversation.add_system(content)
-    elif role == "tool":
-        result = ToolResult(text(message["tool_call_id"]), content, cache=message.get("cache_control"))
-        conversation.turns.append(Turn("user", [result]))
-    elif role == "user":
-        speaker = [Text(f"{message['name']}:")] if message.get("name") else []
-        conversation.turns.append(Turn("user", [*speaker, *content]))
-    elif role == "assistant" and not (message.get("function_call") or message.get("audio")):
-        conversation.turns.append(Turn("assistant", _assistant(message, content)))
+    if role == "tool":
+        conversation.add(
+            "user", [ToolResult(text(message["tool_call_id"]), content, cache=message.get("cache_control"))]
+        )
+    elif role == "assistant":
+        conversation.add(role, _assistant(message, content))
     else:
-        raise unsupported("a message", role)
+        conversation.add(
+            role, [Text(f"{message['name']}:"), *content] if role == "user" and message.get("name") else content
+        )
 
 
 def _assistant(message: Json, content: list[Text | Media]) -> list[Part]:
+    if message.get("function_call") or message.get("audio"):
+        raise UntranslatableException("an assistant message holds audio or a legacy function call")
     details = message.get("reasoning_details") or ()
-    parts: list[Part] = [sealed.read("chat", reply.detail_signature(detail), detail) for detail in details]
+    parts: list[Part] = [seals.read("chat", reply.detail_signature(detail), detail) for detail in details]
     parts += content or _content(message.get("refusal"))
     for call in message.get("tool_calls") or ():
         if "function" not in call:

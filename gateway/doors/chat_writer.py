@@ -14,7 +14,7 @@ from providers.wire import Json, dig, field, present
 class ChatWriter(Writer):
     _began = False
     _calls = 0
-    _seals = 0
+    _details = 0
     _lacks_arguments = False
 
     @cached_property
@@ -22,7 +22,7 @@ class ChatWriter(Writer):
         identity = f"chatcmpl-{secrets.token_hex(12)}"
         return {"id": identity, "object": "chat.completion.chunk", "created": self.created, "model": self.model}
 
-    def whole(self, answer: Answer) -> Json:
+    def _whole(self, answer: Answer) -> Json:
         events = answer.events
         calls = [self._call(event, event.arguments or "{}") for event in events if type(event) is ToolCall]
         said = "".join(event.text for event in events if type(event) is Text)
@@ -34,24 +34,22 @@ class ChatWriter(Writer):
         choice = {"index": 0, "message": message, "finish_reason": answer.finish, "logprobs": None}
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(answer.usage)}
 
-    def write(self, events: list[Event]) -> bytes:
-        out = []
-        for event in events:
-            if type(event) is Text:
-                out.append(self._chunk({"content": event.text}))
-            elif type(event) is Thought:
-                out.append(self._chunk({"reasoning_content": event.text}))
-            elif type(event) is Seal:
-                out.append(self._chunk({"reasoning_details": [self._detail(event)]}))
-            elif type(event) is ToolCall:
-                out.append(self._close_call())
-                out.append(self._chunk({"tool_calls": [{"index": self._calls} | self._call(event, event.arguments)]}))
-                self._calls, self._lacks_arguments = self._calls + 1, not event.arguments
-            elif type(event) is ToolArguments and event.text:
-                out.append(self._arguments(event.text))
-        return b"".join(out)
+    def _write(self, event: Event) -> bytes:
+        if type(event) is Text:
+            return self._chunk({"content": event.text})
+        if type(event) is Thought:
+            return self._chunk({"reasoning_content": event.text})
+        if type(event) is Seal:
+            return self._chunk({"reasoning_details": [self._detail(event)]})
+        if type(event) is ToolCall:
+            before = self._close_call()
+            self._calls, self._lacks_arguments = self._calls + 1, not event.arguments
+            return before + self._chunk(
+                {"tool_calls": [{"index": self._calls - 1} | self._call(event, event.arguments)]}
+            )
+        return self._arguments(event.text) if type(event) is ToolArguments and event.text else b""
 
-    def end(self, finish: Finish, usage: Usage) -> bytes:
+    def _end(self, finish: Finish, usage: Usage) -> bytes:
         ending = self._close_call() + self._chunk({}, finish)
         if dig(field(self.request, "stream_options"), "include_usage"):
             ending += data_event(self._head | {"choices": [], "usage": _usage(usage)})
@@ -68,7 +66,7 @@ class ChatWriter(Writer):
         return {
             "id": call.id,
             "type": "function",
-            "function": {"name": self.tool_name(call.name), "arguments": arguments},
+            "function": {"name": call.name, "arguments": arguments},
         }
 
     def _arguments(self, piece: str) -> bytes:
@@ -80,8 +78,8 @@ class ChatWriter(Writer):
         return self._arguments("{}") if self._lacks_arguments else b""
 
     def _detail(self, seal: Seal) -> Json:
-        self._seals += 1
-        return {"type": "reasoning.encrypted", "data": seals.wrap(seal, self.issuer), "index": self._seals - 1}
+        self._details += 1
+        return {"type": "reasoning.encrypted", "data": seals.wrap(seal, self.issuer), "index": self._details - 1}
 
 
 def _usage(usage: Usage) -> Json:

@@ -1,35 +1,62 @@
-"""Endpoints that are never translated, and fail over between OpenAI-compatible targets."""
+"""Text completions and embeddings."""
 
-from gateway.doors.base import ClientRequest, Door, Plan, json_call, own_draft
-from providers import embeddings
-from providers.dialects.chat import quirks, reply
+from functools import partial
+
+from gateway.doors.base import Batch, ClientRequest, Door, Leg, Plan, json_call, own_draft
+from providers.dialects.chat import CHAT, quirks, reply
+from providers.embeddings import clouds, compatible
 from providers.errors import UntranslatableException
+from providers.neutral import Inspected
 from providers.provider import Destination, Draft
-from providers.seals import SealFilter
+from providers.translate import DIALECTS
+from providers.transport import Reply
+from providers.wire import field
 
 
 def compatible_draft(request: ClientRequest, destination: Destination, operation: str) -> Draft:
-    if destination.provider.type != "openai":
+    if DIALECTS[destination.provider.type] is not CHAT:
         raise UntranslatableException(f"a provider of type {destination.provider.type} has no /{operation}")
     return own_draft(request, destination)
 
 
 class CompletionsDoor(Door):
-    def plan(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
-        draft = compatible_draft(request, destination, self.operation)
+    is_sideline = True
+
+    def plan(self, request: ClientRequest, leg: Leg) -> Plan:
+        draft = compatible_draft(request, leg.destination, self.operation)
         if request.stream:
             quirks.ask_for_usage(draft)
         quirks.fit_fields(draft)
-        return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), reply.ChatReader)
+        return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), CHAT.reader)
 
 
 class EmbeddingsDoor(Door):
-    keeps_vector_space = True
+    is_sideline = keeps_vector_space = True
+    can_stream = False
 
-    def plan(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
-        if request.stream:
-            raise UntranslatableException("embeddings cannot be streamed")
-        draft = compatible_draft(request, destination, self.operation)
+    def plan(self, request: ClientRequest, leg: Leg) -> Plan:
+        if DIALECTS[leg.destination.provider.type] is not CHAT:
+            return self._translated(request, leg.destination)
+        draft = own_draft(request, leg.destination)
         quirks.fit_fields(draft)
         call = json_call(draft, self.operation)
-        return Plan(call, draft, lambda got: embeddings.inspect(got.body, request.fields), reply.ChatReader)
+        return Plan(call, draft, lambda got: compatible.inspect(got.body, request.fields), CHAT.reader)
+
+    def _translated(self, request: ClientRequest, destination: Destination) -> Plan:
+        embedder, texts = clouds.embedder_for(destination), clouds.texts_of(field(request.fields, "input"))
+        packed = field(request.fields, "encoding_format") == "base64"
+        dimensions = None if "dimensions" in destination.drop else field(request.fields, "dimensions")
+        ignored = [name for name in request.fields if name not in ("model", "input", "encoding_format", "dimensions")]
+
+        def inspect(first: int, expected: int, got: Reply) -> Inspected:
+            return embedder.rows(got.body, first, expected, packed=packed)
+
+        plans = []
+        for first in range(0, len(texts), embedder.batch_size):
+            some = texts[first : first + embedder.batch_size]
+            draft = Draft(destination, embedder.encode(some, destination.model, dimensions), list(ignored))
+            plans.append(
+                Plan(json_call(draft, embedder.operation), draft, partial(inspect, first, len(some)), CHAT.reader)
+            )
+        plans[0].batch = Batch(plans[1:], partial(clouds.join, model=destination.model))
+        return plans[0]

@@ -3,15 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 
-from gateway.doors.base import ClientRequest, Door, Plan, json_call
+from gateway.doors.base import ClientRequest, Door, Leg, Plan, json_call, own_draft
 from gateway.doors.writer import Writer
 from providers.errors import UntranslatableException
 from providers.neutral import Conversation, Inspected
 from providers.provider import Destination, Provider
-from providers.seals import SealFilter
 from providers.translate import DIALECTS, translate
 from providers.transport import Reply
 from providers.wire import SHAPE_ERRORS, Json, dumps, loads, parsed
+
+_HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
 
 
 class ConversationDoor(Door):
@@ -21,37 +22,36 @@ class ConversationDoor(Door):
     def is_native(self, provider: Provider) -> bool: ...
 
     @abstractmethod
-    def pass_through(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan: ...
+    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan: ...
 
     @abstractmethod
     def parse(self, body: Json) -> Conversation:
         """Take from `body` each field that is understood, and leave the rest."""
 
-    def plan(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
+    def plan(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
         try:
-            if self.is_native(destination.provider):
-                return self.pass_through(request, destination, seals)
-            return self._translated(request, destination, seals)
+            if self.is_native(leg.destination.provider):
+                return self.pass_through(request, leg)
+            return self.translated(request, leg)
         except SHAPE_ERRORS as error:
             fault = f"a '{error.args[0]}' field is missing" if type(error) is KeyError else "a value has the wrong type"
             raise UntranslatableException(f"the request is malformed: {fault}") from error
 
-    def conversation(self, request: ClientRequest, leaving_out: tuple[str, ...] = ()) -> Conversation:
-        """`leaving_out` is a target's `drop` list, which can waive a field that would otherwise rule it out."""
-        if request.conversation and not leaving_out:
+    def conversation(self, request: ClientRequest, destination: Destination) -> Conversation:
+        """A target's `drop` list comes first, since it can waive a field that would rule the target out."""
+        if request.conversation and not destination.drop:
             return request.conversation
-        body = parsed(request.fields)
-        waived = [name for name in leaving_out if body.pop(name, None) is not None]
-        conversation = self.parse(body)
-        conversation.ignored += waived + [name for name in body if name not in ("model", "stream", "stream_options")]
-        if not leaving_out:
+        own = own_draft(request, destination)
+        conversation = self.parse(body := parsed(own.fields))
+        conversation.ignored += own.dropped + [name for name in body if name not in _HANDLED_ELSEWHERE]
+        if not destination.drop:
             request.conversation = conversation
         return conversation
 
-    def _translated(self, request: ClientRequest, destination: Destination, seals: SealFilter) -> Plan:
-        conversation, dialect = self.conversation(request, destination.drop), DIALECTS[destination.provider.type]
-        draft = translate(conversation, destination, seals, request.stream)
-        writer = self.writer(request.fields, conversation, destination, request.received)
+    def translated(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
+        conversation, dialect = self.conversation(request, leg.destination), DIALECTS[leg.destination.provider.type]
+        draft = translate(conversation, leg.destination, leg.seals, request.stream)
+        writer = self.writer(request.fields, conversation, draft, request.received)
 
         def inspect(reply: Reply) -> Inspected:
             return Inspected(dumps(writer.whole(answer := dialect.decode(loads(reply.body)))), answer.usage)

@@ -1,29 +1,87 @@
+"""What every door's writer does before the wording itself."""
+
+import re
 from abc import ABC, abstractmethod
+from itertools import groupby
 
 from providers.history import portable_name
-from providers.neutral import Answer, Conversation, Event, Finish, Usage
-from providers.provider import Destination
+from providers.neutral import Answer, Conversation, Event, Finish, Seal, Text, ToolCall, Usage
+from providers.provider import Draft
 from providers.wire import Json
+
+
+class StopStrings:
+    """Enforces the stop strings that a provider had no room for."""
+
+    def __init__(self, stops: list[str]) -> None:
+        self.hit = False
+        self._pattern = re.compile("|".join(map(re.escape, stops)))
+        self._longest = max(map(len, stops))
+        self._held = ""
+
+    def filter(self, events: list[Event], *, last: bool) -> list[Event]:
+        kept: list[Event] = []
+        for event in events:
+            if self.hit:
+                break
+            if type(event) is Text:
+                self._held += event.text
+                if found := self._pattern.search(self._held):
+                    self.hit, self._held = True, self._held[: found.start()]
+                kept += self._release(0 if self.hit else self._longest - 1)
+            else:
+                kept += [*self._release(0), event] if type(event) in (ToolCall, Seal) else [event]
+        return kept + self._release(0) if last else kept
+
+    def _release(self, keep: int) -> list[Event]:
+        cut = max(len(self._held) - keep, 0)
+        released, self._held = self._held[:cut], self._held[cut:]
+        return [Text(released)] if released else []
 
 
 class Writer(ABC):
     """Words one answer, given in the neutral form, in the client's dialect."""
 
-    def __init__(self, request: Json, conversation: Conversation, destination: Destination, created: float) -> None:
+    def __init__(self, request: Json, conversation: Conversation, draft: Draft, created: float) -> None:
         self.request = request
-        self.model = destination.model
-        self.issuer = destination.provider.name
         self.created = int(created)
+        self.model, self.issuer = draft.destination.model, draft.destination.provider.name
+        self.first_call: str | None = None
+        self.seals: list[Seal] = []
+        self._stops = StopStrings(draft.unsent_stops) if draft.unsent_stops else None
         self._tool_names = {portable_name(tool.name): tool.name for tool in conversation.tools}
 
-    def tool_name(self, portable: str) -> str:
-        return self._tool_names.get(portable, portable)
+    def whole(self, answer: Answer) -> Json:
+        events: list[Event] = []
+        for is_text, group in groupby(self._admit(answer.events, last=True), lambda event: type(event) is Text):
+            run = list(group)
+            events += [Text("".join(event.text for event in run if type(event) is Text))] if is_text else run
+        return self._whole(Answer(events, self._finish(answer.finish), answer.usage))
+
+    def write(self, events: list[Event]) -> bytes:
+        return b"".join(map(self._write, self._admit(events, last=False)))
+
+    def end(self, finish: Finish, usage: Usage) -> bytes:
+        return b"".join(map(self._write, self._admit([], last=True))) + self._end(self._finish(finish), usage)
 
     @abstractmethod
-    def whole(self, answer: Answer) -> Json: ...
+    def _whole(self, answer: Answer) -> Json: ...
 
     @abstractmethod
-    def write(self, events: list[Event]) -> bytes: ...
+    def _write(self, event: Event) -> bytes: ...
 
     @abstractmethod
-    def end(self, finish: Finish, usage: Usage) -> bytes: ...
+    def _end(self, finish: Finish, usage: Usage) -> bytes: ...
+
+    def _admit(self, events: list[Event], *, last: bool) -> list[Event]:
+        admitted = self._stops.filter(events, last=last) if self._stops else list(events)
+        for index, event in enumerate(admitted):
+            if type(event) is Seal:
+                self.seals.append(event)
+            elif type(event) is ToolCall:
+                self.first_call = self.first_call or event.id
+                admitted[index] = ToolCall(event.id, self._tool_names.get(event.name, event.name), event.arguments)
+        return admitted
+
+    def _finish(self, finish: Finish) -> Finish:
+        return "stop" if self._stops and self._stops.hit else finish

@@ -8,6 +8,7 @@ from aiohttp import web
 from providers.errors import StoppedException
 
 KEEP_ALIVE_SECONDS = 15.0
+KEEP_ALIVE = b": keep-alive\n\n"
 SLICE_BYTES = 2**18
 
 EVENT_STREAM = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}

@@ -45,12 +45,10 @@ def fit(draft: Draft, seals: SealFilter | None) -> None:
         _fit_output_cap(draft)
     if traits.never_reasons:
         draft.drop("reasoning_effort")
-    elif traits.openai_reasoning:
-        effort = field(fields, "reasoning_effort")
-        if effort != "none" and (effort or traits.reasons_by_default):
-            draft.drop("temperature", "top_p", "presence_penalty", "frequency_penalty")
-            if not traits.stop_strings and field(fields, "stop"):
-                raise UntranslatableException("this reasoning model takes no stop strings")
+    elif traits.openai_reasoning and traits.reasons_with(field(fields, "reasoning_effort")):
+        draft.drop("temperature", "top_p", "presence_penalty", "frequency_penalty")
+        if not traits.stop_strings and field(fields, "stop"):
+            raise UntranslatableException("this reasoning model takes no stop strings")
     if not quirks.json_schema and dig(field(fields, "response_format"), "type") == "json_schema":
         raise UntranslatableException("this provider cannot enforce a JSON schema")
     if quirks.needs_reasoning_content and field(fields, "tool_choice") not in (None, "auto", "none"):

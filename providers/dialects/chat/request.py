@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from providers import schemas
 from providers.dialects.chat.quirks import fit
 from providers.errors import UntranslatableException
-from providers.history import framed
+from providers.history import framed, lift_media, result_text
 from providers.neutral import Conversation, Format, Media, Part, Seal, Text, Thought, Tool, ToolCall, ToolResult
 from providers.provider import Draft
 from providers.wire import Json, present
+
+MAX_STOPS = 4
 
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
 
@@ -26,7 +28,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         model=destination.model,
         messages=messages,
         max_tokens=conversation.max_tokens,
-        stop=conversation.stop or None,
+        stop=draft.limit_stops(conversation.stop, MAX_STOPS if destination.traits.stop_strings else 0),
         response_format=conversation.format and _format(conversation.format),
         stream=stream or None,
     )
@@ -50,13 +52,9 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
 
 def _user(parts: list[Part]) -> Iterator[Json]:
     rest: list[Part] = []
-    for part in parts:
+    for part in lift_media(parts):
         if type(part) is ToolResult:
-            said = "\n".join([piece.text for piece in part.parts if type(piece) is Text])
-            yield {"role": "tool", "tool_call_id": part.id, "content": f"Error: {said}" if part.is_error else said}
-            # A tool message holds only text, so its media follow in the user's turn.
-            if media := [piece for piece in part.parts if type(piece) is Media]:
-                rest += [Text(f"Attached by tool call {part.id}:"), *media]
+            yield {"role": "tool", "tool_call_id": part.id, "content": result_text(part, marks_error=True)}
         else:
             rest.append(part)
     if rest:
@@ -87,7 +85,7 @@ def _media(media: Media) -> Json:
 def _assistant(parts: list[Part]) -> Json:
     message: Json = {
         "role": "assistant",
-        "content": "".join([part.text for part in parts if type(part) is Text]) or None,
+        "content": "\n\n".join([part.text for part in parts if type(part) is Text]) or None,
     }
     calls: list[Json] = [
         {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": part.arguments or "{}"}}

@@ -60,7 +60,7 @@ def fit(draft: Draft, seals: SealFilter | None) -> None:
     history = draft.mend("messages", _outline, lambda messages: _repair(messages, seals, prefill))
     if "thinking" in draft.fields or "output_config" in draft.fields:
         ours = seals is None or asked != field(draft.fields, "max_tokens")
-        _fit_thinking(draft, may_think=not forced and _may_think(history), fit_budget=ours)
+        fit_thinking(draft, may_think=not forced and _may_think(history), fit_budget=ours)
     fit_sampling(draft, thinking=dig(field(draft.fields, "thinking"), "type") in ("enabled", "adaptive"))
 
 
@@ -75,7 +75,7 @@ def fit_sampling(draft: Draft, *, thinking: bool) -> None:
             draft.drop("top_p")
 
 
-def _fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
+def fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
     fields, version = draft.fields, draft.destination.traits.claude
     thinking, config = field(fields, "thinking") or {}, field(fields, "output_config") or {}
     if 0 < version < 4.6:

@@ -37,7 +37,7 @@ def inspect(body: bytes, request: Json) -> Inspected:
     if any((_first_byte(row.embedding) == b'"') != packed for row in reply.data):
         whole = loads(body)
         for row in whole["data"]:
-            row["embedding"] = _encoded(row["embedding"], packed)
+            row["embedding"] = encoded(row["embedding"], packed)
         body = dumps(whole)
     return Inspected(body, read_usage(reply.usage))
 
@@ -52,7 +52,7 @@ def _first_byte(value: Raw) -> bytes:
     return bytes(memoryview(value)[:1])
 
 
-def _encoded(vector: str | list[float], packed: bool) -> str | list[float]:
+def encoded(vector: str | list[float], packed: bool) -> str | list[float]:
     try:
         if isinstance(vector, str):
             return vector if packed else [value for (value,) in struct.iter_unpack("<f", base64.b64decode(vector))]

@@ -1,0 +1,145 @@
+"""/v1/messages and its count_tokens: reading a request."""
+
+from typing import Any
+
+from gateway.doors.base import ClientRequest, Leg, Plan, json_call, own_draft, passed_headers
+from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
+from gateway.doors.messages_writer import MessagesWriter
+from providers import seals
+from providers.dialects.messages import MESSAGES, quirks, reply
+from providers.errors import GatewayError
+from providers.neutral import Conversation, Format, Inspected, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
+from providers.provider import Provider
+from providers.transport import Reply
+from providers.wire import Json, dumps, loads, text
+
+TOKENS_PER_MEDIA = 1600
+BYTES_PER_TOKEN = 3.5
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+}
+
+
+class MessagesDoor(ConversationDoor):
+    writer = MessagesWriter
+
+    def is_native(self, provider: Provider) -> bool:
+        return provider.type == "anthropic"
+
+    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan:
+        draft = own_draft(request, leg.destination)
+        quirks.fit(draft, leg.seals)
+        call = json_call(draft, self.operation, passed_headers(request, "anthropic-version", "anthropic-beta"))
+        return Plan(call, draft, self._inspect, MESSAGES.reader)
+
+    def envelope(self, error: GatewayError, details: Json) -> Json:
+        kind = _ERROR_TYPES.get(error.http_status, "invalid_request_error" if error.http_status < 500 else "api_error")
+        inner = {"type": kind, "message": error.message, "param": error.param, "code": error.code}
+        return {"type": "error", "error": inner | details, "request_id": details.get("run_id")}
+
+    def parse(self, body: Json) -> Conversation:
+        refuse(body, ("container", "mcp_servers"))
+        config, choice = body.pop("output_config", {}), body.pop("tool_choice", {"type": "auto"})
+        shape = config.get("format") or body.pop("output_format", None)
+        conversation = Conversation(
+            tools=[_tool(tool) for tool in body.pop("tools", ())],
+            tool_choice="required"
+            if choice["type"] in ("any", "tool")
+            else "none"
+            if choice["type"] == "none"
+            else "auto",
+            forced_tool=choice.get("name"),
+            parallel_tools=not choice.get("disable_parallel_tool_use"),
+            format=Format(shape["schema"], strict=True) if shape else None,
+            max_tokens=body.pop("max_tokens", None),
+            stop=body.pop("stop_sequences", []),
+            sampling=take(body, "temperature", "top_p", "top_k"),
+        )
+        if thinking := body.pop("thinking", None):
+            thinks = thinking["type"] in ("enabled", "adaptive")
+            conversation.effort = (config.get("effort") or "medium") if thinks else "none"
+            conversation.thinking_budget = thinking.get("budget_tokens")
+        elif config.get("effort"):
+            conversation.ignored.append("output_config.effort")
+        conversation.add("system", _content(body.pop("system", [])))
+        for message in body.pop("messages"):
+            conversation.add(message["role"], _content(message["content"]))
+        return conversation
+
+    def _inspect(self, got: Reply) -> Inspected:
+        return reply.inspect(got.body)
+
+
+class CountTokensDoor(MessagesDoor):
+    """Where the target speaks another dialect, the count is estimated here, and a header says so."""
+
+    tests_health = False
+    can_stream = False
+
+    def _inspect(self, got: Reply) -> Inspected:
+        if type(loads(got.body)["input_tokens"]) is not int:
+            raise ValueError("no count")
+        return Inspected(got.body)
+
+    def translated(self, request: ClientRequest, leg: Leg) -> Inspected:
+        conversation = self.conversation(request, leg.destination)
+        size = sum(map(_size, conversation.system)) + len(
+            dumps([[one.name, one.description, one.schema] for one in conversation.tools])
+        )
+        size += sum(4 * BYTES_PER_TOKEN + sum(map(_size, turn.parts)) for turn in conversation.turns)
+        return Inspected(dumps({"input_tokens": round(size / BYTES_PER_TOKEN)}), estimated=True)
+
+
+def _size(part: Part) -> float:
+    if isinstance(part, ToolResult):
+        return sum(map(_size, part.parts))
+    if isinstance(part, ToolCall):
+        return len(part.name) + len(part.arguments.encode())
+    if isinstance(part, Media):
+        return TOKENS_PER_MEDIA * BYTES_PER_TOKEN
+    return len(part.text.encode()) if isinstance(part, Text) else 0
+
+
+def _content(content: Any) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(content)]
+    return [part for block in content for part in _block(block)]
+
+
+def _block(block: Json) -> list[Part]:
+    kind = block["type"]
+    if kind == "text":
+        return [Text(text(block["text"]), block.get("cache_control"))]
+    if kind == "tool_use":
+        return [ToolCall(text(block["id"]), text(block["name"]), dumps(block["input"]).decode())]
+    if kind == "tool_result":
+        parts = [part for part in _content(block.get("content") or []) if isinstance(part, Text | Media)]
+        return [ToolResult(text(block["tool_use_id"]), parts, bool(block.get("is_error")), block.get("cache_control"))]
+    if kind in reply.THINKING:
+        return [Thought(text(block.get("thinking", ""))), seals.read("messages", reply.block_signature(block), block)]
+    if kind == "search_result":
+        return [Text(f"{block['title']} ({block['source']})"), *_content(block["content"])]
+    if kind not in ("image", "document"):
+        raise unsupported("a content block", kind)
+    source, name = block["source"], block.get("title") or ""
+    if source["type"] == "base64":
+        return [Media(kind, text(source["media_type"]), text(source["data"]), name=name)]
+    if source["type"] == "url":
+        return [Media(kind, url=text(source["url"]), name=name)]
+    if source["type"] in ("text", "content"):
+        return [Text(name), *_content(source.get("data") or source["content"])]
+    raise unsupported("a source", source["type"])
+
+
+def _tool(tool: Json) -> Tool:
+    if tool.get("type") not in (None, "custom"):
+        raise unsupported("a tool", tool["type"])
+    strict, cache = bool(tool.get("strict")), tool.get("cache_control")
+    return Tool(text(tool["name"]), tool.get("description"), tool.get("input_schema") or {}, strict, cache)

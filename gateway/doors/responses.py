@@ -1,0 +1,127 @@
+"""/v1/responses: reading a request."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gateway.doors import stored
+from gateway.doors.base import ClientRequest, Leg, Pin, Plan, json_call, own_draft, passed_headers
+from gateway.doors.chat import choose_tools, read_audio, read_file, read_format
+from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
+from gateway.doors.responses_writer import ResponsesWriter, flat_tools
+from providers import seals
+from providers.dialects.responses import quirks, reply
+from providers.errors import UntranslatableException
+from providers.neutral import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
+from providers.provider import Provider
+from providers.sse import named_event
+from providers.wire import SHAPE_ERRORS, Json, dig, dumps, field, text
+
+_SEQUENCE = re.compile(rb'"sequence_number":\s*(\d{1,12})')
+_FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+class ResponsesDoor(ConversationDoor):
+    writer = ResponsesWriter
+
+    def is_native(self, provider: Provider) -> bool:
+        return provider.responses
+
+    def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
+        if isinstance(previous := field(request.fields, "previous_response_id"), str) and previous:
+            return stored.pin_of(previous, "previous_response_id")
+        if field(request.fields, "conversation") or field(request.fields, "prompt"):
+            return Pin("The conversation or prompt that this request names")
+        try:
+            items = quirks.outline(request.fields["input"])
+        except SHAPE_ERRORS:
+            return None
+        for item in items:
+            if item.get("type") in ("item_reference", "compaction") or item.keys() == {"id"}:
+                if quirks.OWN_ID_MARK in (item.get("id") or ""):
+                    raise stored.never_stored("An input item that this request names", "input")
+                return Pin("An input item that this request names", issuer_of(reply.item_signature(item)))
+        return None
+
+    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan:
+        draft, retag = own_draft(request, leg.destination), partial(stored.tagged, leg)
+        if previous := field(draft.fields, "previous_response_id"):
+            draft.fields["previous_response_id"] = stored.untagged(previous)
+        quirks.fit(draft, leg.seals)
+        call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
+        return Plan(call, draft, lambda got: reply.inspect(got.body, retag), lambda _: reply.ResponsesReader(retag))
+
+    def error_frame(self, envelope: Json, last_sent: bytes) -> bytes:
+        """The API documents flat fields, but some SDKs raise only on a nested error, so it has both."""
+        sequence = int(numbers[-1]) + 1 if (numbers := _SEQUENCE.findall(last_sent)) else 0
+        flat = {name: envelope["error"][name] for name in ("code", "message", "param")}
+        return named_event({"type": "error", "sequence_number": sequence} | flat | envelope)
+
+    def parse(self, body: Json) -> Conversation:
+        refuse(body, ("previous_response_id", "conversation", "prompt", "background", "top_logprobs", "moderation"))
+        if "message.output_text.logprobs" in body.pop("include", ()):
+            raise UntranslatableException("logprobs cannot be translated for this provider")
+        take(body, "store", "metadata")  # the reply says what became of these
+        conversation = Conversation(
+            tools=[_tool(tool) for tool in flat_tools(body.pop("tools", ()))],
+            parallel_tools=body.pop("parallel_tool_calls", True),
+            format=read_format(body.pop("text", {}).get("format") or {}, None),
+            max_tokens=body.pop("max_output_tokens", None),
+            sampling=take(body, "temperature", "top_p"),
+            effort=dig(body.pop("reasoning", None), "effort"),
+        )
+        choose_tools(conversation, body.pop("tool_choice", "auto"))
+        conversation.add("system", _content(body.pop("instructions", [])))
+        items = body.pop("input")
+        for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+            conversation.add(*_item(item))
+        return conversation
+
+
+def _item(item: Json) -> tuple[str, list[Part]]:
+    kind = item.get("type", "message")
+    if kind == "message":
+        return item["role"], [*_content(item["content"])]
+    if kind == "function_call":
+        return "assistant", [ToolCall(text(item["call_id"]), reply.full_name(item), text(item["arguments"]))]
+    if kind == "custom_tool_call":
+        arguments = dumps({"input": item["input"]}).decode()
+        return "assistant", [ToolCall(text(item["call_id"]), reply.full_name(item), arguments)]
+    if kind in ("function_call_output", "custom_tool_call_output"):
+        return "user", [ToolResult(text(item["call_id"]), _content(item["output"]))]
+    if kind == "reasoning":
+        thought = "".join(part["text"] for part in item.get("content") or item.get("summary") or ())
+        return "assistant", [Thought(thought), seals.read("responses", item.get("encrypted_content") or "", item)]
+    raise unsupported("an input item", kind)
+
+
+def _content(content: Any) -> list[Text | Media]:
+    return [Text(content)] if isinstance(content, str) else [_part(part) for part in content]
+
+
+def _part(part: Json) -> Text | Media:
+    kind = part["type"]
+    if kind in ("input_text", "output_text", "text", "refusal"):
+        return Text(text(part["refusal" if kind == "refusal" else "text"]))
+    if kind == "input_image" and part.get("image_url"):
+        detail = part.get("detail")
+        return Media.from_url("image", part["image_url"], detail=detail if detail in ("low", "high") else None)
+    if kind in ("input_file", "input_image"):
+        return read_file(part)
+    if kind == "input_audio":
+        return read_audio(part[kind])
+    raise unsupported("a content part", kind)
+
+
+def _tool(tool: Json) -> Tool:
+    if tool["type"] == "function":
+        return Tool(
+            reply.full_name(tool), tool.get("description"), tool.get("parameters") or {}, bool(tool.get("strict"))
+        )
+    if tool["type"] != "custom":
+        raise unsupported("a tool", tool["type"])
+    # A free-text tool becomes a function of one string, with its grammar in the description.
+    grammar = dig(tool, "format", "definition")
+    rule = f"\n\n`input` must follow this grammar:\n{grammar}" if grammar else ""
+    return Tool(reply.full_name(tool), f"{tool.get('description') or ''}{rule}", _FREE_TEXT)

@@ -1,0 +1,1 @@
+"""Embeddings: checked on OpenAI-compatible servers, translated for the clouds."""
