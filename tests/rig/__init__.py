@@ -13,6 +13,7 @@ from tests.rig.behaviours import (
     CUT,
     Behaviour,
     after,
+    answers,
     embeds,
     fails,
     hangs,
@@ -22,22 +23,49 @@ from tests.rig.behaviours import (
     says,
     streams,
 )
+from tests.rig.dialects import Answer, Call, Think
 from tests.rig.process import Gateway, eventually, run_cli
-from tests.rig.route import CLAUDE, HELLO, OPENAI, Route, chain, refusal, text_of
+from tests.rig.route import (
+    AZURE,
+    AZURE_DATED,
+    BEDROCK,
+    CLAUDE,
+    GEMINI,
+    HELLO,
+    OPENAI,
+    PROVIDERS,
+    RESPONSES,
+    VERTEX,
+    Route,
+    chain,
+    refusal,
+    text_of,
+)
 from tests.rig.upstream import Hit, Provider, Upstream
 
 __all__ = [
+    "AZURE",
+    "AZURE_DATED",
+    "BEDROCK",
     "CLAUDE",
     "CUT",
+    "GEMINI",
     "HELLO",
     "OPENAI",
+    "PROVIDERS",
+    "RESPONSES",
+    "VERTEX",
+    "Answer",
     "Behaviour",
+    "Call",
     "Gateway",
     "Hit",
     "Provider",
     "Route",
+    "Think",
     "Upstream",
     "after",
+    "answers",
     "chain",
     "embeds",
     "eventually",

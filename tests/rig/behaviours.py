@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from tests.rig import wire
+from tests.rig.dialects import Answer, content_type
 
 Behaviour = Callable[..., Awaitable[web.StreamResponse]]
 
@@ -73,12 +74,33 @@ async def _pause(until):
         await asyncio.sleep(0.01)
 
 
+def answers(*parts, finish=None, cached=0, edit=None):
+    """Answer with text, `Think` and `Call` parts, in the dialect and mode that was asked for.
+
+    `finish` is under chat completions' name. `edit` turns a stream's frames into the steps of `streams`, as in
+    `edit=lambda frames: [*frames[:3], CUT]`.
+    """
+
+    async def behaviour(request, hit):
+        usage_in_stream = bool((hit.body.get("stream_options") or {}).get("include_usage"))
+        answer = Answer(parts, finish, cached, hit.provider.name, usage_in_stream)
+        if not hit.stream:
+            return await replies(200, answer.whole(hit.dialect))(request, hit)
+        steps = (edit or list)(answer.frames(hit.dialect))
+        return await streams(*steps, content_type=content_type(hit.dialect))(request, hit)
+
+    return behaviour
+
+
 def says(*content, finish=None, usage=None):
     """Answer in the dialect and mode that was asked for. Claude also takes content blocks."""
 
     async def behaviour(request, hit):
+        if hit.dialect in ("responses", "gemini", "bedrock"):
+            return await answers(*content, finish=finish)(request, hit)
         if hit.path.endswith("/messages"):
             blocks = [{"type": "text", "text": c} if isinstance(c, str) else c for c in content]
+            hit.provider.issued.update(block["signature"] for block in blocks if "signature" in block)
             answer = blocks, finish or "end_turn", usage or wire.CLAUDE_USAGE
             whole, frames = wire.claude_message(*answer), wire.claude_frames(*answer)
         elif hit.path.endswith("/chat/completions"):

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import aiohttp
+import anthropic
 import openai
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
@@ -106,6 +107,11 @@ class Gateway:
         defaults = {"api_key": CLIENT_KEY, "max_retries": 0, "timeout": PATIENCE}
         direct = openai.DefaultAsyncHttpxClient(trust_env=False)
         return openai.AsyncOpenAI(base_url=f"{self.url}/v1", http_client=direct, **defaults | options)
+
+    def anthropic(self, **options):
+        defaults = {"api_key": CLIENT_KEY, "max_retries": 0, "timeout": PATIENCE}
+        direct = anthropic.DefaultAsyncHttpxClient(trust_env=False)
+        return anthropic.AsyncAnthropic(base_url=self.url, http_client=direct, **defaults | options)
 
     async def request(self, method, path, **options):
         """Go round the SDK. The response's `text()` and `json()` remain usable."""

@@ -8,6 +8,22 @@ from tests.rig.behaviours import says
 HELLO = [{"role": "user", "content": "Hello"}]
 OPENAI = {"type": "openai"}
 CLAUDE = {"type": "anthropic", "model": "claude-sonnet-4-5"}
+RESPONSES = {"type": "openai", "model": "gpt-5", "settings": {"responses": True}}
+AZURE = {"type": "azure", "model": "gpt-5", "settings": {"responses": True}}
+AZURE_DATED = {**AZURE, "settings": {"responses": True, "api_version": "2025-04-01-preview"}}
+GEMINI = {"type": "gemini", "model": "gemini-3-flash"}
+VERTEX = {"type": "vertex", "model": "gemini-3-flash", "settings": {"project": "rig", "location": "europe-west4"}}
+BEDROCK = {"type": "bedrock", "model": "us.anthropic.claude-sonnet-4-5-20250929-v1:0"}
+PROVIDERS = {
+    "openai": OPENAI,
+    "responses": RESPONSES,
+    "azure": AZURE,
+    "azure-dated": AZURE_DATED,
+    "anthropic": CLAUDE,
+    "gemini": GEMINI,
+    "vertex": VERTEX,
+    "bedrock": BEDROCK,
+}
 
 chain = pytest.mark.chain
 """`@chain(*providers, **route_settings)`; with no providers, two of `OPENAI`.

@@ -12,7 +12,10 @@ from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_ar
 
 from anthropic.types.message_create_params import MessageCreateParamsBase
 from openai.types.chat.completion_create_params import CompletionCreateParamsBase
+from openai.types.responses.response_create_params import ResponseCreateParamsBase
 from typing_extensions import get_type_hints, is_typeddict
+
+from tests.rig.dialects import mark, signature
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]+")
 _SAMPLING = {"temperature", "top_p", "top_k"}
@@ -62,7 +65,22 @@ def _without(body, *names):
     return {name: value for name, value in body.items() if name not in names}
 
 
-def chat_objections(body, headers):
+def subschemas(schema):
+    children = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+    children += [*schema.get("anyOf", []), *schema.get("allOf", []), schema.get("items")]
+    return filter(None, children)
+
+
+def _without_own_reasoning(message, issuer):
+    """A server that shows its reasoning takes that back, and no other."""
+    details = isinstance(message, dict) and message.get("reasoning_details")
+    own = details and all(one.get("signature") == signature(issuer, one.get("text")) for one in details)
+    return _without(message, "reasoning_details", "reasoning_content") if own else message
+
+
+def chat_objections(body, headers, issuer=""):
+    if isinstance(body.get("messages"), list):
+        body = body | {"messages": [_without_own_reasoning(message, issuer) for message in body["messages"]]}
     if reason := mismatch(_without(body, "stream"), CompletionCreateParamsBase):
         yield reason
         return
@@ -92,7 +110,54 @@ def chat_objections(body, headers):
         yield "each tool call must be followed by a tool message"
 
 
-def messages_objections(body, headers):
+def _with_defaults(value):
+    """The Responses API supplies some fields that its SDK's types demand."""
+    if isinstance(value, list):
+        return [_with_defaults(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    defaults = {
+        "function": {"strict": None, "parameters": None},
+        "input_image": {"detail": "auto"},
+        "output_text": {"annotations": []},
+    }.get(str(value.get("type")), {})
+    if value.get("role") == "assistant" and isinstance(value.get("content"), list):
+        defaults = {"id": "msg", "status": "completed", "type": "message"}
+    return defaults | value | {key: _with_defaults(value[key]) for key in ("input", "content", "tools") if key in value}
+
+
+def responses_objections(body, headers, issuer=""):
+    if reason := mismatch(_with_defaults(_without(body, "stream")), ResponseCreateParamsBase):
+        yield reason
+        return
+    if (body.get("max_output_tokens") or 16) < 16:
+        yield "Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16"
+    if any(not _NAME.fullmatch(name := tool.get("name", "f")) or len(name) > 64 for tool in body.get("tools", [])):
+        yield "Invalid 'tools.name': string does not match pattern"
+    items = body["input"] if isinstance(body.get("input"), list) else []
+    calls, results, reasoned = set(), set(), False
+    for item in items:
+        kind, item_id = item.get("type") or "message", item.get("id") or ""
+        if len(item.get("call_id") or "") > 64 or len(item_id) > 64:
+            yield "Invalid 'input.call_id': string too long. Expected a string with maximum length 64"
+        if kind == "reasoning":
+            reasoned = True
+            if item.get("encrypted_content") not in (None, signature(issuer)):
+                yield f"The encrypted content for item {item_id} could not be verified."
+            if not item.get("encrypted_content") and mark(issuer) not in item_id:
+                yield f"Item with id '{item_id}' not found."
+        elif kind in ("message", "function_call") and re.fullmatch(r"[a-z]+_[0-9a-f]{13,}r", item_id) and not reasoned:
+            yield f"Item '{item_id}' of type '{kind}' was provided without its required 'reasoning' item."
+        if kind.startswith(("function_call", "custom_tool_call")):
+            (results if kind.endswith("_output") else calls).add(item["call_id"])
+    if calls - results:
+        yield "No tool output found for function call."
+    if results - calls and not (body.get("previous_response_id") or body.get("conversation")):
+        yield "No tool call found for function call output."
+
+
+def messages_objections(body, headers, issuer="", issued=()):
+    """`issued` holds the signatures that a test made up for this provider."""
     if headers.get("anthropic-version") not in ("2023-06-01", "2026-10-21"):
         yield "anthropic-version: header is required"
     if reason := mismatch(_without(body, "stream", *_SAMPLING), MessageCreateParamsBase):
@@ -100,6 +165,9 @@ def messages_objections(body, headers):
         return
     yield from _claude_sampling(body, headers)
     yield from _claude_turns(body)
+    for block in (block for _, turn in _turns(body) for block in turn if block["type"] == "thinking"):
+        if block["signature"] not in (signature(issuer, block["thinking"]), *issued):
+            yield "messages.1.content.0: Invalid `signature` in `thinking` block"
     yield from _claude_thinking(body)
     yield from _claude_tools(body)
     if any(not stop.strip() for stop in body.get("stop_sequences", [])):
@@ -162,8 +230,6 @@ def _claude_turns(body):
 
 def _claude_thinking(body):
     turns, thinking = _turns(body), body.get("thinking", {"type": "disabled"})
-    if any(b["type"] == "thinking" and not b["signature"] for _, turn in turns for b in turn):
-        yield "invalid signature in thinking block"
     if thinking["type"] != "disabled" and body.get("temperature", 1) != 1:
         yield "temperature may only be 1 when thinking is on"
     if thinking["type"] != "enabled":
@@ -186,7 +252,7 @@ def _claude_tools(body):
     if "tool_choice" in body and not body.get("tools"):
         yield "tool_choice may only be specified while providing tools"
     for tool in body.get("tools", []):
-        if not _NAME.fullmatch(tool["name"]):
+        if not _NAME.fullmatch(tool.get("name", "toolset")):
             yield f"invalid tool name {tool['name']}"
         if tool.get("input_schema", {"type": "object"}).get("type") != "object":
             yield "input_schema.type: must be object"
@@ -202,7 +268,5 @@ def _claude_strict_schema(schema):
         yield f"schema: {sorted(unsupported)} not supported"
     if schema.get("minItems", 0) > 1:
         yield "schema: minItems must be 0 or 1"
-    children = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
-    children += [*schema.get("anyOf", []), *schema.get("allOf", []), schema.get("items")]
-    for child in filter(None, children):
+    for child in subschemas(schema):
         yield from _claude_strict_schema(child)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import secrets
 import socket
 import threading
@@ -11,10 +12,22 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from tests.rig import rules, wire
+from tests.rig import cloud_rules, rules, wire
 from tests.rig.behaviours import Behaviour, replies, says
 
-_RULES = {"/chat/completions": rules.chat_objections, "/messages": rules.messages_objections}
+_OPERATIONS = {
+    "chat": r"/chat/completions$",
+    "responses": r"/responses$",
+    "messages": r"/messages$",
+    "gemini": r":(generateContent|streamGenerateContent)$",
+    "bedrock": r"/converse(-stream)?$",
+}
+_PATHS = {
+    "azure": r"/openai/(v1/[a-z/]+|(deployments/[^/]+/chat/completions|responses)\?api-version=.+)",
+    "gemini": r"/v1beta/models/[^/]+:(generateContent|streamGenerateContent\?alt=sse)",
+    "vertex": r"/v1(/projects/[^/]+/locations/[^/]+)?/publishers/google/models/[^/]+:(gen\w+|stream\w+\?alt=sse)",
+    "bedrock": r"/model/.+/converse(-stream)?",
+}
 
 
 @dataclass
@@ -29,6 +42,19 @@ class Hit:
     at: float = field(default_factory=time.monotonic)
     ended: float | None = None
     sent: int = 0
+    refused: str | None = None
+    query: str = ""
+    method: str = "POST"
+    provider: "Provider | None" = field(default=None, repr=False)
+
+    @property
+    def dialect(self):
+        """Which kind of conversation this is, if it is one."""
+        return next((name for name, pattern in _OPERATIONS.items() if re.search(pattern, self.path)), None)
+
+    @property
+    def stream(self):
+        return bool(self.body.get("stream")) or self.path.endswith((":streamGenerateContent", "/converse-stream"))
 
 
 @dataclass
@@ -42,10 +68,18 @@ class Provider:
     key: str = field(default_factory=lambda: f"sk-test-{secrets.token_hex(16)}")
     hits: list[Hit] = field(default_factory=list)
     script: list[Behaviour] = field(default_factory=lambda: [says("hello")])
+    issued: set[str] = field(default_factory=set)
+
+    def __post_init__(self):
+        # Loaded now, or the first request would stall every provider.
+        if self.strict and self.type in ("gemini", "vertex"):
+            cloud_rules.gemini_request()
+        elif self.strict and self.type == "bedrock":
+            cloud_rules.bedrock_operation()
 
     @property
     def url(self):
-        return f"{self.origin}/{self.name}" + ("" if self.type == "anthropic" else "/v1")
+        return f"{self.origin}/{self.name}" + ("/v1" if self.type == "openai" else "")
 
     @property
     def config(self):
@@ -70,6 +104,7 @@ class Provider:
         body = json.loads(raw) if request.content_type == "application/json" else {}
         peer = request.transport.get_extra_info("peername")
         hit = Hit(request.path.removeprefix(f"/{self.name}"), request.headers, raw, body, peer)
+        hit.query, hit.method, hit.provider = request.query_string, request.method, self
         self.hits.append(hit)
         try:
             return await (self._refusal(hit) or self._next())(request, hit)
@@ -80,12 +115,31 @@ class Provider:
         return self.script.pop(0) if len(self.script) > 1 else self.script[0]
 
     def _refusal(self, hit):
-        check = _RULES.get(hit.path.removeprefix("/v1")) if self.strict else None
-        reason = check and next(check(hit.body, hit.headers), None)
-        if not reason:
+        if not (self.strict and hit.dialect):
             return None
-        envelope = wire.claude_error if self.type == "anthropic" else wire.error
-        return replies(400, envelope("invalid_request_error", reason))
+        if not re.fullmatch(_PATHS.get(self.type, ".*"), f"{hit.path}?{hit.query}".removesuffix("?")):
+            return replies(404, wire.error("404", "Resource not found"))
+        if not (reason := next(self._objections(hit), None)):
+            return None
+        hit.refused = reason
+        if hit.dialect == "bedrock":
+            return replies(400, {"message": reason}, {"x-amzn-errortype": "ValidationException"})
+        if hit.dialect == "gemini":
+            return replies(400, {"error": {"code": 400, "message": reason, "status": "INVALID_ARGUMENT"}})
+        if hit.dialect == "messages":
+            return replies(400, wire.claude_error("invalid_request_error", reason))
+        code = "invalid_encrypted_content" if "encrypted content" in reason else "invalid_request_error"
+        return replies(404 if reason.endswith("not found.") else 400, wire.error(code, reason, "invalid_request_error"))
+
+    def _objections(self, hit):
+        if hit.dialect == "gemini":
+            return cloud_rules.gemini_objections(hit.body, hit.path, self.name, vertex=self.type == "vertex")
+        if hit.dialect == "bedrock":
+            return cloud_rules.bedrock_objections(hit.body, hit.path.rpartition("/")[0], self.name)
+        if hit.dialect == "messages":
+            return rules.messages_objections(hit.body, hit.headers, self.name, self.issued)
+        check = rules.chat_objections if hit.dialect == "chat" else rules.responses_objections
+        return check(hit.body, hit.headers, self.name)
 
 
 class Upstream:

@@ -14,7 +14,7 @@ def data(payload):
 
 
 def pieces(text):
-    return re.findall(r"\s*\S+", text)
+    return re.findall(r"\s*\S+|\s+", text)
 
 
 def error(code="server_error", message="It went wrong", type=None):
