@@ -88,7 +88,10 @@ _RULES = (
     Rule(RateLimitedException, [429], phrase="^request too large", scope="request"),
     Rule(ProviderOverloadedException, [429], "modelnotreadyexception", "experiencing high demand|capacity exceeded"),
     Rule(RateLimitedException, [429]),
-    Rule(ProviderAuthException, codes="invalid_api_key api_key_invalid incompletesignature failed_precondition"),
+    Rule(
+        ProviderAuthException,
+        codes="invalid_api_key api_key_invalid incompletesignature incompletesignatureexception failed_precondition",
+    ),
     Rule(ProviderAuthException, [401]),
     Rule(ModelUnavailableException, [404], phrase="is (not )?a chat model|only supported in v1/", scope="request"),
     Rule(

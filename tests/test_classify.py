@@ -1,6 +1,7 @@
 """Each vendor's way of saying each thing, and the category that it must land in."""
 
 import json
+from typing import NamedTuple
 
 import pytest
 from hypothesis import given
@@ -36,7 +37,29 @@ def xai(message, code="Client specified an invalid argument"):
     return {"code": code, "error": message}
 
 
+def google(code, status, message="", *details):
+    return {"error": {"code": code, "message": message, "status": status, "details": list(details)}}
+
+
+def exhausted(message, *quota_ids):
+    violations = [{"quotaId": f"GenerateRequests{name}PerProjectPerModel-FreeTier"} for name in quota_ids]
+    failure = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": violations}
+    retry = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "2s"}
+    return google(429, "RESOURCE_EXHAUSTED", message, failure, retry)
+
+
+class Aws(NamedTuple):
+    """Bedrock names the kind of error in a header."""
+
+    kind: str
+    message: str = ""
+
+
 INVALID = "invalid_request_error"
+DEPLETED = "Your prepayment credits are depleted. Please go to AI Studio to manage your project and billing."
+BAD_KEY = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"}
+TOO_MANY = "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."
+ON_DEMAND = "Invocation of model ID anthropic.claude-sonnet-4-5-20250929-v1:0 with on-demand throughput is unsupported."
 QUOTA = "You exceeded your current quota, please check your plan and billing details."
 SPENT = "Your team has either used all available credits or reached its monthly spending limit."
 TOO_LONG = "This model's maximum context length is 8192 tokens. However, you requested 9000."
@@ -75,6 +98,19 @@ TABLE = {
         ("deepseek", 402, openai(INVALID, "Insufficient Balance", "unknown_error")),
         ("together", 402, ""),
         ("mistral", 402, {}),
+        ("gemini", 402, google(402, "RESOURCE_EXHAUSTED", DEPLETED)),
+        ("gemini", 429, exhausted(DEPLETED)),
+        ("gemini", 429, exhausted("Your project has exceeded its monthly spending cap.")),
+        ("gemini", 429, exhausted(QUOTA, "PerMinute", "PerDay")),
+        ("gemini-openai", 429, [exhausted(QUOTA, "PerDay")]),
+        ("gemini", 429, exhausted(f"{QUOTA} Quota exceeded for metric: requests, limit: 0\nPlease retry in 4s.")),
+        ("azure", 403, {"statusCode": 403, "message": "Out of call volume quota. Quota will be replenished in 01:00."}),
+        ("azure", 403, {"statusCode": 403, "message": "Token quota is exceeded. Try again in 2 hours."}),
+        ("bedrock", 429, Aws("ThrottlingException", "Too many tokens per day, please wait before trying again.")),
+        ("bedrock", 403, Aws("AccessDeniedException", "Model access is denied due to INVALID_PAYMENT_INSTRUMENT")),
+        ("bedrock", 400, Aws("ServiceQuotaExceededException")),
+        ("bedrock", 400, Aws("ServiceQuotaExceededException:http://internal.amazon.com/coral/")),
+        ("bedrock", 400, Aws("com.amazon.bedrock#ServiceQuotaExceededException:http://internal.amazon.com/#x")),
     ],
     "rate_limit": [
         ("openai", 429, openai("rate_limit_exceeded", type="tokens")),
@@ -94,6 +130,11 @@ TABLE = {
         ("together", 429, openai(None, error_type="dynamic_token_limited")),
         ("ollama", 429, {"error": "too many requests"}),
         ("openai", 429, {"cloudflare_error": True, "error_code": 1015, "retry_after": 30}),
+        ("azure", 429, openai("429", "Requests have exceeded token rate limit. Please retry after 86400 seconds.")),
+        ("gemini", 429, exhausted(f"{QUOTA} Quota exceeded for metric: requests, limit: 10", "PerMinute")),
+        ("vertex", 429, google(429, "RESOURCE_EXHAUSTED", "Resource exhausted. Please try again later.")),
+        ("vertex", 429, [google(429, "RESOURCE_EXHAUSTED", "Resource exhausted.")]),
+        ("bedrock", 429, Aws("ThrottlingException", "Too many tokens, please wait before trying again.")),
     ],
     "overloaded": [
         ("openai", 503, openai("server_is_overloaded", type="service_unavailable_error")),
@@ -115,6 +156,18 @@ TABLE = {
         *[(vendor, 503, "") for vendor in ("groq", "mistral", "deepseek", "xai", "together")],
         *[("openai", status, "<html>Origin error</html>") for status in range(520, 527)],
         ("openai", 525, {"cloudflare_error": True, "retryable": False}),
+        ("azure", 429, openai("NoCapacity", "The system is currently experiencing high demand.")),
+        ("azure", 503, openai("ServiceUnavailable")),
+        ("gemini", 503, google(503, "UNAVAILABLE", "The model is overloaded.")),
+        ("gemini", 500, google(500, "INTERNAL")),
+        ("gemini", 504, google(504, "DEADLINE_EXCEEDED")),
+        ("vertex", 503, [google(503, "UNAVAILABLE")]),
+        ("bedrock", 503, Aws("ServiceUnavailableException")),
+        ("bedrock", 500, Aws("InternalServerException")),
+        ("bedrock", 408, Aws("ModelTimeoutException")),
+        ("bedrock", 424, Aws("ModelErrorException")),
+        ("bedrock", 429, Aws("ModelNotReadyException")),
+        ("bedrock", 529, ""),
     ],
     "auth": [
         ("openai", 401, bad("Incorrect API key provided", "invalid_api_key")),
@@ -126,6 +179,16 @@ TABLE = {
         ("xai", 400, xai("Incorrect API key provided: xa***bc.")),
         ("vllm", 401, {"error": "Unauthorized"}),
         ("groq", 403, ""),
+        ("azure", 401, openai("401", "Access denied due to invalid subscription key or wrong API endpoint.")),
+        ("azure", 403, openai("403", "Access denied due to Virtual Network/Firewall rules.")),
+        ("gemini", 400, google(400, "INVALID_ARGUMENT", "API key expired.", BAD_KEY)),
+        ("gemini-openai", 400, [google(400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key.")]),
+        ("gemini", 400, google(400, "FAILED_PRECONDITION", "User location is not supported for the API use.")),
+        ("vertex", 401, google(401, "UNAUTHENTICATED")),
+        ("vertex", 403, google(403, "PERMISSION_DENIED")),
+        ("bedrock", 403, Aws("AccessDeniedException")),
+        ("bedrock", 400, Aws("IncompleteSignature")),
+        ("bedrock", 400, Aws("IncompleteSignatureException")),
         *[(vendor, 401, "") for vendor in ("groq", "mistral", "deepseek", "together", "llamacpp")],
     ],
     "model_unavailable": [
@@ -138,6 +201,12 @@ TABLE = {
         ("deepseek", 400, bad("Model Not Exist", INVALID)),
         ("ollama", 404, openai(None, 'model "x" not found, try pulling it first')),
         ("vllm", 404, openai(404, "The model `x` does not exist.", "NotFoundError")),
+        ("azure", 404, openai("DeploymentNotFound", "The API deployment for this resource does not exist.")),
+        ("gemini", 404, google(404, "NOT_FOUND", "models/gemini-1.0-pro is not found for API version v1beta")),
+        ("vertex", 404, [google(404, "NOT_FOUND", "Publisher Model `x` was not found")]),
+        ("bedrock", 400, Aws("ValidationException", "The provided model identifier is invalid.")),
+        ("bedrock", 400, Aws("ValidationException", ON_DEMAND)),
+        ("bedrock", 404, Aws("ResourceNotFoundException", "This model version has reached the end of its life.")),
         *[(vendor, 404, "") for vendor in ("groq", "xai", "together")],
     ],
     "context_overflow": [
@@ -159,6 +228,12 @@ TABLE = {
         ("vllm", 400, {"object": "error", "message": TOO_LONG, "code": 400}),
         ("llamacpp", 400, openai(400, type="exceed_context_size_error")),
         ("llamacpp", 500, openai(500, "Context size has been exceeded.", "server_error")),
+        ("azure", 400, openai("context_length_exceeded", TOO_LONG)),
+        ("gemini", 400, google(400, "INVALID_ARGUMENT", TOO_MANY)),
+        ("vertex", 400, [google(400, "INVALID_ARGUMENT", TOO_MANY)]),
+        ("bedrock", 400, Aws("ValidationException", "Input is too long for requested model.")),
+        ("bedrock", 400, Aws("ValidationException", "The model returned the following errors: prompt is too long")),
+        ("bedrock", 400, Aws("ValidationException", "400 Bad Request: Too many input tokens. Max input tokens: 8192")),
     ],
     "content_filter": [
         ("openai", 400, bad("", "content_policy_violation")),
@@ -168,6 +243,8 @@ TABLE = {
         ("openrouter", 400, openrouter(400, error_type="content_policy_violation")),
         ("openrouter", 400, openrouter(400, error_type="refusal")),
         ("deepseek", 400, bad("Content Exists Risk", INVALID)),
+        ("azure", 400, openai("content_filter", param="prompt", status=400)),
+        ("azure", 400, openai(None, innererror={"code": "ResponsibleAIPolicyViolation"})),
     ],
     "invalid_request": [
         ("openai", 400, bad("string too long", "string_above_max_length")),
@@ -178,6 +255,8 @@ TABLE = {
         ("anthropic", 413, claude("request_too_large", "")),
         ("groq", 413, bad("Request Entity Too Large", "request_too_large")),
         ("mistral", 422, mistral(INVALID, {"detail": [{"type": "extra_forbidden"}]})),
+        ("gemini", 400, google(400, "INVALID_ARGUMENT", 'Invalid JSON payload received. Unknown name "seed"')),
+        ("bedrock", 400, Aws("ValidationException", "The toolConfig field must be defined")),
     ],
 }
 ROWS = [
@@ -188,6 +267,8 @@ ROWS = [
 
 
 def judge(status, body, headers=None):
+    if isinstance(body, Aws):
+        body, headers = {"message": body.message}, {"x-amzn-ErrorType": body.kind}
     raw = body if isinstance(body, str) else json.dumps(body)
     return classify(status, headers or {}, parse_error_body(raw.encode()), now=0)
 
@@ -216,6 +297,16 @@ def test_vendors_error_lands_in_its_category(status, body, category):
         (bad("Failed to call a function", "tool_use_failed"), "overloaded"),
         (openai(400, TOO_LONG, "BadRequestError"), "context_overflow"),
         ({"error": "runner crashed"}, "overloaded"),
+        ({"type": "error", "error": {"type": "too_many_requests", "code": "no_capacity"}}, "rate_limit"),
+        (google(503, "UNAVAILABLE"), "overloaded"),
+        (exhausted(QUOTA, "PerMinute"), "rate_limit"),
+        (exhausted(QUOTA, "PerDay"), "billing"),
+        ({"code": "throttlingException", "message": "Too many tokens, please wait"}, "rate_limit"),
+        ({"code": "serviceUnavailableException"}, "overloaded"),
+        ({"code": "internalServerException"}, "overloaded"),
+        ({"code": "modelStreamErrorException"}, "overloaded"),
+        ({"code": "validationException", "message": "Malformed input"}, "invalid_request"),
+        ({"code": "validationException", "message": "Input is too long"}, "context_overflow"),
     ],
 )
 def test_error_inside_a_200_is_judged_by_its_own_labels(body, category):
@@ -265,6 +356,12 @@ def test_one_oversized_request_neither_waits_nor_rests_the_target(status, body):
 )
 def test_delay_that_says_nothing_of_recovery_is_ignored(status, body):
     assert judge(status, body, {"Retry-After": "5"}).retry_after is None
+
+
+@pytest.mark.parametrize("body", [exhausted(QUOTA, "PerDay"), Aws("ThrottlingException", "Too many tokens per day")])
+def test_daily_allowance_rests_one_model_and_overrides_a_short_hint(body):
+    error = judge(429, body)
+    assert (error.retry_after, error.scope) == (None, "target")
 
 
 FIELDS = st.sampled_from(["error", "message", "code", "type", "details", "metadata", "headers", "violations"])

@@ -66,6 +66,9 @@ def test_delay_is_read_from_headers(headers, seconds):
         ({"message": "Please try again in 1m3.5s."}, 63.5),
         ({"message": "Please retry after 20 seconds."}, 20),
         ({"message": "Please retry in 45.578569677s."}, 45.578569677),
+        ({"message": "Please retry after 86400 seconds."}, 86_400),
+        ({"message": "Please retry after 1 second."}, 1),
+        ({"details": [{"violations": []}, {"retryDelay": "0.5s"}], "message": "Please retry in 9s."}, 0.5),
     ],
 )
 def test_delay_is_read_from_the_body(error, seconds):
@@ -90,6 +93,28 @@ def test_senseless_hint_gives_way_to_the_next(value):
 @pytest.mark.parametrize("headers", [bucket("tokens", -1, "0"), bucket("requests", 900, "5h")], ids=["unknown", "room"])
 def test_bucket_that_is_not_spent_is_no_hint(headers):
     assert delay(headers) is None
+
+
+@pytest.mark.parametrize(
+    ("headers", "message"),
+    [
+        ({"x-ratelimit-limit-tokens": "-1", "x-ratelimit-reset-tokens": "0", "x-ratelimit-reset-requests": "0"}, ""),
+        ({}, "Resource exhausted. Please try again later."),
+        ({"x-amzn-errortype": "ThrottlingException"}, "Too many tokens, please wait before trying again."),
+    ],
+    ids=["azure", "vertex", "bedrock"],
+)
+def test_no_delay_is_invented_where_a_cloud_gives_none(headers, message):
+    assert delay(headers, message=message) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "message"),
+    [(529, {"Retry-After": "2"}, ""), (429, {"retry-after-ms": "2000"}, "The system is experiencing high demand")],
+    ids=["bedrock", "azure"],
+)
+def test_overloaded_cloud_is_given_the_time_it_asks_for(status, headers, message):
+    assert delay(headers, status, message=message) == 2
 
 
 def test_overload_heeds_a_stated_delay_but_no_bucket():
