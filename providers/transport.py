@@ -32,6 +32,7 @@ NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError
 # Placeholder keys such as "ollama" are ordinary words, which an answer may hold.
 _SHORTEST_SECRET_IN_ANSWERS = 16
 _SHORTEST_SECRET_IN_ERRORS = 4
+_PROOFS = ("authorization", "x-amz-security-token")  # a signer's other headers are no secret: a date, a project
 
 
 class Reply(NamedTuple):
@@ -76,7 +77,7 @@ class Transport:
         if provider.signer:
             signed = await provider.signer(call.method, call.url, call.body)
             headers |= signed
-            secrets = [value.removeprefix("Bearer ") for name, value in signed.items() if name != "X-Amz-Date"]
+            secrets = [value.removeprefix("Bearer ") for name, value in signed.items() if name.lower() in _PROOFS]
         try:
             try:
                 response = await _request(self._pooled, call, headers, connect_timeout)

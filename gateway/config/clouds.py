@@ -21,7 +21,7 @@ def bedrock(given: ProviderSettings, environ: Mapping[str, str], has_key: bool) 
     if not region:
         raise MissingSettingError("needs a region, or the variable AWS_REGION")
     base_url = given.base_url or f"https://bedrock-runtime.{region}.amazonaws.com"
-    return base_url, None if has_key else AwsSigner(region, given.profile)
+    return base_url, None if has_key else AwsSigner(region, given.profile, given.headers)
 
 
 def vertex(
