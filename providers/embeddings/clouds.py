@@ -42,10 +42,10 @@ def embedder_for(destination: Destination) -> Embedder:
     kind, model = destination.provider.type, destination.model
     if kind == "gemini":
         return Embedder("batchEmbedContents", 100, _gemini, _from_gemini)
-    if kind == "vertex" and "gemini" in model and "embedding-001" not in model:
+    if kind == "vertex" and ("gemini" in model or "maas" in model):
         return Embedder("embedContent", 1, _vertex_content, _from_gemini)
     if kind == "vertex":
-        return Embedder("predict", 1 if "gemini" in model else 8, _vertex, _from_vertex)  # 20,000 tokens a call
+        return Embedder("predict", 8, _vertex, _from_vertex)  # 20,000 tokens a call
     if kind == "bedrock" and "cohere" in model:
         return Embedder("invoke", 96, _cohere, _from_cohere)
     if kind == "bedrock" and "titan" in model:
