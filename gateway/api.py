@@ -1,5 +1,6 @@
 """The /v1 endpoints: a request is admitted, read, given its route, and handed to a relay."""
 
+import msgspec
 from aiohttp import web
 
 from gateway import intake
@@ -34,7 +35,7 @@ class Api:
         door = self._doors.get(path)
         try:
             client = config.access.client(http.headers)
-            if door is None and (named := stored.PATH.fullmatch(path)) and http.method in ("GET", "POST", "DELETE"):
+            if door is None and (named := stored.PATH.fullmatch(path)) and http.method in stored.METHODS[named[2]]:
                 door = stored.StoredResponseDoor(http.method, named[1], named[2] or "", http.rel_url.raw_query_string)
             if door is None:
                 return json_response(self._models(http, config, client), headers)
@@ -85,6 +86,8 @@ class Api:
                 config.server.client_timeout,
             )
             return await (StreamRelay if request.stream else PlainRelay)(services, job, seats).respond()
+        except msgspec.MsgspecError as error:  # a value is parsed only when it is first needed
+            raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
         finally:
             lease.release()
 

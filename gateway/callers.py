@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+import msgspec
+
 from gateway.doors.base import Leg, Plan
 from gateway.failover import Attempt, Limit
 from gateway.job import Job
@@ -65,7 +67,10 @@ class DoorCaller(ABC, Generic[T]):
     async def _send(self, plan: Plan | Inspected, seat: Seat, onward: dict[str, str]) -> T: ...
 
     def _prepare(self, seat: Seat, seals: SealFilter) -> Prepared:
-        return Prepared(self._job.door.plan(self.request, Leg(seat.target.destination, seat.account, seals)), seals)
+        try:
+            return Prepared(self._job.door.plan(self.request, Leg(seat.target.destination, seat.account, seals)), seals)
+        except msgspec.MsgspecError as error:  # a value is parsed only when it is first needed
+            raise UntranslatableException(f"the request is malformed: {error}") from None
 
     async def _open(self, plan: Plan, seat: Seat, onward: dict[str, str]) -> Exchange:
         plan.call.headers |= onward

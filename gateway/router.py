@@ -51,19 +51,23 @@ class Router:
 
     def storing(self, provider: str | None, may_use: Callable[[str], bool]) -> Route | None:
         """A route by which a client may reach what this provider stores, or what the first one that stores any does."""
-        for route in self.routes.values():
-            for target in route.targets:
-                if (
-                    may_use(route.name)
-                    and target.destination.provider.responses
-                    and provider in (None, target.provider)
-                ):
-                    return replace(route, targets=[target])
-        for one in self.providers.values():
-            if one.responses and provider in (None, one.name) and may_use(""):
-                return self._resolver.route(
-                    one.name, RouteDefaults(), [TargetSettings.model_construct(provider=one.name)]
-                )
+        able = [
+            one
+            for name, one in self.providers.items()
+            if one.responses and (provider is None or provider.lower() == name)
+        ]
+        ways = [
+            (route, target)
+            for route in self.routes.values()
+            for target in route.targets
+            if may_use(route.name) and any(target.destination.provider is one for one in able)
+        ]
+        if ways:
+            route, target = next((way for way in ways if way[1].enabled), ways[0])
+            return replace(route, targets=[target])
+        if able and may_use(""):
+            bare = TargetSettings.model_construct(provider=able[0].name)
+            return self._resolver.route(able[0].name, RouteDefaults(), [bare])
         return None
 
     def unknown(self, model: str, visible: list[str]) -> BadRequestException:

@@ -23,8 +23,8 @@ def seat_order(route: Route) -> list[Seat]:
 def pinned_seats(route: Route, pin: Pin) -> list[Seat]:
     """State that did not pass through the gateway is taken to be at the route's first provider that can hold any."""
     able = [target for target in route.targets if target.destination.provider.responses]
-    provider = pin.provider or (able[0].provider if able else None)
-    seats = [seat for target in able if target.provider == provider for seat in target.seats]
+    provider = (pin.provider or (able[0].provider if able else "")).lower()
+    seats = [seat for target in able if target.provider.lower() == provider for seat in target.seats]
     if not seats:
         raise homeless(pin, 400, f"for route '{route.name}'")
     return [seat for seat in seats if pin.account and seat.account.endswith(pin.account)] or seats

@@ -19,6 +19,7 @@ from providers.transport import Reply
 from providers.wire import dumps, split_fields
 
 PATH = re.compile(r"/v1/responses/([\w-]{1,512})(/cancel|/input_items)?", re.ASCII)
+METHODS = {None: ("GET", "DELETE"), "/cancel": ("POST",), "/input_items": ("GET",)}  # by what follows the id
 
 _TAGGED = re.compile(r"resp_gw1([a-z2-7]+)_([0-9a-f]{6})_(.+)")
 
@@ -84,5 +85,8 @@ class StoredResponseDoor(Door):
             return Inspected(dumps(reply.retagged(split_fields(got.body), retag)) if got.body else b"")
 
         url, headers = endpoints.url(leg.destination, self._path), endpoints.base_headers(provider.type)
-        call = Call(provider, url, b"", headers, self.method)
+        body = b"{}" if self.method == "POST" else b""
+        if not body:
+            del headers["Content-Type"]  # some servers would parse the missing JSON
+        call = Call(provider, url, body, headers, self.method)
         return Plan(call, Draft(leg.destination, {}), inspect, lambda _: reply.ResponsesReader(retag))
