@@ -13,7 +13,8 @@ def inspect(reply: Reply, answer_fields: tuple[str, ...], *, may_be_raw: bool) -
     """A JSON reply must hold one of `answer_fields`. `may_be_raw` allows audio or plain text instead."""
     content_type = reply.content_type if reply.content_type.isascii() else ""
     if may_be_raw and "json" not in content_type and not reply.body.startswith(b'{"error"'):
-        if "html" in content_type or not (reply.body or content_type.startswith("text/")):
+        is_transcript = answer_fields and content_type.startswith("text/")  # that of silence is empty
+        if "html" in content_type or not (reply.body or is_transcript):
             raise ValueError("no answer")
         return Inspected(reply.body, content_type=content_type or "application/octet-stream")
     if may_be_raw and answer_fields and not reply.body.lstrip().startswith(b"{"):  # a transcript, mislabelled as JSON

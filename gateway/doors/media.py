@@ -31,7 +31,7 @@ class MediaDoor(Door):
             request.stream |= field(request.fields, "stream_format") == "sse"
             return request
         form = _split_form(body, _boundary(headers))
-        fields = {name: _value(part) for name, part in form if name in ("model", "stream", "n")}
+        fields = {name: _value(part) if name in ("model", "stream", "n") else "" for name, part in form}
         if not (model := fields.get("model") or self.default_model):
             raise BadRequestException("'model' must be the name of a route", param="model")
         return ClientRequest(fields, model, fields.get("stream", "").lower() == "true", headers, received, form=form)
