@@ -12,12 +12,22 @@ class _Call:
     id: str
     name: str
     pieces: list[str] = field(default_factory=list)
+    given_id: str | None = None  # `id` differs where the vendor gave none, or one already used
 
     def is_complete(self) -> bool:
         try:
             return isinstance(loads("".join(self.pieces)), dict)
         except SHAPE_ERRORS:
             return False
+
+    def is_followed_by(self, call_id: str | None, index: int | None, name: str, piece: str) -> bool:
+        """Whether a named delta in this call's place begins another call. Some vendors merely repeat the name."""
+        if call_id and call_id != self.given_id:
+            return True
+        if not call_id and index is None:
+            return True
+        differs = name != self.name or (not call_id and piece.startswith("{"))
+        return bool(self.name) and differs and self.is_complete()
 
 
 class ToolCalls:
@@ -43,12 +53,12 @@ class ToolCalls:
         position = self._by_id.get(call_id or "") if index is None else None
         if position is None:
             position = self._by_index.get(index)
-        if position is None or (name and (call_id != self._calls[position].id if call_id else index is None)):
+        if position is None or (name and self._calls[position].is_followed_by(call_id, index, name, piece)):
             position = self._by_index[index] = len(self._calls)
-            delta["id"] = call_id or new_call_id()
-            delta.setdefault("type", "function")
-            self._by_id[delta["id"]] = position
-            self._calls.append(_Call(delta["id"], name, [piece]))
+            delta["id"] = call_id if call_id and call_id not in self._by_id else new_call_id()
+            delta["type"] = delta.get("type") or "function"
+            self._by_id[call_id or delta["id"]] = position
+            self._calls.append(_Call(delta["id"], name, [piece], call_id))
             delta["index"] = position
             if name and position == self._announced and (not position or self._calls[position - 1].is_complete()):
                 self._announced += 1
@@ -56,6 +66,11 @@ class ToolCalls:
             return ToolArguments("")
 
         call = self._calls[position]
+        # Clients join every string they are sent, so a repeated id or name would come out doubled.
+        if call_id:
+            del delta["id"]
+        if name and call.name:
+            del function["name"]
         call.name = call.name or name
         call.pieces.append(piece)
         delta["index"] = position
