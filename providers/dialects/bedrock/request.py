@@ -42,7 +42,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     elif wanted:
         system.append(Text(schemas.as_instruction(wanted)))
 
-    blocks = _Blocks(full_featured)
+    blocks = _Blocks(full_featured, hears=not claude)
     inference = present(
         maxTokens=settings.pop("max_tokens", None),
         temperature=settings.pop("temperature", None),
@@ -96,8 +96,8 @@ def _in_words(part: Part) -> Part:
 
 
 class _Blocks:
-    def __init__(self, full_featured: bool) -> None:
-        self._full_featured = full_featured
+    def __init__(self, full_featured: bool, hears: bool) -> None:
+        self._full_featured, self._hears = full_featured, hears
         self._document_numbers = count(1)
 
     def messages(self, turn: Turn) -> Iterator[Json]:
@@ -132,6 +132,8 @@ class _Blocks:
         return [block, {"cachePoint": {"type": "default"}}] if cache and self._full_featured else [block]
 
     def _media(self, media: Media) -> Json:
+        if media.kind == "audio" and not self._hears:
+            raise UntranslatableException("this model takes no audio")
         kind = {"image": _IMAGES, "audio": _AUDIO, "document": _DOCUMENTS}[media.kind].get(media.mime)
         if not kind:
             raise UntranslatableException(f"Bedrock takes no {media.kind} of this type, nor one given by URL")
