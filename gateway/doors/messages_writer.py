@@ -36,7 +36,7 @@ class MessagesWriter(Writer):
             elif type(event) is ToolCall:
                 content.append(_tool_use(event) | {"input": arguments_object(event)})
                 thinking = None
-        return self._message(content, _STOP_REASONS[answer.finish], answer.usage)
+        return self._message(content, answer.usage) | self._stop(answer.finish)
 
     def _write(self, event: Event) -> bytes:
         if type(event) is Text:
@@ -52,17 +52,20 @@ class MessagesWriter(Writer):
         return b""
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
-        delta = {"stop_reason": _STOP_REASONS[finish], "stop_sequence": None}
-        ending = named_event({"type": "message_delta", "delta": delta, "usage": _usage(usage)})
+        ending = named_event({"type": "message_delta", "delta": self._stop(finish), "usage": _usage(usage)})
         return self._begin() + self._close() + ending + named_event({"type": "message_stop"})
 
-    def _message(self, content: list[Json], stop_reason: str | None, usage: Usage) -> Json:
+    def _stop(self, finish: Finish) -> Json:
+        reason = "stop_sequence" if self.stopped_by else _STOP_REASONS[finish]
+        return {"stop_reason": reason, "stop_sequence": self.stopped_by}
+
+    def _message(self, content: list[Json], usage: Usage) -> Json:
         head = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant", "model": self.model}
-        return head | {"content": content, "stop_reason": stop_reason, "stop_sequence": None, "usage": _usage(usage)}
+        return head | {"content": content, "stop_reason": None, "stop_sequence": None, "usage": _usage(usage)}
 
     def _begin(self) -> bytes:
         began, self._began = self._began, True
-        return b"" if began else named_event({"type": "message_start", "message": self._message([], None, Usage())})
+        return b"" if began else named_event({"type": "message_start", "message": self._message([], Usage())})
 
     def _within(self, block: Json) -> bytes:
         """Open a block of this type, unless one is open."""

@@ -1,11 +1,10 @@
 """What every door's writer does before the wording itself."""
 
-import re
 from abc import ABC, abstractmethod
 from itertools import groupby
 
 from providers.history import portable_name
-from providers.neutral import Answer, Conversation, Event, Finish, Seal, Text, ToolCall, Usage
+from providers.neutral import Answer, Conversation, Event, Finish, Seal, Text, Thought, ToolCall, Usage
 from providers.provider import Draft
 from providers.wire import Json
 
@@ -14,8 +13,8 @@ class StopStrings:
     """Enforces the stop strings that a provider had no room for."""
 
     def __init__(self, stops: list[str]) -> None:
-        self.hit = False
-        self._pattern = re.compile("|".join(map(re.escape, stops)))
+        self.hit: str | None = None
+        self._stops = stops
         self._longest = max(map(len, stops))
         self._held = ""
 
@@ -26,11 +25,13 @@ class StopStrings:
                 break
             if type(event) is Text:
                 self._held += event.text
-                if found := self._pattern.search(self._held):
-                    self.hit, self._held = True, self._held[: found.start()]
+                # The first to be complete wins, as in a model, so that it does not matter how the text is cut.
+                if found := [(at + len(stop), at, stop) for stop in self._stops if (at := self._held.find(stop)) >= 0]:
+                    _, start, self.hit = min(found)
+                    self._held = self._held[:start]
                 kept += self._release(0 if self.hit else self._longest - 1)
             else:
-                kept += [*self._release(0), event] if type(event) in (ToolCall, Seal) else [event]
+                kept += [*self._release(0), event] if type(event) in (ToolCall, Seal, Thought) else [event]
         return kept + self._release(0) if last else kept
 
     def _release(self, keep: int) -> list[Event]:
@@ -50,6 +51,11 @@ class Writer(ABC):
         self.seals: list[Seal] = []
         self._stops = StopStrings(draft.unsent_stops) if draft.unsent_stops else None
         self._tool_names = {portable_name(tool.name): tool.name for tool in conversation.tools}
+
+    @property
+    def stopped_by(self) -> str | None:
+        """The stop string that ended the answer, where the gateway enforced it."""
+        return self._stops.hit if self._stops else None
 
     def whole(self, answer: Answer) -> Json:
         events: list[Event] = []
@@ -84,4 +90,4 @@ class Writer(ABC):
         return admitted
 
     def _finish(self, finish: Finish) -> Finish:
-        return "stop" if self._stops and self._stops.hit else finish
+        return "stop" if self.stopped_by else finish
