@@ -9,7 +9,7 @@ from gateway.doors import stored
 from gateway.doors.base import ClientRequest, Leg, Pin, Plan, json_call, own_draft, passed_headers
 from gateway.doors.chat import choose_tools, read_audio, read_file, read_format
 from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
-from gateway.doors.responses_writer import ResponsesWriter, flat_tools
+from gateway.doors.responses_writer import ResponsesWriter, offered_tools
 from providers import seals
 from providers.dialects.responses import quirks, reply
 from providers.errors import UntranslatableException
@@ -64,7 +64,7 @@ class ResponsesDoor(ConversationDoor):
             raise UntranslatableException("logprobs cannot be translated for this provider")
         take(body, "store", "metadata")  # the reply says what became of these
         conversation = Conversation(
-            tools=[_tool(tool) for tool in flat_tools(body.pop("tools", ()))],
+            tools=[_tool(tool) for tool in offered_tools(body.pop("tools", ()), body["input"])],
             parallel_tools=body.pop("parallel_tool_calls", True),
             format=read_format(body.pop("text", {}).get("format") or {}, None),
             max_tokens=body.pop("max_output_tokens", None),
@@ -93,6 +93,8 @@ def _item(item: Json) -> tuple[str, list[Part]]:
     if kind == "reasoning":
         thought = "".join(part["text"] for part in item.get("content") or item.get("summary") or ())
         return "assistant", [Thought(thought), seals.read("responses", item.get("encrypted_content") or "", item)]
+    if kind == "additional_tools":
+        return "system", []  # read with the other tools
     raise unsupported("an input item", kind)
 
 

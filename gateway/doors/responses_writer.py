@@ -26,6 +26,13 @@ def flat_tools(tools: Iterable[Json]) -> Iterator[Json]:
             yield tool
 
 
+def offered_tools(tools: Iterable[Json], items: str | list[Json]) -> list[Json]:
+    """A request can also declare tools among its input items, as Codex does. The last of one name counts."""
+    added = [] if isinstance(items, str) else [item for item in items if item.get("type") == "additional_tools"]
+    every = flat_tools([*tools, *(tool for item in added for tool in item["tools"])])
+    return list({full_name(tool) if "name" in tool else tool["type"]: tool for tool in every}.values())
+
+
 class ResponsesWriter(Writer):
     _sequence = 0
     _open: Json | None = None  # the item being written, which is the last of `_output`
@@ -41,7 +48,8 @@ class ResponsesWriter(Writer):
 
     @cached_property
     def _tools(self) -> dict[str, Json]:
-        return {full_name(tool): tool for tool in flat_tools(field(self.request, "tools") or ()) if "name" in tool}
+        tools = offered_tools(field(self.request, "tools") or (), field(self.request, "input"))
+        return {full_name(tool): tool for tool in tools if "name" in tool}
 
     @cached_property
     def _response(self) -> Json:
