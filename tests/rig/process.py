@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -28,6 +29,14 @@ def _environment(extra):
     kept = ("PATH", "LD_LIBRARY_PATH", "SYSTEMROOT", "TMPDIR")
     inherited = {name: os.environ[name] for name in kept if name in os.environ}
     return inherited | {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"} | (extra or {})
+
+
+def _spare_port():
+    """Below the range that the system hands out, so that no fake provider takes it while the gateway starts."""
+    while True:
+        port = 12_000 + secrets.randbelow(20_000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def run_cli(*args, cwd, env=None):
@@ -61,8 +70,7 @@ class Gateway:
     def __init__(self, folder, config=None, *, args=(), env=None):
         self.config_file = folder / "priorities.yaml"
         self._log_file = folder / "output.log"
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            self.port = spare.getsockname()[1]
+        self.port = _spare_port()
         self.url = f"http://127.0.0.1:{self.port}"
         command = [PROGRAM, "serve", "--port", str(self.port), *args]
         if config is not None:

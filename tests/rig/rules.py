@@ -71,16 +71,21 @@ def subschemas(schema):
     return filter(None, children)
 
 
-def _without_own_reasoning(message, issuer):
-    """A server that shows its reasoning takes that back, and no other."""
+def _without_extras(message, issuer):
+    """Beyond the SDK's types, a server takes a tool's name, and its own reasoning but no other's."""
+    if isinstance(message, dict) and message.get("role") == "tool":
+        return _without(message, "name")
     details = isinstance(message, dict) and message.get("reasoning_details")
     own = details and all(one.get("signature") == signature(issuer, one.get("text")) for one in details)
     return _without(message, "reasoning_details", "reasoning_content") if own else message
 
 
 def chat_objections(body, headers, issuer=""):
+    body = {name: value for name, value in body.items() if value is not None}
     if isinstance(body.get("messages"), list):
-        body = body | {"messages": [_without_own_reasoning(message, issuer) for message in body["messages"]]}
+        body = body | {"messages": [_without_extras(message, issuer) for message in body["messages"]]}
+        if any(isinstance(message, dict) and "reasoning_details" in message for message in body["messages"]):
+            yield "Invalid `signature` in `thinking` block"
     if reason := mismatch(_without(body, "stream"), CompletionCreateParamsBase):
         yield reason
         return
