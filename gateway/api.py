@@ -11,11 +11,12 @@ from gateway.doors.base import Door, Pin, openai_envelope
 from gateway.events import RequestRefused, Run
 from gateway.idempotency import only_one
 from gateway.job import Job
-from gateway.relay import PlainRelay, StreamRelay
+from gateway.relay import PlainRelay
 from gateway.replies import error_details, error_response, json_response
 from gateway.router import is_glob
 from gateway.seating import homeless, pinned_seats, seat_order
 from gateway.services import Services
+from gateway.streams.relay import StreamRelay
 from gateway.targets import Route
 from providers.errors import BadRequestException, GatewayError
 from providers.wire import Json

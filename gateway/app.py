@@ -12,6 +12,7 @@ from gateway.config.load import Config
 from gateway.doors.base import openai_envelope
 from gateway.events import Event
 from gateway.health import Health
+from gateway.hedging import Hedges
 from gateway.ledger import SealLedger
 from gateway.replies import error_response, json_response
 from gateway.seating import Sessions
@@ -49,6 +50,7 @@ class Gateway:
             health,
             SealLedger(boards.issuers, clock),
             Sessions(boards.sessions, health),
+            Hedges(),
             Capacity(),
             boards,
             tracer,

@@ -2,12 +2,11 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-import msgspec
-
-from gateway.doors.base import Leg, Plan
+from gateway.doors.base import ClientRequest, Leg, Plan
 from gateway.failover import Attempt, Limit
 from gateway.job import Job
 from gateway.ledger import rejects_seal
@@ -15,9 +14,11 @@ from gateway.services import Services
 from gateway.targets import Seat, Target
 from providers.errors import GatewayError, UntranslatableException
 from providers.neutral import Inspected
+from providers.provider import Destination
 from providers.seals import SealFilter
 from providers.stream import ProviderStream
 from providers.transport import Exchange
+from providers.wire import SHAPE_ERRORS
 
 BATCH_CALLS_AT_ONCE = 8
 
@@ -32,7 +33,7 @@ class Prepared:
 
 class DoorCaller(ABC, Generic[T]):
     def __init__(self, services: Services, job: Job) -> None:
-        self.request = job.request
+        self.request_for: Callable[[Destination], ClientRequest] = lambda _: job.request
         self.tests_health = job.door.tests_health
         self._services, self._job = services, job
 
@@ -63,14 +64,19 @@ class DoorCaller(ABC, Generic[T]):
                     raise self._job.door.reread(error) from error.__cause__
                 prepared = self._prepare(seat, stricter)
 
+    def discard(self, result: T) -> None:
+        """Close a result that will not be used."""
+
     @abstractmethod
     async def _send(self, plan: Plan | Inspected, seat: Seat, onward: dict[str, str]) -> T: ...
 
     def _prepare(self, seat: Seat, seals: SealFilter) -> Prepared:
+        leg = Leg(seat.target.destination, seat.account, seals)
         try:
-            return Prepared(self._job.door.plan(self.request, Leg(seat.target.destination, seat.account, seals)), seals)
-        except msgspec.MsgspecError as error:  # a value is parsed only when it is first needed
-            raise UntranslatableException(f"the request is malformed: {error}") from None
+            return Prepared(self._job.door.plan(self.request_for(leg.destination), leg), seals)
+        except SHAPE_ERRORS as error:  # a value is parsed only when it is first needed
+            fault = f"a '{error.args[0]}' field is missing" if type(error) is KeyError else "a value is out of place"
+            raise UntranslatableException(f"the request is malformed: {fault}") from error
 
     async def _open(self, plan: Plan, seat: Seat, onward: dict[str, str]) -> Exchange:
         plan.call.headers |= onward
@@ -110,6 +116,9 @@ class PlainCaller(DoorCaller[tuple[Inspected, list[str]]]):
 
 
 class StreamCaller(DoorCaller[tuple[ProviderStream, Plan]]):
+    def discard(self, result: tuple[ProviderStream, Plan]) -> None:
+        result[0].close()
+
     def limit(self, target: Target) -> Limit:
         usual, first = self.silence_limit(target), target.first_output_timeout
         return Limit(first, "first_output_timeout") if first and first < usual.seconds else usual

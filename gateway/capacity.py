@@ -28,10 +28,11 @@ class Capacity:
 class Lease:
     """One request's share."""
 
-    __slots__ = ("_capacity", "_held", "_limit")
+    __slots__ = ("_capacity", "_held", "_limit", "_released")
 
     def __init__(self, capacity: Capacity, limit: float) -> None:
         self._capacity, self._limit, self._held = capacity, limit, 0
+        self._released = False
 
     def has_room(self, size: int) -> bool:
         """A request that is alone always has: it has limits of its own, and trying again would not help it."""
@@ -40,9 +41,15 @@ class Lease:
     def hold(self, size: int) -> None:
         if not self.has_room(size):
             raise BusyException("max_buffered_mb")
-        self._held += size
-        self._capacity.bytes += size
+        if not self._released:  # a probe can outlive its request
+            self._held += size
+            self._capacity.bytes += size
+
+    def let_go(self, size: int) -> None:
+        self._held -= size
+        self._capacity.bytes -= size
 
     def release(self) -> None:
         self._capacity.requests -= 1
-        self._capacity.bytes -= self._held
+        self.let_go(self._held)
+        self._released = True

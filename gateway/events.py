@@ -80,6 +80,23 @@ class RetryAfterWaited(Struct, frozen=True):
     seconds: float
 
 
+class StreamRescued(Struct, frozen=True):
+    """A stream broke after its first output, and the client still got a whole answer."""
+
+    run: Run
+    target: Target
+    to_target: Target
+    error: GatewayError
+    mode: str
+
+
+class RequestHedged(Struct, frozen=True):
+    run: Run
+    target: Target
+    to_target: Target
+    won: bool
+
+
 class RequestFinished(Struct, frozen=True):
     run: Run
     endpoint: str
@@ -117,6 +134,8 @@ Event = (
     | AttemptEnded
     | TargetSkipped
     | RetryAfterWaited
+    | StreamRescued
+    | RequestHedged
     | RequestFinished
     | RequestRefused
     | ConfigReloaded

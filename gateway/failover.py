@@ -1,6 +1,7 @@
 """The one failover loop, for every endpoint, streamed or not. It knows no vendor and no wire format."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -63,6 +64,9 @@ class Caller(Protocol[P, T]):
     async def send(self, attempt: Attempt[P]) -> T: ...
 
 
+Race = Callable[[Attempt[P]], Awaitable[tuple[Attempt[P], T] | None] | None]
+
+
 class Failover(Generic[P, T]):
     """One request's search for an answer. After a stream breaks, `answer` can be called again."""
 
@@ -87,13 +91,19 @@ class Failover(Generic[P, T]):
         self._skipped: set[Target] = set()
         self._failed: tuple[Target, GatewayError] | None = None
 
-    async def answer(self) -> tuple[Attempt[P], T]:
+    async def answer(self, race: Race[P, T] | None = None) -> tuple[Attempt[P], T]:
+        """`race` may run an attempt beside others. Where it declines, the attempt runs alone."""
         while True:
             attempt = await self.next_attempt()
-            try:
-                return attempt, await self.call(attempt)
-            except GatewayError as error:
-                self.move_on(attempt, error)
+            if won := await ((race and race(attempt)) or self._alone(attempt)):
+                return won
+
+    async def _alone(self, attempt: Attempt[P]) -> tuple[Attempt[P], T] | None:
+        try:
+            return attempt, await self.call(attempt)
+        except GatewayError as error:
+            self.move_on(attempt, error)
+            return None
 
     async def next_attempt(self) -> Attempt[P]:
         """Return the next attempt, after any wait that is worth it. Raise when there is none."""
@@ -115,6 +125,14 @@ class Failover(Generic[P, T]):
                 self.hop_to(attempt)
                 return attempt
         raise self._give_up()
+
+    def spare_attempt(self, besides: Target) -> Attempt[P] | None:
+        """An attempt on another target that is ready now, to run beside this one."""
+        while self._may_call() and (step := self._itinerary.ready(self._clock.now(), {}, besides)):
+            self._itinerary.take(step.seat)
+            if attempt := self._begin(step):
+                return attempt
+        return None
 
     async def call(self, attempt: Attempt[P]) -> T:
         """Make the call within its time limit. Unless it returns, the attempt has ended."""
@@ -148,9 +166,16 @@ class Failover(Generic[P, T]):
         self.outcomes.append(Outcome(target, error, now - attempt.started))
         self._emit(AttemptEnded(self.run, target, error, now - attempt.started, usage))
 
+    def set_aside(self, attempt: Attempt[P], error: GatewayError) -> None:
+        self._itinerary.failed(attempt.seat, error, self._clock.now())
+
+    def extend_deadline(self, seconds: float) -> None:
+        """The time that a stream flowed before it broke was not spent searching."""
+        self._itinerary.deadline += seconds
+
     def move_on(self, attempt: Attempt[P], error: GatewayError) -> None:
         """Let the search go on after a failed attempt, or raise if this kind of failure ends the request."""
-        self._itinerary.failed(attempt.seat, error, self._clock.now())
+        self.set_aside(attempt, error)
         self._failed, self.detoured = (attempt.seat.target, error), True
         if not (error.category in self._policy.failover_on or self.moves_on_any_error):
             if not error.is_retryable:

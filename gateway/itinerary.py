@@ -102,10 +102,6 @@ class Itinerary:
                 self.pending.insert(0, seat)
                 self._again, self._not_before = seat, now + pause
 
-    @property
-    def retrying(self) -> bool:
-        return self._again is not None
-
     def _retry(self, now: float) -> Go | Wait | None:
         assert self._again
         seat, standing = self._again, self._health.standing(self._again, now)

@@ -2,24 +2,23 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 from typing import Generic, TypeVar
 from urllib.parse import quote
 
 from aiohttp import web
 
-from gateway.callers import DoorCaller, PlainCaller, Prepared, StreamCaller
-from gateway.doors.base import Plan
+from gateway.callers import DoorCaller, PlainCaller, Prepared
 from gateway.events import AgentFailed, RequestFinished
 from gateway.failover import Attempt, Failover
+from gateway.hedging import Hedger, probes_a_hang
 from gateway.job import Job
 from gateway.replies import error_details, error_response
 from gateway.services import Services
-from gateway.streams.downstream import EVENT_STREAM, KEEP_ALIVE, SLICE_BYTES, Downstream
-from gateway.streams.live import Live
+from gateway.streams.downstream import EVENT_STREAM, SLICE_BYTES, Downstream
 from gateway.targets import Seat, Target
 from providers.errors import FailoverableException, GatewayError, StoppedException
 from providers.neutral import Inspected, Usage
-from providers.stream import ProviderStream
 
 T = TypeVar("T")
 
@@ -67,6 +66,14 @@ class Relay(ABC, Generic[T]):
             if self._downstream:
                 self._downstream.close()
             self._account(failure)
+
+    def _race(self, attempt: Attempt[Prepared]) -> Awaitable[tuple[Attempt[Prepared], T] | None] | None:
+        route, services = self._job.route, self._services
+        if not (route.hedge_after or probes_a_hang(attempt)):
+            return None
+        if self._failover.calls == 1:
+            services.hedges.count_request(route.name)
+        return Hedger(self._failover, route, services.hedges, services.emit, self._caller.discard).race(attempt)
 
     def _served(self, seat: Seat, dropped: list[str]) -> None:
         target = self._served_by = seat.target
@@ -122,7 +129,7 @@ class PlainRelay(Relay[tuple[Inspected, list[str]]]):
     caller_type = PlainCaller
 
     async def _answer(self) -> web.StreamResponse:
-        attempt, (reply, dropped) = await self._failover.answer()
+        attempt, (reply, dropped) = await self._failover.answer(self._race)
         self._usage = reply.usage
         self._failover.end(attempt, None, reply.usage)
         self._served(attempt.seat, dropped)
@@ -134,46 +141,6 @@ class PlainRelay(Relay[tuple[Inspected, list[str]]]):
         self._headers["Content-Length"] = str(len(reply.body))
         self._downstream = Downstream(self._job.http, self._headers, b"", self._job.client_timeout)
         return await self._downstream.end(reply.body)
-
-
-class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
-    caller_type = StreamCaller
-
-    async def _answer(self) -> web.StreamResponse:
-        self._headers |= EVENT_STREAM
-        downstream = self._downstream = Downstream(self._job.http, self._headers, KEEP_ALIVE, self._job.client_timeout)
-        policy = Live(downstream.write)
-        while True:
-            attempt, (stream, plan) = await self._failover.answer()
-            self._first_output = self._first_output or self._services.clock.now() - self._started
-            self._served(attempt.seat, plan.draft.dropped)
-            try:
-                ending = await self._deliver(policy, attempt, stream, plan)
-            except StoppedException:
-                raise
-            except GatewayError as error:
-                policy.recover(error)
-                self._failover.move_on(attempt, error)
-            else:
-                return await downstream.end(ending)
-
-    async def _deliver(self, policy: Live, attempt: Attempt[Prepared], stream: ProviderStream, plan: Plan) -> bytes:
-        failure: GatewayError | None = StoppedException("the client went away")
-        try:
-            ending = await policy.deliver(stream, plan)
-            failure = None
-            return ending
-        except GatewayError as error:
-            failure = error
-            raise
-        finally:
-            stream.close()
-            usage = stream.reader.usage
-            self._usage = self._usage + usage if self._usage else usage
-            self._services.ledger.note_issuer(stream.reader.seals, attempt.seat.target.provider)
-            if plan.writer:
-                self._services.ledger.keep(plan.writer)
-            self._failover.end(attempt, failure, usage)
 
 
 def _header_text(text: str) -> str:

@@ -5,6 +5,7 @@ from gateway.capacity import Capacity
 from gateway.clock import Clock
 from gateway.events import Emit
 from gateway.health import Health
+from gateway.hedging import Hedges
 from gateway.ledger import SealLedger
 from gateway.seating import Sessions
 from gateway.telemetry.tracing import Tracer
@@ -21,6 +22,7 @@ class Services:
     health: Health
     ledger: SealLedger
     sessions: Sessions
+    hedges: Hedges
     capacity: Capacity
     boards: Boards
     tracer: Tracer | None

@@ -74,6 +74,9 @@ class Route:
     name: str
     targets: list[Target]  # by rank
     policy: Policy
+    on_stream_break: str = "error"
+    max_buffer_mb: float = 0
+    hedge_after: float | None = None
     session_ttl: float = 0
     has_peers: bool = False  # whether any targets share a rank
 

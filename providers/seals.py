@@ -17,6 +17,8 @@ from providers.wire import SHAPE_ERRORS, Json, dumps
 # Stands in for the signature that Gemini demands of a tool call, where another model made the call.
 FOREIGN_THOUGHT = base64.b64encode(b"skip_thought_signature_validator").decode()
 
+SPLICED = "|"  # as an issuer: several providers. No provider can have this name.
+
 _PREFIX = "gwseal1_"
 _NOBODY = Seal("", "", {})
 

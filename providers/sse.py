@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from providers.errors import InvalidResponseException
-from providers.wire import Json, dumps
+from providers.wire import Json, dumps, loads
 
 MAX_EVENT_BYTES = 32 * 2**20
 
@@ -76,6 +76,12 @@ def _read_block(block: bytes) -> ServerEvent | None:
         return None
     head = b"event: %b\n" % name if name else b""
     return name, data, b"%bdata: %b\n\n" % (head, data.replace(b"\n", b"\ndata: "))
+
+
+def payload_of(event: bytes) -> Json:
+    """The data of one event that a decoder has passed."""
+    payload: Json = loads(event.partition(b"data: ")[2].replace(b"\ndata: ", b"\n"))
+    return payload
 
 
 def data_event(payload: Json) -> bytes:

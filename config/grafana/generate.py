@@ -134,6 +134,15 @@ ROWS = {
         (8, graph("Requests", {"{{outcome}}": rate("requests_total", "outcome")}, "reqps", stacked=True)),
         (8, graph("Errors that clients saw", {"{{agent}}: {{category}}": f"{ERRORS} > 0"}, "reqps")),
         (8, graph("Targets skipped", {"{{provider}}: {{reason}}": f"{SKIPPED} > 0"}, "ops")),
+        (
+            12,
+            graph(
+                "Broken streams rescued",
+                {"{{provider}}: {{mode}}": rate("streams_rescued_total", "provider, mode")},
+                "ops",
+            ),
+        ),
+        (12, graph("Hedges", {"{{provider}}: {{outcome}}": rate("hedges_total", "provider, outcome")}, "ops")),
     ],
     "Time": [
         (12, graph("Latency", quantiles("request_duration_seconds", "route"), "s")),

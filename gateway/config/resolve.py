@@ -55,7 +55,14 @@ class Resolver:
             deadline, settings.max_attempts, settings.retries, settings.max_retry_after, frozenset(settings.failover_on)
         )
         return Route(
-            name, targets, policy, settings.session_ttl, len({target.rank for target in targets}) < len(targets)
+            name,
+            targets,
+            policy,
+            settings.on_stream_break,
+            settings.max_buffer_mb,
+            settings.hedge_after,
+            settings.session_ttl,
+            len({target.rank for target in targets}) < len(targets),
         )
 
     def _target(self, path: KeyPath, given: TargetSettings, route: RouteDefaults, rank: tuple[float, int]) -> Target:

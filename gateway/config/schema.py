@@ -9,6 +9,7 @@ from gateway.config.values import (
     Duration,
     HeaderText,
     Name,
+    OffOr,
     OneOrMore,
     Parameters,
     Positive,
@@ -109,7 +110,9 @@ class RouteDefaults(Section):
     max_retry_after: Duration = 10
     failover_on: OneOrMore[AnyCase[Movable]] = Field(default_factory=lambda: list(get_args(Movable)[:8]))
     session_ttl: Duration = 300
-    on_stream_break: AnyCase[Literal["error"]] = "error"
+    on_stream_break: AnyCase[Literal["error", "buffer", "continue"]] = "error"
+    max_buffer_mb: float = Field(default=16, gt=0, le=4096)
+    hedge_after: OffOr[Timeout] = None
     vector_space: Name | None = None
 
 

@@ -11,11 +11,19 @@ from providers.errors import UntranslatableException
 from providers.neutral import Conversation, Format, Media, Part, Text, Tool, ToolCall, ToolResult
 from providers.provider import Provider
 from providers.translate import DIALECTS
-from providers.wire import Json, dig, text
+from providers.wire import Json, dig, field, text
 
 
 class ChatDoor(ConversationDoor):
     writer = ChatWriter
+    cap_fields = ("max_tokens", "max_completion_tokens")
+
+    def is_structured(self, request: ClientRequest) -> bool:
+        return dig(field(request.fields, "response_format"), "type") not in (None, "text")
+
+    def can_continue(self, request: ClientRequest) -> bool:
+        single = field(request.fields, "n") in (None, 1)
+        return single and not any(field(request.fields, name) for name in ("logprobs", "audio"))
 
     def is_native(self, provider: Provider) -> bool:
         return DIALECTS[provider.type] is CHAT

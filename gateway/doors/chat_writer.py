@@ -7,7 +7,8 @@ from gateway.doors.writer import Writer
 from providers import seals
 from providers.dialects.chat.reply import DONE
 from providers.neutral import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
-from providers.sse import data_event
+from providers.reader import Frame
+from providers.sse import data_event, payload_of
 from providers.wire import Json, dig, field, present
 
 
@@ -21,6 +22,12 @@ class ChatWriter(Writer):
     def _head(self) -> Json:
         identity = f"chatcmpl-{secrets.token_hex(12)}"
         return {"id": identity, "object": "chat.completion.chunk", "created": self.created, "model": self.model}
+
+    def follow(self, frame: Frame) -> None:
+        self._details += sum(type(event) is Seal for event in frame[1])
+        if not self._began and (chunk := payload_of(frame[0])).get("choices"):
+            self._began = True
+            self._head |= {name: chunk[name] for name in self._head if name in chunk}
 
     def _whole(self, answer: Answer) -> Json:
         events = answer.events

@@ -10,13 +10,15 @@ from providers.neutral import Conversation, Inspected
 from providers.provider import Destination, Provider
 from providers.translate import DIALECTS, translate
 from providers.transport import Reply
-from providers.wire import SHAPE_ERRORS, Json, dumps, loads, parsed
+from providers.wire import Json, dumps, field, loads, parsed
 
 _HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
 
 
 class ConversationDoor(Door):
     writer: type[Writer]
+    history_field = "messages"
+    cap_fields: tuple[str, ...] = ("max_tokens",)
 
     @abstractmethod
     def is_native(self, provider: Provider) -> bool: ...
@@ -28,14 +30,32 @@ class ConversationDoor(Door):
     def parse(self, body: Json) -> Conversation:
         """Take from `body` each field that is understood, and leave the rest."""
 
+    @abstractmethod
+    def is_structured(self, request: ClientRequest) -> bool: ...
+
+    def can_continue(self, request: ClientRequest) -> bool:
+        """Whether the answer is one run of text, which another model can carry on."""
+        return True
+
+    def continued(self, fields: Json, said: str, instruction: str | None) -> Json:
+        """The request with the answer so far as the assistant's turn. The system prompt is left alone."""
+        history = field(fields, self.history_field)
+        history = [{"role": "user", "content": history}] if isinstance(history, str) else list(history)
+        if history and history[-1].get("role") == "assistant" and not history[-1].get("tool_calls"):
+            opening = history.pop()["content"] or ""  # the client's own prefill
+            said = (opening if isinstance(opening, str) else "".join(part.get("text", "") for part in opening)) + said
+        if instruction:
+            history += [{"role": "assistant", "content": said}, {"role": "user", "content": instruction}]
+        else:
+            history.append(self._prefill(said))
+        return fields | {self.history_field: history}
+
+    def _prefill(self, said: str) -> Json:
+        return {"role": "assistant", "content": said}
+
     def plan(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
-        try:
-            if self.is_native(leg.destination.provider):
-                return self.pass_through(request, leg)
-            return self.translated(request, leg)
-        except SHAPE_ERRORS as error:
-            fault = f"a '{error.args[0]}' field is missing" if type(error) is KeyError else "a value has the wrong type"
-            raise UntranslatableException(f"the request is malformed: {fault}") from error
+        native = self.is_native(leg.destination.provider)
+        return self.pass_through(request, leg) if native else self.translated(request, leg)
 
     def conversation(self, request: ClientRequest, destination: Destination) -> Conversation:
         """A target's `drop` list comes first, since it can waive a field that would rule the target out."""

@@ -11,7 +11,7 @@ from providers.errors import GatewayError
 from providers.neutral import Conversation, Format, Inspected, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.provider import Provider
 from providers.transport import Reply
-from providers.wire import Json, dumps, loads, text
+from providers.wire import Json, dig, dumps, field, loads, text
 
 TOKENS_PER_MEDIA = 1600
 BYTES_PER_TOKEN = 3.5
@@ -29,6 +29,9 @@ _ERROR_TYPES = {
 
 class MessagesDoor(ConversationDoor):
     writer = MessagesWriter
+
+    def is_structured(self, request: ClientRequest) -> bool:
+        return bool(dig(field(request.fields, "output_config"), "format") or field(request.fields, "output_format"))
 
     def is_native(self, provider: Provider) -> bool:
         return provider.type == "anthropic"

@@ -6,7 +6,8 @@ from gateway.doors.writer import Writer
 from providers import seals
 from providers.history import arguments_object
 from providers.neutral import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
-from providers.sse import named_event
+from providers.reader import Frame
+from providers.sse import named_event, payload_of
 from providers.wire import Json
 
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
@@ -18,6 +19,20 @@ class MessagesWriter(Writer):
     _index = -1
     _open: str | None = None  # the type of the open block
     _signed = False
+
+    def follow(self, frame: Frame) -> None:
+        raw, events = frame
+        self._began = True
+        if self._open and events and isinstance(events[0], Text | Thought):
+            return
+        event = payload_of(raw)
+        if event.get("type") == "content_block_start":
+            self._index, self._open = event.get("index", self._index + 1), event["content_block"]["type"]
+        elif event.get("type") == "content_block_stop":
+            self._open = None
+
+    def _close_reasoning(self) -> bytes:
+        return self._close() if self._open != "text" else b""
 
     def _whole(self, answer: Answer) -> Json:
         content: list[Json] = []

@@ -24,12 +24,25 @@ _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "re
 
 class ResponsesDoor(ConversationDoor):
     writer = ResponsesWriter
+    history_field = "input"
+    cap_fields = ("max_output_tokens",)
+
+    def is_structured(self, request: ClientRequest) -> bool:
+        return dig(field(request.fields, "text"), "format", "type") not in (None, "text")
+
+    def can_continue(self, request: ClientRequest) -> bool:
+        return not field(request.fields, "top_logprobs") and "logprobs" not in str(field(request.fields, "include"))
+
+    def _prefill(self, said: str) -> Json:
+        return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]}
 
     def is_native(self, provider: Provider) -> bool:
         return provider.responses
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
         if isinstance(previous := field(request.fields, "previous_response_id"), str) and previous:
+            if issuer_of(previous) == seals.SPLICED:
+                raise stored.never_stored("The response that this request names", "previous_response_id")
             return stored.pin_of(previous, "previous_response_id")
         if field(request.fields, "conversation") or field(request.fields, "prompt"):
             return Pin("The conversation or prompt that this request names")

@@ -11,7 +11,8 @@ from providers.dialects.responses.quirks import OWN_ID_MARK
 from providers.dialects.responses.reply import full_name
 from providers.history import arguments_object
 from providers.neutral import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
-from providers.sse import named_event
+from providers.reader import Frame
+from providers.sse import named_event, payload_of
 from providers.wire import Json, field, present
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -68,6 +69,36 @@ class ResponsesWriter(Writer):
             "tool_choice": field(self.request, "tool_choice") or "auto",
             "parallel_tool_calls": field(self.request, "parallel_tool_calls") is not False,
         }
+
+    def follow(self, frame: Frame) -> None:
+        event = payload_of(frame[0])
+        kind, item = str(event.get("type")).removeprefix("response."), self._open
+        self._sequence = (event.get("sequence_number") or self._sequence) + 1
+        if "response" in event:
+            self._response |= event["response"] | {"store": False}
+            self.stored_id = self._response["id"]
+        elif kind == "output_item.added":
+            self._open = {
+                "id": _new_id("msg"),
+                "summary" if event["item"]["type"] == "reasoning" else "content": [],
+            } | event["item"]
+            self._open.pop("encrypted_content", None)  # only a finished item's is valid
+            self._output.append(self._open)
+        elif item and kind == "output_item.done":
+            self._output[-1], self._open, self._part_index = event["item"], None, None
+            self._pieces.clear()
+        elif item and kind.startswith(("content_part", "output_text") if "role" in item else "reasoning_summary"):
+            parts = item["content" if "role" in item else "summary"]
+            if kind.endswith("part.done"):
+                parts.append(event["part"])
+                self._part_index = None
+                self._pieces.clear()
+            elif kind.endswith(("part.added", "text.delta")):
+                self._part_index = len(parts)
+                self._pieces.append(event.get("delta", ""))
+
+    def _close_reasoning(self) -> bytes:
+        return self._close() if self._open and self._open["type"] != "message" else b""
 
     def _whole(self, answer: Answer) -> Json:
         for event in answer.events:

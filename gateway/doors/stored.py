@@ -15,6 +15,7 @@ from providers.dialects.responses.quirks import OWN_ID_MARK
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
 from providers.neutral import Inspected
 from providers.provider import Call, Draft
+from providers.seals import SPLICED
 from providers.transport import Reply
 from providers.wire import dumps, split_fields
 
@@ -47,7 +48,7 @@ def pin_of(response_id: str, param: str | None) -> Pin:
 
 
 def never_stored(what: str, param: str | None) -> BadRequestException:
-    message = f"{what} came from a provider that stores nothing. Send the whole history as input."
+    message = f"{what} was finished by a provider that did not store it. Send the whole history as input."
     return BadRequestException(
         message, http_status=400 if param else 404, code="previous_response_not_found", param=param
     )
@@ -61,6 +62,7 @@ class StoredResponseDoor(Door):
     def __init__(self, method: str, response_id: str, action: str, query: str) -> None:
         super().__init__("responses/{id}")
         self.method = method
+        self._id = response_id
         self.home = pin_of(response_id, None)
         self._path = f"responses/{untagged(response_id)}{action}{'?' if query else ''}{query}"
         self._streams = "stream=true" in query.split("&")
@@ -69,6 +71,8 @@ class StoredResponseDoor(Door):
         return ClientRequest({}, "", self._streams, headers, received)
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin:
+        if issuer_of(self._id) == SPLICED:
+            raise never_stored(self.home.what, None)
         return self.home
 
     def reread(self, error: GatewayError) -> GatewayError:

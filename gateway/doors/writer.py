@@ -6,6 +6,7 @@ from itertools import groupby
 from providers.history import portable_name
 from providers.neutral import Answer, Conversation, Event, Finish, Seal, Text, Thought, ToolCall, Usage
 from providers.provider import Draft
+from providers.reader import Frame
 from providers.wire import Json
 
 
@@ -47,6 +48,8 @@ class Writer(ABC):
         self.request = request
         self.created = int(created)
         self.model, self.issuer = draft.destination.model, draft.destination.provider.name
+        self.stored_id: str | None = None  # of a followed answer that its provider stores
+        self._leftover = b""
         self.first_call: str | None = None
         self.seals: list[Seal] = []
         self._stops = StopStrings(draft.unsent_stops) if draft.unsent_stops else None
@@ -65,10 +68,28 @@ class Writer(ABC):
         return self._whole(Answer(events, self._finish(answer.finish), answer.usage))
 
     def write(self, events: list[Event]) -> bytes:
-        return b"".join(map(self._write, self._admit(events, last=False)))
+        leftover, self._leftover = self._leftover, b""
+        return leftover + b"".join(map(self._write, self._admit(events, last=False)))
 
     def end(self, finish: Finish, usage: Usage) -> bytes:
-        return b"".join(map(self._write, self._admit([], last=True))) + self._end(self._finish(finish), usage)
+        return (
+            self._leftover
+            + b"".join(map(self._write, self._admit([], last=True)))
+            + self._end(self._finish(finish), usage)
+        )
+
+    @abstractmethod
+    def follow(self, frame: Frame) -> None:
+        """Keep up with a frame that reached the client as the provider wrote it, to be able to go on from there."""
+
+    def hand_to(self, other: "Writer") -> None:
+        """From here on, write for the provider that `other` was made for."""
+        self._leftover += self._close_reasoning()
+        self.issuer, self._stops, self._tool_names = other.issuer, other._stops, other._tool_names
+
+    def _close_reasoning(self) -> bytes:
+        """One provider's unfinished reasoning must not run on into another's."""
+        return b""
 
     @abstractmethod
     def _whole(self, answer: Answer) -> Json: ...

@@ -2,8 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 
-from gateway.doors.base import Plan
+from gateway.doors.base import ClientRequest, Plan
+from gateway.doors.writer import Writer
+from gateway.job import Job
 from providers.errors import GatewayError, StreamErrorException
+from providers.provider import Destination
 from providers.reader import Frame
 from providers.stream import ProviderStream
 
@@ -13,8 +16,23 @@ Send = Callable[[bytes], Awaitable[None]]
 class Live:
     """The simplest delivery policy, and the interface of the others."""
 
-    def __init__(self, send: Send) -> None:
-        self._send = send
+    mode = "error"
+
+    def __init__(self, job: Job, send: Send) -> None:
+        self._job, self._send = job, send
+
+    @property
+    def changes_request(self) -> bool:
+        """Whether the next request is of the gateway's making, so that its rejection is not the client's fault."""
+        return False
+
+    @property
+    def spliced_writer(self) -> Writer | None:
+        """The writer of an answer that more than one provider made."""
+        return None
+
+    def request_for(self, destination: Destination) -> ClientRequest:
+        return self._job.request
 
     async def deliver(self, stream: ProviderStream, plan: Plan) -> bytes:
         """Pass on one provider's stream, and return the bytes that end the client's."""
@@ -25,9 +43,13 @@ class Live:
             if output:
                 await self._send(output)
 
-    def recover(self, error: GatewayError) -> None:
-        """Prepare to go on with the next target, or raise the error that ends the stream."""
+    def recover(self, error: GatewayError) -> bytes | None:
+        """After a break: return None to go on with the next target, or the stream's ending, or raise its error."""
         raise broken(error)
+
+    def explain(self, error: GatewayError) -> GatewayError:
+        """The error that the client gets when no target could take over."""
+        return error
 
 
 def render(frames: list[Frame], stream: ProviderStream, plan: Plan) -> bytes:

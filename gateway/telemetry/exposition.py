@@ -26,6 +26,8 @@ COUNTERS = {
     "agent_failed": ("route agent category", "Routed requests that ended in an error"),
     "retry_after_waits": ("route provider", "Waits for a provider's Retry-After"),
     "retry_after_wait_seconds": ("route provider", "Time spent in those waits"),
+    "streams_rescued": ("route provider mode", "Streams that broke at this provider and were finished by another"),
+    "hedges": ("route provider outcome", "Calls started beside this slow provider, and whether they answered first"),
     "tokens": ("route provider model kind", "Tokens as providers reported them; input includes cached"),
     "cost": ("route provider model", "Tokens times the prices in the priority file"),
     "log_lines_dropped": ("", "Log lines lost because nothing read the log"),

@@ -15,6 +15,7 @@ from structlog.dev import ConsoleRenderer
 from structlog.processors import JSONRenderer
 
 from gateway import events
+from gateway.targets import Target
 from providers.wire import Json, present
 
 MAX_QUEUED = 20_000
@@ -112,15 +113,14 @@ def describe(event: events.Event) -> Json | None:
         case events.AttemptEnded() | events.TargetSkipped():
             return None
         case events.ProviderFailedOver(run, target, to_target, error):
-            return _head(event, "warning", run) | {
-                "provider": target.provider,
-                "model": target.model,
-                "to_provider": to_target.provider,
-                "to_model": to_target.model,
-                "error_category": error.category,
-                "exception": type(error).__name__,
-                "reason": error.reason,
-            }
+            cause = {"error_category": error.category, "exception": type(error).__name__, "reason": error.reason}
+            return _head(event, "warning", run) | _hop(target, to_target) | cause
+        case events.StreamRescued(run, target, to_target, error, mode):
+            return (
+                _head(event, "info", run) | _hop(target, to_target) | {"error_category": error.category, "mode": mode}
+            )
+        case events.RequestHedged(run, target, to_target, won):
+            return _head(event, "info", run) | _hop(target, to_target) | {"won": won}
         case events.AgentFailedOver(run, target, error):
             fields = {"provider": target.provider, "model": target.model, "error_category": error.category}
             return _head(event, "warning", run) | fields
@@ -145,6 +145,10 @@ def describe(event: events.Event) -> Json | None:
 def _head(event: events.Event, level: str, run: events.Run) -> Json:
     name = type(event).__name__
     return {"event": name, "level": level, "run_id": run.run_id, "agent_id": run.agent_id, "route": run.route}
+
+
+def _hop(target: Target, to: Target) -> Json:
+    return {"provider": target.provider, "model": target.model, "to_provider": to.provider, "to_model": to.model}
 
 
 def _to_json(line: Json, **_: Any) -> bytes:

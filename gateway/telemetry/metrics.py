@@ -86,6 +86,10 @@ class Metrics:
                 counts["agent_failed_over", route, self._agent(run.agent_id)] += 1
             case events.AgentFailed(run, error):
                 counts["agent_failed", route, self._agent(run.agent_id), error.category] += 1
+            case events.StreamRescued(_, target, _, _, mode):
+                counts["streams_rescued", route, target.provider, mode] += 1
+            case events.RequestHedged(_, target, _, won):
+                counts["hedges", route, target.provider, "won" if won else "lost"] += 1
             case events.RetryAfterWaited(_, target, seconds):
                 counts["retry_after_waits", route, target.provider] += 1
                 counts["retry_after_wait_seconds", route, target.provider] += seconds
@@ -137,6 +141,8 @@ def _expected(route: Route, agents: set[str]) -> Iterator[tuple[str, ...]]:
     yield from product(["agent_failed_over"], [name], agents)
     yield from product(["agent_failed"], [name], agents, failures)
     yield from product(("retry_after_waits", "retry_after_wait_seconds"), [name], providers)
+    yield from product(["streams_rescued"], [name], providers, ("buffer", "continue"))
+    yield from product(["hedges"], [name], providers, ("won", "lost"))
     for one, other in permutations(route.targets, 2):
         yield from product(["provider_failed_over"], [name], [one.provider], [other.provider], movable)
     for target in route.targets:

@@ -1,0 +1,117 @@
+"""Joins a backup's text to what the client has already seen. A state machine over text alone."""
+
+import re
+from itertools import takewhile
+
+RESTART_CHARACTERS = 32  # this much of the answer's opening, said again, is a restart
+LONGEST_PREAMBLE = 256  # of white space, dots and quotes
+
+_ANCHOR = re.compile(r"(?:\S+\s+){0,3}\S+\Z")
+_PREAMBLE = re.compile(r'\s*(?:(?:\.\.\.|…|")\s*)?')
+_SENTENCE_END = re.compile(r"[.!?:]\s+|\n+|[。！？]")  # noqa: RUF001
+
+
+def instruction(said: str) -> str:
+    """A chat model rarely begins with a space. Having it repeat a few words shows exactly where its text joins."""
+    anchor = _ANCHOR.search(said.rstrip()[-60:])
+    return (
+        "Your last message was cut off. Write the rest of it, with no comment and without starting over."
+        f" Begin with its last words, exactly these, and carry straight on: {anchor[0] if anchor else ''}"
+    )
+
+
+class Seam:
+    """Holds the backup's first text back only while it could still be a repeat."""
+
+    def __init__(self, said: str, *, prefilled: bool) -> None:
+        self._said = said.strip()
+        self._gap = said[len(said.rstrip()) :]
+        self._prefilled = prefilled
+        self._held: list[str] | None = [] if self._said else None
+        self._repeat_end: int | None = None  # where in the earlier text the held text has got to
+
+    def feed(self, text: str) -> str:
+        if self._held is None:
+            return self._without_gap(text) if self._gap else text
+        self._held.append(text)
+        if self._repeat_end is not None and self._said.startswith(text, self._repeat_end):
+            self._repeat_end += len(text)
+            return ""
+        held = "".join(self._held)
+        if len(held) < LONGEST_PREAMBLE and not held.strip().strip('.…"'):
+            return ""
+        if (core := _without_preamble(held)) and (found := self._said.find(core)) >= 0:
+            self._repeat_end = found + len(core)
+            return ""
+        return self.flush()
+
+    def flush(self) -> str:
+        held, self._held = "".join(self._held or ()), None
+        if not held:
+            return ""
+        for core in dict.fromkeys((held.lstrip(), _without_preamble(held))):
+            overlap, common = _overlap(self._said, core), _common_length(self._said, core)
+            if overlap and self._is_repeat(core[:overlap], spaced=held[0].isspace()):
+                return self._without_gap(core[overlap:])
+            if common >= RESTART_CHARACTERS:
+                return self._after_restart(core, common)
+        if self._prefilled:
+            return self._without_gap(held)
+        spaced, self._gap = self._spaced(held), ""
+        return spaced
+
+    def _is_repeat(self, text: str, *, spaced: bool) -> bool:
+        """Short overlaps and repetitive text come about by chance: "had had", "ha ha ha", "====", "1, 1, 1"."""
+        before, words = self._said[: -len(text)], text.split()
+        if not before and len(text) >= RESTART_CHARACTERS:
+            return True
+        if not any(letter.isalnum() for letter in text) or (len(words) > 1 and len(set(words)) == 1):
+            return False
+        if before.rstrip().endswith(text):
+            return False
+        if not before and not spaced:
+            return len(text) > 2 or text.isalpha()
+        if len(text.encode()) >= 8 and (len(words) > 1 or not self._prefilled or not text.isascii()):
+            return True
+        return not self._prefilled and not before[-1:].isalnum() and len(text) >= (5 if spaced or self._gap else 3)
+
+    def _after_restart(self, core: str, common: int) -> str:
+        """It began again and then took another course: keep its text from the sentence where they part."""
+        if common >= len(core.rstrip()):
+            return ""
+        start = max((found.end() for found in _SENTENCE_END.finditer(core[:common])), default=0)
+        return self._without_gap(f"\n\n{core[start:]}")
+
+    def _without_gap(self, text: str) -> str:
+        """The backup went on from the last visible character, so it writes the white space after it again."""
+        same = 1 if self._gap.endswith("\n") and re.match(r" \S", text) else _common_length(self._gap, text)
+        self._gap = self._gap[same:] if same == len(text) else ""
+        return text[same:]
+
+    def _spaced(self, text: str) -> str:
+        if self._gap == " " and re.match(r" \S", text):
+            return text[1:]
+        in_code = self._said.count("`") % 2
+        lacks_space = re.fullmatch(r"[a-z](?:[,!?][A-Za-z]|\.[A-Z])", self._said[-2:] + text[0])
+        return f" {text}" if lacks_space and not (self._gap or in_code) else text
+
+
+def _without_preamble(text: str) -> str:
+    return _PREAMBLE.sub("", text, count=1)
+
+
+def _common_length(one: str, other: str) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, one, other)))
+
+
+def _overlap(before: str, after: str) -> int:
+    """The length of the longest end of `before` that `after` starts with, in linear time."""
+    size = min(len(before), len(after))
+    joined = [*after[:size], "", *before[len(before) - size :]]
+    borders = [0] * len(joined)
+    for index in range(1, len(joined)):
+        length = borders[index - 1]
+        while length and joined[index] != joined[length]:
+            length = borders[length - 1]
+        borders[index] = length + (joined[index] == joined[length])
+    return borders[-1]
