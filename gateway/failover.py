@@ -169,6 +169,10 @@ class Failover(Generic[P, T]):
     def set_aside(self, attempt: Attempt[P], error: GatewayError) -> None:
         self._itinerary.failed(attempt.seat, error, self._clock.now())
 
+    def put_back(self, attempt: Attempt[P]) -> None:
+        """A call that only lost a race has not failed, so its target can still finish a stream that breaks."""
+        self._itinerary.pending.append(attempt.seat)
+
     def extend_deadline(self, seconds: float) -> None:
         """The time that a stream flowed before it broke was not spent searching."""
         self._itinerary.deadline += seconds

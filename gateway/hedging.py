@@ -100,6 +100,7 @@ class Hedger(Generic[P, T]):
             else:
                 task.cancel()
                 self._failover.end(attempt, StoppedException("the call was closed"))
+                self._failover.put_back(attempt)
 
     def _lost(self, attempt: Attempt[P], task: "asyncio.Task[T]") -> None:
         self._hedges.probes.discard(task)
