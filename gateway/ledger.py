@@ -32,9 +32,9 @@ class SealLedger:
             self._issuers.post(digest(seal.signature, 24), provider, REMEMBERED_SECONDS, self._clock.now())
 
     def note_spliced(self, writer: Writer) -> None:
-        """The id that the client holds names a stored answer that lacks the backup's part."""
-        if writer.stored_id:
-            self._issuers.post(digest(writer.stored_id, 24), seals.SPLICED, REMEMBERED_SECONDS, self._clock.now())
+        """The client holds ids that name an answer, or reasoning, which no provider has stored whole."""
+        for name in filter(None, (writer.stored_id, *writer.torn_ids)):
+            self._issuers.post(digest(name, 24), seals.SPLICED, REMEMBERED_SECONDS, self._clock.now())
 
     def issuer_of(self, signature: str) -> str | None:
         note = self._issuers.get(digest(signature, 24), self._clock.now())

@@ -19,6 +19,7 @@ class ConversationDoor(Door):
     writer: type[Writer]
     history_field = "messages"
     cap_fields: tuple[str, ...] = ("max_tokens",)
+    least_cap = 1
 
     @abstractmethod
     def is_native(self, provider: Provider) -> bool: ...
@@ -36,6 +37,10 @@ class ConversationDoor(Door):
     def can_continue(self, request: ClientRequest) -> bool:
         """Whether the answer is one run of text, which another model can carry on."""
         return True
+
+    def capped(self, fields: Json, caps: dict[str, int]) -> Json:
+        """The request with lower output caps."""
+        return fields | caps
 
     def continued(self, fields: Json, said: str, instruction: str | None) -> Json:
         """The request with the answer so far as the assistant's turn. The system prompt is left alone."""

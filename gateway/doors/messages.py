@@ -33,6 +33,13 @@ class MessagesDoor(ConversationDoor):
     def is_structured(self, request: ClientRequest) -> bool:
         return bool(dig(field(request.fields, "output_config"), "format") or field(request.fields, "output_format"))
 
+    def capped(self, fields: Json, caps: dict[str, int]) -> Json:
+        """A thinking budget must stay below the cap."""
+        fields, budget = fields | caps, dig(field(fields, "thinking"), "budget_tokens")
+        if type(budget) is int and budget >= caps.get("max_tokens", budget + 1):
+            del fields["thinking"]
+        return fields
+
     def is_native(self, provider: Provider) -> bool:
         return provider.type == "anthropic"
 

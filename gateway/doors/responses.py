@@ -26,6 +26,7 @@ class ResponsesDoor(ConversationDoor):
     writer = ResponsesWriter
     history_field = "input"
     cap_fields = ("max_output_tokens",)
+    least_cap = quirks.MIN_OUTPUT_TOKENS  # a lower one would be raised to this
 
     def is_structured(self, request: ClientRequest) -> bool:
         return dig(field(request.fields, "text"), "format", "type") not in (None, "text")
@@ -52,9 +53,10 @@ class ResponsesDoor(ConversationDoor):
             return None
         for item in items:
             if item.get("type") in ("item_reference", "compaction") or item.keys() == {"id"}:
-                if quirks.OWN_ID_MARK in (item.get("id") or ""):
+                issuer = issuer_of(reply.item_signature(item))
+                if issuer == seals.SPLICED or quirks.OWN_ID_MARK in (item.get("id") or ""):
                     raise stored.never_stored("An input item that this request names", "input")
-                return Pin("An input item that this request names", issuer_of(reply.item_signature(item)))
+                return Pin("An input item that this request names", issuer)
         return None
 
     def pass_through(self, request: ClientRequest, leg: Leg) -> Plan:

@@ -98,7 +98,10 @@ class ResponsesWriter(Writer):
                 self._pieces.append(event.get("delta", ""))
 
     def _close_reasoning(self) -> bytes:
-        return self._close() if self._open and self._open["type"] != "message" else b""
+        if not self._open or self._open["type"] == "message":
+            return b""
+        self.torn_ids.append(self._open["id"])
+        return self._close()
 
     def _whole(self, answer: Answer) -> Json:
         for event in answer.events:

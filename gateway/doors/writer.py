@@ -49,6 +49,7 @@ class Writer(ABC):
         self.created = int(created)
         self.model, self.issuer = draft.destination.model, draft.destination.provider.name
         self.stored_id: str | None = None  # of a followed answer that its provider stores
+        self.torn_ids: list[str] = []  # of followed reasoning that its provider never finished
         self._leftover = b""
         self.first_call: str | None = None
         self.seals: list[Seal] = []

@@ -32,23 +32,26 @@ class Continuation(Live):
         self._possible = door.can_continue(job.request)
         self._writer: Writer | None = None  # from the first output that the client sees
         self._said: list[str] = []
+        self._mid_text = False  # whether the present provider took over from another's text
         self._first_break: GatewayError | None = None
         self._earlier = Usage()
         self._pieces = self._bytes = 0  # of the present provider's output
 
     @property
     def changes_request(self) -> bool:
-        return bool(self._said)
+        return self._writer is not None
 
     def request_for(self, destination: Destination) -> ClientRequest:
         request = self._job.request
-        if not (said := "".join(self._said)).strip():
+        if self._writer is None:
             return request
-        prefill = destination.prefill  # which may not end in white space
-        fields = self._door.continued(
-            request.fields, said.rstrip() if prefill else said, None if prefill else instruction(said)
-        )
-        return replace(request, fields=fields | self._caps_left(), conversation=None)
+        fields = self._door.capped(request.fields, self._caps_left())
+        if (said := "".join(self._said)).strip():
+            prefill = destination.prefill  # which may not end in white space
+            fields = self._door.continued(
+                fields, said.rstrip() if prefill else said, None if prefill else instruction(said)
+            )
+        return replace(request, fields=fields, conversation=None)
 
     async def deliver(self, stream: ProviderStream, plan: Plan) -> bytes:
         own = plan.writer or self._door.writer(
@@ -57,6 +60,7 @@ class Continuation(Live):
         withheld, seam = Withheld(self._job.lease), None
         if self._writer:
             self._writer.hand_to(own)
+            self._mid_text = bool(self._said)
             seam = Seam("".join(self._said), prefilled=plan.draft.destination.prefill)
         try:
             while True:
@@ -76,7 +80,7 @@ class Continuation(Live):
         self._first_break = self._first_break or error
         if not self._possible:
             raise broken(error)
-        if any(left <= 0 for left in self._caps_left().values()):
+        if any(left < self._door.least_cap for left in self._caps_left().values()):
             return self._writer.end("length", self._earlier)
         return None
 
@@ -103,7 +107,7 @@ class Continuation(Live):
                 events.append(Text(seam.feed(event.text)))
             elif isinstance(event, ToolCall | ToolArguments):
                 events += [Text(seam.flush()), event]
-            elif not (self._said and isinstance(event, Thought | Seal)):  # reasoning has no place in mid-sentence
+            elif not (self._mid_text and isinstance(event, Thought | Seal)):  # reasoning has no place in mid-sentence
                 events.append(event)
         if stream.drained:
             events.append(Text(seam.flush()))
