@@ -40,16 +40,17 @@ class Seam:
         held = "".join(self._held)
         if len(held) < LONGEST_PREAMBLE and not held.strip().strip('.…"'):
             return ""
-        if (core := _without_preamble(held)) and (found := self._said.find(core)) >= 0:
-            self._repeat_end = found + len(core)
-            return ""
+        for core in self._readings(held):
+            if core and (found := self._said.find(core)) >= 0:
+                self._repeat_end = found + len(core)
+                return ""
         return self.flush()
 
     def flush(self) -> str:
         held, self._held = "".join(self._held or ()), None
         if not held:
             return ""
-        for core in dict.fromkeys((held.lstrip(), _without_preamble(held))):
+        for core in dict.fromkeys((held.lstrip(), *self._readings(held))):
             overlap, common = _overlap(self._said, core), _common_length(self._said, core)
             if overlap and self._is_repeat(core[:overlap], spaced=held[0].isspace()):
                 return self._without_gap(core[overlap:])
@@ -59,6 +60,11 @@ class Seam:
             return self._without_gap(held)
         spaced, self._gap = self._spaced(held), ""
         return spaced
+
+    def _readings(self, held: str) -> tuple[str, ...]:
+        """A model that is told to begin with some words often gives the first a capital."""
+        core = _without_preamble(held)
+        return (core,) if self._prefilled else (core, core[:1].lower() + core[1:])
 
     def _is_repeat(self, text: str, *, spaced: bool) -> bool:
         """Short overlaps and repetitive text come about by chance: "had had", "ha ha ha", "====", "1, 1, 1"."""
@@ -92,7 +98,7 @@ class Seam:
         if self._gap == " " and re.match(r" \S", text):
             return text[1:]
         in_code = self._said.count("`") % 2
-        lacks_space = re.fullmatch(r"[a-z](?:[,!?][A-Za-z]|\.[A-Z])", self._said[-2:] + text[0])
+        lacks_space = re.fullmatch(r"[a-z](?:[,!?][A-Za-z]|\.[A-Z])|[A-Za-z][a-z][A-Z]", self._said[-2:] + text[0])
         return f" {text}" if lacks_space and not (self._gap or in_code) else text
 
 
