@@ -31,13 +31,17 @@ parts = st.lists(words | st.builds(Think, words) | calls, min_size=1, max_size=4
 finishes = st.sampled_from([None, None, "length", "content_filter"])
 
 
-def relayed(door, dialect, packets):
-    """The bytes that a client gets, with ids that count up in place of random ones."""
+def planned(door, dialect):
     body = {"model": "m", "stream": True, "input" if door == "responses" else "messages": HELLO}
     provider = Provider("p", TYPES[dialect], "http://127.0.0.1", responses=dialect == "responses")
-    front, numbers = DOORS[door](door), itertools.count()
+    front = DOORS[door](door)
     leg = Leg(Destination(provider, "m"), "000000", SealFilter("p", mock.Mock()))
-    plan = front.plan(front.read(json.dumps(body).encode(), {}, 0), leg)
+    return front.plan(front.read(json.dumps(body).encode(), {}, 0), leg)
+
+
+def relayed(door, dialect, packets):
+    """The bytes that a client gets, with ids that count up in place of random ones."""
+    plan, numbers = planned(door, dialect), itertools.count()
     reader = plan.reader(plan.draft)
     with mock.patch("secrets.token_hex", lambda _: str(next(numbers))):
         frames = [frame for packet in packets if not reader.whole for frame in reader.feed(packet)]
