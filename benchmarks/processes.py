@@ -47,7 +47,11 @@ def running(
     environment = {name: os.environ[name] for name in ("PATH", "HOME", "PYTHONPATH") if name in os.environ}
     with log.open("ab") as output:
         popen = subprocess.Popen(
-            [*pin, *map(str, command)], stdout=output, stderr=output, env=environment | dict(env or {}), start_new_session=True
+            [*pin, *map(str, command)],
+            stdout=output,
+            stderr=output,
+            env=environment | dict(env or {}),
+            start_new_session=True,
         )
     try:
         deadline = time.monotonic() + 120
@@ -62,10 +66,14 @@ def running(
         popen.wait()
 
 
-def module(name: str, folder: Path, *arguments: object, core: int | None = None) -> contextlib.AbstractContextManager[Process]:
+def module(
+    name: str, folder: Path, *arguments: object, core: int | None = None
+) -> contextlib.AbstractContextManager[Process]:
     """One of this package's servers, which take their port first."""
     port = free_port()
-    return running([sys.executable, "-m", f"benchmarks.{name}", port, *arguments], port, folder / f"{name}.log", core=core)
+    return running(
+        [sys.executable, "-m", f"benchmarks.{name}", port, *arguments], port, folder / f"{name}.log", core=core
+    )
 
 
 def gateway(
