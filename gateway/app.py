@@ -20,8 +20,8 @@ from gateway.services import Services
 from gateway.telemetry import status
 from gateway.telemetry.exposition import CONTENT_TYPE, render
 from gateway.telemetry.logs import Log
-from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.report import Recorder, Report
+from gateway.telemetry.metrics import Metrics, states
+from gateway.telemetry.report import Recorder, Report, routes_in_use
 from gateway.telemetry.tracing import Tracer
 from providers.errors import GatewayError
 from providers.transport import Transport
@@ -34,9 +34,9 @@ class Gateway:
         self.draining = False
         self.last_request = float("-inf")
         boards = Boards()
-        health = Health(boards.rests, boards.circuits)
-        self.whole_report: Callable[[], Awaitable[Report]] = self._own_report
-        self._log, self._metrics, self._recorder = log, Metrics(), Recorder(clock.wall)
+        health = Health(boards.rests, boards.circuits, config.server.workers)
+        self.whole_report: Callable[[], Awaitable[Report | None]] = self._own_report
+        self._log, self._metrics, self._recorder = log, Metrics(boards, clock), Recorder(clock.wall)
         self._listeners = [
             self._metrics.listen,
             log.listen,
@@ -93,11 +93,13 @@ class Gateway:
         except GatewayError as error:
             challenge = {"WWW-Authenticate": 'Basic realm="llm-gateway"'} if error.http_status == 401 else {}
             return error_response(error, openai_envelope(error, {}), challenge)
-        report, health, now = await self.whole_report(), self.services.health, self.services.clock.now()
+        if (report := await self.whole_report()) is None:  # one worker's numbers would look like a counter reset
+            return json_response({"status": "the supervisor does not answer"}, status=503)
+        health, now, routes = self.services.health, self.services.clock.now(), routes_in_use(self.config.router, report)
         if http.path == "/metrics":
-            samples = report.series() | self._metrics.states(lambda target: health.best_standing(target, now))
+            samples = report.series() | states(routes, lambda target: health.best_standing(target, now))
             return web.Response(body=render(samples), headers={"Content-Type": CONTENT_TYPE})
-        view = status.view(self.config, report, health, now) | {"draining": self.draining}
+        view = status.view(routes, report, health, now) | {"draining": self.draining}
         if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):
             return json_response(view, {"Cache-Control": "no-store"})
         return status.page(view)

@@ -33,6 +33,9 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("schema", help="print the priority file's JSON Schema")
     serve.add_argument("--host", help="default: 127.0.0.1")
     serve.add_argument("--port", type=_port, help="default: 8080")
+    serve.add_argument(
+        "--workers", type=int, choices=range(1, 129), metavar="N", help="processes on the port (default: 1)"
+    )
     demo = commands.add_parser("demo", help="watch failover over simulated providers; needs no key or network")
     demo.add_argument("--serve", action="store_true", help="stay up for your own client")
     demo.add_argument("--port", type=_port)
@@ -55,14 +58,16 @@ def main() -> int:
     from gateway.config.load import Source
     from providers.errors import DependencyError
 
-    flags = {name: value for name in ("host", "port") if (value := getattr(arguments, name, None)) is not None}
+    flags = {
+        name: value for name in ("host", "port", "workers") if (value := getattr(arguments, name, None)) is not None
+    }
     source = Source(arguments.config, os.environ, flags)
     try:
         if arguments.command == "check":
             from gateway.check import check
 
             return check(source, live=arguments.live)
-        from gateway.server import serve
+        from gateway.serve import serve
 
         serve(source)
     except (ConfigError, DependencyError) as error:

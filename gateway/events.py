@@ -127,6 +127,15 @@ class ConfigRejected(Struct, frozen=True):
     reason: str
 
 
+class SharedStateChanged(Struct, frozen=True):
+    up: bool
+    reason: str | None
+
+
+class WorkerReplaced(Struct, frozen=True):
+    exit_code: int
+
+
 Event = (
     ProviderFailedOver
     | AgentFailedOver
@@ -140,5 +149,7 @@ Event = (
     | RequestRefused
     | ConfigReloaded
     | ConfigRejected
+    | SharedStateChanged
+    | WorkerReplaced
 )
 Emit = Callable[[Event], None]

@@ -40,7 +40,8 @@ HEALTHY = Standing(State.HEALTHY)
 
 
 class Health:
-    def __init__(self, rests: Board, circuits: Board) -> None:
+    def __init__(self, rests: Board, circuits: Board, workers: int = 1) -> None:
+        self._workers = workers
         self._rests = rests
         self._circuits = circuits
         self._recent: dict[str, deque[tuple[float, bool]]] = {}  # only for targets that failed lately
@@ -71,7 +72,9 @@ class Health:
         return standing is HEALTHY
 
     def has_room(self, target: Target) -> bool:
-        return target.max_concurrency is None or self._running[target.provider] < target.max_concurrency
+        """Each worker has an equal share of a provider's calls."""
+        limit = target.max_concurrency
+        return limit is None or self._running[target.provider] < max(limit // self._workers, 1)
 
     def started(self, seat: Seat, standing: Standing) -> bool:
         """Return whether this call is the circuit's one probe."""

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from gateway.access import Access, is_loopback
 from gateway.config.document import ConfigError, Document, KeyPath, Snapshot, did_you_mean
 from gateway.config.resolve import Resolver, SettingError
-from gateway.config.schema import ClientSettings, ServerSettings, Settings
+from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
 from gateway.router import Router
 from providers.presets import PRESETS
 
@@ -22,6 +22,7 @@ MAX_PROBLEMS_SHOWN = 10
 @dataclass(frozen=True, slots=True)
 class Config:
     server: ServerSettings
+    shared_state: SharedStateSettings | None
     router: Router
     access: Access
     files: Snapshot
@@ -68,8 +69,13 @@ class Source:
                 " set GATEWAY_API_KEY, or say 'open: true' under 'server'",
             )
         router = Router(settings, Resolver(settings, document.path.parent, self.environ))
-        fixed = {"server.host": server.host, "server.port": server.port}
-        return Config(server, router, Access(clients, server), document.files, fixed)
+        shared = settings.shared_state
+        if shared and shared.ca_file:
+            shared = shared.model_copy(update={"ca_file": str(document.path.parent / shared.ca_file)})
+        fixed = {f"server.{name}": getattr(server, name) for name in ("host", "port", "workers")} | {
+            "shared_state": shared
+        }
+        return Config(server, shared, router, Access(clients, server), document.files, fixed)
 
     def _from_environment(self) -> dict[str, Any]:
         providers: dict[str, Any] = {}

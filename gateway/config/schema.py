@@ -1,5 +1,6 @@
 """The priority file's shape. docs/configuration.md explains each setting."""
 
+from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
@@ -20,6 +21,7 @@ from gateway.config.values import (
     Word,
     problem,
 )
+from providers.errors import DependencyError
 
 Movable = Literal[
     "rate_limit",
@@ -139,6 +141,7 @@ class ClientSettings(Section):
 class ServerSettings(Section):
     host: Name = "127.0.0.1"
     port: int = Field(default=8080, ge=0, le=65535)
+    workers: int = Field(default=1, ge=1, le=128)
     admin_key: Secret | None = Field(default=None, repr=False)
     open: bool = False
     allowed_hosts: OneOrMore[Name] = Field(default_factory=list)
@@ -151,6 +154,22 @@ class ServerSettings(Section):
     shutdown_grace: Duration = 30
 
 
+class SharedStateSettings(Section):
+    url: Secret = Field(repr=False)
+    ca_file: Name | None = None
+    prefix: Word = "llm-gateway"
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if not self.url.startswith(("redis://", "rediss://", "unix://")):
+            raise problem("should start with redis://, or rediss:// for TLS; Valkey takes the same", "url")
+        if self.ca_file and not self.url.startswith("rediss://"):
+            raise problem("needs a rediss:// url, or the connection would not be encrypted", "ca_file")
+        if not find_spec("redis"):
+            raise problem(str(DependencyError("shared_state", "redis")))
+        return self
+
+
 class Settings(Section):
     providers: dict[Annotated[str, Field(pattern=r"^[^/,|\s]{1,64}$")], ProviderSettings] = Field(min_length=1)
     routes: dict[Name, RouteSettings] = Field(default_factory=dict)
@@ -158,3 +177,4 @@ class Settings(Section):
     allow_chains: bool = False
     clients: dict[Name, ClientSettings] = Field(default_factory=dict)
     server: ServerSettings = Field(default_factory=ServerSettings)
+    shared_state: SharedStateSettings | None = None

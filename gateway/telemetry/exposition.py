@@ -40,6 +40,8 @@ GAUGES = {
         "0 while the priority file on disk is broken and the last good one is in use",
     ),
     "config_restart_needed": ("", "1 while the file holds a change that only a restart applies"),
+    "shared_state_up": ("", "0 while the store is out of reach and this replica carries on alone"),
+    "workers": ("", "Worker processes that are serving, with --workers"),
     "route_targets": ("route", "Enabled targets"),
     "route_targets_healthy": ("route", "Targets in state 0"),
     "target_state": (

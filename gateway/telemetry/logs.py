@@ -138,6 +138,10 @@ def describe(event: events.Event) -> Json | None:
             return {"event": "ConfigReloaded", "level": level} | present(restart_needed=restart_needed or None)
         case events.ConfigRejected(reason):
             return {"event": "ConfigRejected", "level": "error", "reason": reason}
+        case events.SharedStateChanged(up, reason):
+            return {"event": "SharedStateChanged", "level": "info" if up else "error", "up": up} | present(
+                reason=reason
+            )
         case _:
             return {"event": type(event).__name__, "level": "warning"} | msgspec.structs.asdict(event)
 

@@ -1,11 +1,14 @@
 """Events as numbers."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import permutations, product
 
 from gateway import events
+from gateway.board import Board, Boards
+from gateway.clock import Clock
 from gateway.config.load import Config
 from gateway.health import HEALTHY, Standing
 from gateway.targets import Route, Target
@@ -19,33 +22,32 @@ MAX_CLIENT_VALUES = 100
 class Bounded:
     """Label values that the file names always stand. Of those that clients choose, the first hundred do."""
 
-    def __init__(self) -> None:
+    def __init__(self, chosen: Board, clock: Clock) -> None:
         self.configured: set[str] = set()
-        self._chosen: set[str] = set()
+        self._chosen, self._clock = chosen, clock  # on a board, so that workers share one hundred
 
     def __call__(self, value: str) -> str:
-        if value not in self.configured and value not in self._chosen:
-            if len(self._chosen) >= MAX_CLIENT_VALUES:
+        if value not in self.configured and value not in self._chosen.notes:
+            if len(self._chosen.notes) >= MAX_CLIENT_VALUES:
                 return "other"
-            self._chosen.add(value)
+            self._chosen.post(value, "", math.inf, self._clock.now())
         return value
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, boards: Boards, clock: Clock) -> None:
         self._counts: defaultdict[tuple[str, ...], float] = defaultdict(float)
         self._histograms: defaultdict[tuple[str, ...], list[float]] = defaultdict(lambda: [0.0] * (len(BUCKETS) + 2))
-        self._route, self._agent, self._model = Bounded(), Bounded(), Bounded()
+        self._route, self._agent, self._model = (
+            Bounded(board, clock) for board in (boards.chains, boards.agents, boards.models)
+        )
 
     def configure(self, config: Config) -> None:
-        self._routes = routes = config.router.routes
-        self._targets = {
-            (one.provider, one.model): one for route in routes.values() for one in route.targets if one.model
-        }
+        routes = config.router.routes
         clients = config.access.clients.values()
         self._route.configured |= routes.keys()
         self._agent.configured |= {*routes, *(client.name for client in clients)}
-        self._model.configured |= {model for _, model in self._targets}
+        self._model.configured |= {target.model for route in routes.values() for target in route.targets}
         for name, route in routes.items():
             agents = {client.name for client in clients if client.may_use(name)} if clients else {name}
             self._counts.update({series: 0 for series in _expected(route, agents) if series not in self._counts})
@@ -56,15 +58,6 @@ class Metrics:
     def samples(self) -> Samples:
         histograms = {series: list(values) for series, values in self._histograms.items()}
         return {series: [value] for series, value in self._counts.items()} | histograms
-
-    def states(self, standing_of: Callable[[Target], Standing]) -> Samples:
-        samples: Samples = {
-            ("target_state", *key): [standing_of(one).state.value] for key, one in self._targets.items()
-        }
-        for name, route in self._routes.items():
-            samples["route_targets", name] = [sum(target.enabled for target in route.targets)]
-            samples["route_targets_healthy", name] = [sum(standing_of(target) is HEALTHY for target in route.targets)]
-        return samples
 
     def listen(self, event: events.Event) -> None:
         counts = self._counts
@@ -98,8 +91,6 @@ class Metrics:
         target = event.target
         provider, model = target.provider, self._model(target.model)
         self._counts["attempts", route, provider, model, event.error.category if event.error else "success"] += 1
-        if model != "other":
-            self._targets.setdefault((provider, model), target)
         if event.usage:
             self._tokens(route, target, model, event.usage)
 
@@ -127,6 +118,18 @@ class Metrics:
         values = self._histograms[series]
         values[bisect_left(BUCKETS, seconds)] += 1
         values[-1] += seconds
+
+
+def states(routes: list[Route], standing_of: Callable[[Target], Standing]) -> Samples:
+    samples: Samples = {}
+    for route in routes:
+        samples["route_targets", route.name] = [sum(target.enabled for target in route.targets)]
+        samples["route_targets_healthy", route.name] = [sum(standing_of(one) is HEALTHY for one in route.targets)]
+        for target in route.targets:
+            series = ("target_state", target.provider, target.model or "*")
+            # A target that one route has disabled may be in use in another.
+            samples[series] = min(samples.get(series, [math.inf]), [standing_of(target).state.value])
+    return samples
 
 
 def _expected(route: Route, agents: set[str]) -> Iterator[tuple[str, ...]]:

@@ -1,11 +1,15 @@
 """All that one process has counted and seen, in a form that can be sent and added to another's."""
 
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from operator import add, itemgetter
 
 from msgspec import Struct, field
 
 from gateway import events
+from gateway.router import Router
+from gateway.targets import Route, Target
 from gateway.telemetry.exposition import Samples
 from gateway.telemetry.logs import describe
 from providers.wire import Json
@@ -30,6 +34,39 @@ class Report(Struct):
         return dict(self.counts) | {(name,): [value] for name, value in gauges.items()}
 
 
+def routes_in_use(router: Router, report: Report) -> list[Route]:
+    """Health is kept by model. So where clients choose the model or the chain, each one that was called is listed."""
+    called: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    for series, values in report.counts:
+        if series[0] == "attempts" and values[0] and series[3] != "other":
+            called[series[1:3]][series[3]] = None
+    routes = dict(router.routes)
+    for name, _ in called:
+        if name not in routes and (chain := router.find(name)) and chain.name == name:
+            routes[name] = chain
+
+    def each_model(route: Route, target: Target) -> list[Target]:
+        models = None if target.model else called.get((route.name, target.provider))
+        return [target.for_model(model) for model in models] if models else [target]
+
+    return [
+        replace(route, targets=[one for target in route.targets for one in each_model(route, target)])
+        for route in routes.values()
+    ]
+
+
+def add_up(reports: list[Report]) -> Report:
+    """The state of the priority file is taken from the first."""
+    counts: Samples = {}
+    gauges: Counter[str] = Counter()
+    for report in reports:
+        gauges.update(report.gauges)
+        for series, values in report.counts:
+            counts[series] = list(map(add, counts[series], values)) if series in counts else values
+    recent = sorted((line for report in reports for line in report.recent), key=itemgetter("time"))[-RECENT_EVENTS:]
+    return Report(list(counts.items()), dict(gauges), recent, reports[0].reload_error, reports[0].restart_needed)
+
+
 class Recorder:
     """The listener behind the status page."""
 
@@ -38,6 +75,7 @@ class Recorder:
         self._recent: deque[Json] = deque(maxlen=RECENT_EVENTS)
         self._reload_error: str | None = None
         self._restart_needed: list[str] = []
+        self._gauges: dict[str, float] = {}
 
     def listen(self, event: events.Event) -> None:
         if isinstance(event, _UNREMARKABLE):
@@ -46,8 +84,16 @@ class Recorder:
             self._reload_error = event.reason
         elif isinstance(event, events.ConfigReloaded):
             self._reload_error, self._restart_needed = None, event.restart_needed
+        elif isinstance(event, events.SharedStateChanged):
+            self._gauges["shared_state_up"] = float(event.up)
         if line := describe(event):
             self._recent.append(line | {"time": self._wall_clock()})
 
     def report(self, counts: Samples, gauges: Mapping[str, float]) -> Report:
-        return Report(list(counts.items()), dict(gauges), list(self._recent), self._reload_error, self._restart_needed)
+        return Report(
+            list(counts.items()),
+            {**gauges, **self._gauges},
+            list(self._recent),
+            self._reload_error,
+            self._restart_needed,
+        )

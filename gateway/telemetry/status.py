@@ -6,7 +6,6 @@ from pathlib import Path
 
 from aiohttp import web
 
-from gateway.config.load import Config
 from gateway.health import Health, State
 from gateway.targets import Route, Target
 from gateway.telemetry.report import Report
@@ -15,7 +14,7 @@ from providers.wire import Json, dumps
 Tally = dict[tuple[str, ...], dict[str, int]]
 
 
-def view(config: Config, report: Report, health: Health, now: float) -> Json:
+def view(routes: list[Route], report: Report, health: Health, now: float) -> Json:
     tally: Tally = defaultdict(dict)
     for series, values in report.counts:
         if series[0] in ("requests", "attempts") and values[0]:
@@ -35,25 +34,15 @@ def view(config: Config, report: Report, health: Health, now: float) -> Json:
             "attempts": tally[route.name, target.provider, target.model],
         }
 
-    def route_view(route: Route) -> Json:
-        targets = [
-            target_view(route, target.for_model(model))
-            for target in route.targets
-            # Health is kept by model, so where clients choose it, each one that was called is shown.
-            for model in (not target.model and called[route.name, target.provider]) or [target.model]
-        ]
-        return {"name": route.name, "requests": tally[route.name,], "targets": targets}
-
-    called: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for labels in tally:
-        called[labels[:2]] += labels[2:]
-    routes = dict(config.router.routes)
-    for name, *_ in called:
-        if name not in routes and (chain := config.router.find(name)) and chain.name == name:
-            routes[name] = chain
-
     return {
-        "routes": [route_view(route) for route in routes.values()],
+        "routes": [
+            {
+                "name": route.name,
+                "requests": tally[route.name,],
+                "targets": [target_view(route, one) for one in route.targets],
+            }
+            for route in routes
+        ],
         "config": {"reload_error": report.reload_error, "restart_needed": report.restart_needed},
         "events": report.recent[::-1],
         **report.gauges,

@@ -1,0 +1,117 @@
+"""`--workers N`: keeps the workers alive, passes their facts round, adds up their reports and sends them reloads."""
+
+import asyncio
+import contextlib
+import signal
+import socket
+import sys
+from dataclasses import dataclass, field
+
+from gateway.board import Boards
+from gateway.clock import Clock
+from gateway.config.load import Config, Source
+from gateway.events import Event, WorkerReplaced
+from gateway.fleet.channel import Ask, Channel, Facts, Message, Reload, Start, Stop, Tell
+from gateway.fleet.gossip import Gossip
+from gateway.telemetry.logs import Log
+from gateway.telemetry.report import Recorder, Report, add_up
+
+REPORT_SECONDS = 1.0  # a worker that dies takes at most this much of its counting with it
+SHORTEST_LIFE = 1.0
+
+
+@dataclass(eq=False)
+class _Worker:
+    channel: Channel
+    report: Report = field(default_factory=Report)
+    is_up: bool = False
+
+
+class Supervisor:
+    def __init__(self, source: Source, config: Config, log: Log, clock: Clock, gateway_id: str) -> None:
+        self.gossip = Gossip(Boards(), clock)
+        self._source, self._config, self._log, self._clock, self._gateway_id = source, config, log, clock, gateway_id
+        self._flags = {name: getattr(config.server, name) for name in ("host", "port", "workers")}
+        self._recorder = Recorder(clock.wall)
+        self._workers: set[_Worker] = set()
+        self._departed = Report()
+        self._stop: Stop | None = None
+
+    def emit(self, event: Event) -> None:
+        self._log.listen(event)
+        self._recorder.listen(event)
+
+    def configure(self, config: Config) -> None:
+        self._config = config
+        self._tell_all(Reload(self._files()))
+
+    async def run(self, listeners: list[socket.socket]) -> None:
+        """Each listener outlives its worker, so connections wait for the replacement and are not refused."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number, listeners)
+        polling = asyncio.create_task(self._poll())
+        await asyncio.gather(*map(self._keep_alive, listeners))
+        polling.cancel()
+
+    def _on_signal(self, number: int, listeners: list[socket.socket]) -> None:
+        self._stop = Stop(number, at_once=self._stop is not None)
+        self._tell_all(self._stop)
+        for listener in listeners:
+            listener.close()
+
+    async def _keep_alive(self, listener: socket.socket) -> None:
+        while not self._stop:
+            born = self._clock.now()
+            exit_code = await self._run_worker(listener)
+            if not self._stop:
+                self.emit(WorkerReplaced(exit_code))
+                await self._clock.sleep(max(born + SHORTEST_LIFE - self._clock.now(), 0))
+
+    async def _run_worker(self, listener: socket.socket) -> int:
+        ours, theirs = socket.socketpair()
+        with theirs, listener.dup() as shared:
+            descriptors = (shared.fileno(), theirs.fileno())
+            command = (sys.executable, "-P", "-m", "gateway.fleet.worker", *map(str, descriptors))
+            process = await asyncio.create_subprocess_exec(*command, pass_fds=descriptors)
+        worker = _Worker(channel := await Channel.over(ours))
+        path = str(self._source.path) if self._source.path else None
+        channel.send(Start(self._gateway_id, path, self._flags, self._files(), self.gossip.standing_facts()))
+        if self._stop:
+            channel.send(self._stop)
+        self._workers.add(worker)
+        self.gossip.links.append(channel.send_facts)
+        await self._attend(worker)
+        self.gossip.links.remove(channel.send_facts)
+        self._workers.remove(worker)
+        self._departed = add_up([self._departed, Report(worker.report.counts, recent=worker.report.recent)])
+        with contextlib.suppress(TimeoutError):
+            return await asyncio.wait_for(process.wait(), 5)
+        process.kill()
+        return await process.wait()
+
+    async def _attend(self, worker: _Worker) -> None:
+        async with asyncio.TaskGroup() as answers:
+            async for message in worker.channel.messages():
+                if isinstance(message, Facts):
+                    self.gossip.receive(message.facts, worker.channel.send_facts)
+                elif isinstance(message, Tell):
+                    worker.report, worker.is_up = message.report, True
+                elif isinstance(message, Ask):
+                    answers.create_task(self._tell_whole(worker.channel))
+
+    async def _tell_whole(self, channel: Channel) -> None:
+        await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))
+        own = self._recorder.report({}, {"workers": sum(worker.is_up for worker in self._workers)})
+        channel.send(Tell(add_up([own, self._departed, *(worker.report for worker in self._workers)])))
+
+    async def _poll(self) -> None:
+        while True:
+            await self._clock.sleep(REPORT_SECONDS)
+            await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))
+
+    def _tell_all(self, message: Message) -> None:
+        for worker in self._workers:
+            worker.channel.send(message)
+
+    def _files(self) -> dict[str, bytes | None]:
+        return {str(path): content for path, content in self._config.files.items()}
