@@ -13,8 +13,6 @@ from typing import Any
 
 import yaml
 
-CACHE = Path.home() / ".cache" / "llm-failover-gateway"
-
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:

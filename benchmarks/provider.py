@@ -1,0 +1,59 @@
+"""A provider that costs almost nothing. Usage: python -m benchmarks.provider PORT
+
+/answers replies at once, /streams sends 100 chunks 2 ms apart, and /refuses fails in a way that opens no circuit.
+"""
+
+import asyncio
+import json
+import sys
+
+import uvloop
+from aiohttp import web
+
+CHUNKS, GAP = 100, 0.002
+
+_HEAD = {"id": "chatcmpl-9f2c1b7a0d5e4c3b8a6f", "created": 1_790_000_000, "model": "gpt-4o-mini"}
+_USAGE = {"prompt_tokens": 12, "completion_tokens": 100, "total_tokens": 112}
+_CHOICE = {"index": 0, "message": {"role": "assistant", "content": "A short answer. " * 10}, "finish_reason": "stop"}
+_ANSWER = json.dumps(_HEAD | {"object": "chat.completion", "choices": [_CHOICE], "usage": _USAGE}).encode()
+_REFUSAL = json.dumps(
+    {"error": {"message": "Request too large", "type": "tokens", "code": "rate_limit_exceeded"}}
+).encode()
+
+
+def chunk(delta: dict[str, str], finish: str | None = None) -> bytes:
+    choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
+    return f"data: {json.dumps(_HEAD | {'object': 'chat.completion.chunk', 'choices': [choice]})}\n\n".encode()
+
+
+_OPENING, _WORD, _ENDING = (
+    chunk({"role": "assistant"}),
+    chunk({"content": " word"}),
+    chunk({}, "stop") + b"data: [DONE]\n\n",
+)
+
+
+async def handle(request: web.BaseRequest) -> web.StreamResponse:
+    while await request.content.readany():
+        pass
+    if request.path.startswith("/answers"):
+        return web.Response(body=_ANSWER, content_type="application/json")
+    if request.path.startswith("/refuses"):
+        return web.Response(body=_REFUSAL, status=429, content_type="application/json")
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    await response.write(_OPENING)
+    for _ in range(CHUNKS):
+        await asyncio.sleep(GAP)
+        await response.write(_WORD)
+    await response.write_eof(_ENDING)
+    return response
+
+
+async def main() -> None:
+    server = web.Server(handle, handler_cancellation=True, access_log=None)
+    await (await asyncio.get_running_loop().create_server(server, "127.0.0.1", int(sys.argv[1]))).serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(main())
