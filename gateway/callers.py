@@ -2,9 +2,10 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from gateway.doors.base import ClientRequest, Leg, Plan
 from gateway.failover import Attempt, Limit
@@ -25,8 +26,7 @@ BATCH_CALLS_AT_ONCE = 8
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class Prepared:
+class Prepared(Struct):
     plan: Plan | Inspected
     seals: SealFilter
 
@@ -78,9 +78,9 @@ class DoorCaller(ABC, Generic[T]):
             fault = f"a '{error.args[0]}' field is missing" if type(error) is KeyError else "a value is out of place"
             raise UntranslatableException(f"the request is malformed: {fault}") from error
 
-    async def _open(self, plan: Plan, seat: Seat, onward: dict[str, str]) -> Exchange:
+    def _open(self, plan: Plan, seat: Seat, onward: dict[str, str]) -> Awaitable[Exchange]:
         plan.call.headers |= onward
-        return await self._services.transport.open(plan.call, seat.key, seat.target.connect_timeout)
+        return self._services.transport.open(plan.call, seat.key, seat.target.connect_timeout)
 
 
 class PlainCaller(DoorCaller[tuple[Inspected, list[str]]]):

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
 
 from gateway.clock import Clock
 from gateway.events import (
@@ -27,7 +28,7 @@ P = TypeVar("P")  # a request made ready for one target
 T = TypeVar("T", covariant=True)  # an answer, or a stream at its first output
 
 
-class Limit(NamedTuple):
+class Limit(Struct, frozen=True):
     """How long an attempt may take, and the setting that says so."""
 
     seconds: float
@@ -39,8 +40,7 @@ class Limit(NamedTuple):
         return ProviderTimeoutException(reason, scope="target" if self.blames_provider else "request")
 
 
-@dataclass(slots=True, eq=False)
-class Attempt(Generic[P]):
+class Attempt(Struct, Generic[P], eq=False):
     seat: Seat
     standing: Standing
     plan: P
@@ -167,6 +167,7 @@ class Failover(Generic[P, T]):
         self._emit(AttemptEnded(self.run, target, error, now - attempt.started, usage))
 
     def set_aside(self, attempt: Attempt[P], error: GatewayError) -> None:
+        error.forget_frames()
         self._itinerary.failed(attempt.seat, error, self._clock.now())
 
     def put_back(self, attempt: Attempt[P]) -> None:

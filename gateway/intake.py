@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Mapping
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from gateway.capacity import BusyException, Lease
@@ -14,7 +14,7 @@ from providers.errors import BadRequestException
 
 VIA = "x-gateway-via"
 MAX_HOPS = 8
-SLOWEST_BYTES_PER_SECOND = 16_384
+SLOWEST_BYTES_PER_SECOND = 4096
 
 
 async def read_body(http: web.BaseRequest, server: ServerSettings, lease: Lease) -> bytes:
@@ -26,26 +26,39 @@ async def read_body(http: web.BaseRequest, server: ServerSettings, lease: Lease)
     if not lease.has_room(announced):
         raise BusyException("max_buffered_mb")
     pieces: list[bytes] = []
-    size, loop = 0, asyncio.get_running_loop()
-    patience = loop.time() + server.client_timeout
+    size, watch = 0, _PaceWatch(content, server.client_timeout)
     try:
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
             http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        async with asyncio.timeout_at(patience) as timer:
-            while piece := await content.readany():
-                size += len(piece)
-                _check_size(size, server)
-                lease.hold(len(piece))
-                pieces.append(piece)
-                if not content.is_eof():
-                    timer.reschedule(
-                        min(patience + size / SLOWEST_BYTES_PER_SECOND, loop.time() + server.client_timeout)
-                    )
+        while piece := await content.readany():
+            size += len(piece)
+            _check_size(size, server)
+            lease.hold(len(piece))
+            pieces.append(piece)
     except TimeoutError:
         raise BadRequestException("The body came too slowly", http_status=408, code="request_timeout") from None
     except (web.RequestPayloadError, HttpProcessingError):
         raise BadRequestException("The body is cut or wrongly encoded", code="invalid_body") from None
+    finally:
+        watch.timer.cancel()
     return b"".join(pieces)
+
+
+class _PaceWatch:
+    """Fails the read of a body that brings too little in any one period."""
+
+    def __init__(self, content: StreamReader, period: float) -> None:
+        self._content, self._period = content, period
+        self._arm()
+
+    def _arm(self) -> None:
+        self.timer = asyncio.get_running_loop().call_later(self._period, self._check, self._content.total_bytes)
+
+    def _check(self, before: int) -> None:
+        if self._content.total_bytes - before >= SLOWEST_BYTES_PER_SECOND * self._period:
+            self._arm()
+        elif not self._content.is_eof():
+            self._content.set_exception(TimeoutError())
 
 
 def _check_size(size: int, server: ServerSettings) -> None:

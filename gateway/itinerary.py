@@ -3,6 +3,8 @@
 import random
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from gateway.health import Health, Standing, State, is_rate_limit
 from gateway.targets import Policy, Seat, Target
 from providers.errors import (
@@ -19,7 +21,7 @@ _KEY_FAULTS = (RateLimitedException, InsufficientCreditsException, ProviderAuthE
 _GUESSES = (State.PROBING, State.CIRCUIT_OPEN, State.BILLING, State.AUTH)
 
 
-class Go(NamedTuple):
+class Go(Struct, frozen=True):
     seat: Seat
     standing: Standing
 

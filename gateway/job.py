@@ -1,6 +1,5 @@
-from dataclasses import dataclass
-
 from aiohttp import web
+from msgspec import Struct
 
 from gateway.capacity import Lease
 from gateway.doors.base import ClientRequest, Door, Pin
@@ -8,8 +7,7 @@ from gateway.events import Run
 from gateway.targets import Route
 
 
-@dataclass(slots=True)
-class Job:
+class Job(Struct):
     """One routed request. It keeps the route that it began with, whatever is reloaded meanwhile."""
 
     http: web.BaseRequest

@@ -106,6 +106,8 @@ class Relay(ABC, Generic[T]):
 
     def _account(self, error: GatewayError | None) -> None:
         failover, emit = self._failover, self._services.emit
+        if error:
+            error.forget_frames()
         if error and not isinstance(error, StoppedException):
             emit(AgentFailed(failover.run, error, failover.outcomes))
         emit(

@@ -2,17 +2,23 @@
 
 import asyncio
 import contextlib
+import ctypes
+import gc
 import logging
+import platform
 import resource
 import signal
 import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+import aiofastnet
 import uvloop
 
 from gateway.clock import Clock
 from gateway.telemetry.logs import Log
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def process(main: Callable[[Log, Clock], Coroutine[Any, Any, None]]) -> None:
@@ -20,8 +26,19 @@ def process(main: Callable[[Log, Clock], Coroutine[Any, Any, None]]) -> None:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
+    _tune_memory()
     clock = Clock()
     with contextlib.closing(Log(sys.stdout.fileno(), clock.wall)) as log:
         logging.basicConfig(handlers=[log])
-        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        with asyncio.Runner(loop_factory=aiofastnet.loop_factory(uvloop.new_event_loop)) as runner:
             runner.run(main(log, clock))
+
+
+def _tune_memory() -> None:
+    gc.freeze()  # what the imports made is never garbage, and need not be searched again
+    gc.set_threshold(5000)
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large body is mapped, faulted in page by page and unmapped, at more cost than parsing it.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 8 * 2**20)

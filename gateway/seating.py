@@ -12,7 +12,8 @@ from providers.wire import field
 
 def seat_order(route: Route) -> list[Seat]:
     """Targets of one rank are drawn by weight, and a provider's keys are shuffled, to spread the load."""
-    targets, seats = route.targets, list[Seat]()
+    targets = route.targets
+    seats: list[Seat] = []
     if route.has_peers:
         targets = sorted(targets, key=lambda target: (target.rank, random.expovariate(target.weight)))
     for target in targets:

@@ -58,5 +58,6 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     await until(lambda: not services.capacity.requests, settings.shutdown_grace)
     await runner.cleanup()
     await services.transport.close()
+    gateway.tell_listeners()
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)

@@ -30,7 +30,7 @@ def url(destination: Destination, operation: str) -> str:
 
 
 def base_headers(provider_type: str) -> dict[str, str]:
-    headers = {"Content-Type": "application/json", "Accept": "application/json, */*;q=0.9"}
+    headers = {"content-type": "application/json", "accept": "application/json, */*;q=0.9"}
     if provider_type == "anthropic":
         headers["anthropic-version"] = "2023-06-01"  # the later version refuses every sampling setting
     return headers
@@ -45,7 +45,7 @@ def auth_headers(provider_type: str, key: str) -> dict[str, str]:
         return {"api-key": key}
     if provider_type == "gemini" or (provider_type == "vertex" and key.startswith(("AIza", "AQ."))):
         return {"x-goog-api-key": key}
-    return {"Authorization": f"Bearer {key}"}
+    return {"authorization": f"Bearer {key}"}
 
 
 def _segment(model: str) -> str:

@@ -57,6 +57,10 @@ class GatewayError(Exception):
     def message(self) -> str:
         return self.said or self.reason
 
+    def forget_frames(self) -> None:
+        """A kept error's traceback would hold its request's body until the garbage collector next runs."""
+        self.__traceback__ = self.__cause__ = self.__context__ = None
+
 
 class FailoverableException(GatewayError):
     http_status = 502

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from providers import wire
 from providers.classify import Rule
@@ -66,14 +66,13 @@ class Destination:
         return min(tokens, self.max_output or tokens)
 
 
-@dataclass(slots=True)
-class Draft:
+class Draft(Struct):
     """A request body on its way to one destination. It is a fresh copy, so a failed attempt leaves no trace."""
 
     destination: Destination
     fields: Json
-    dropped: list[str] = field(default_factory=list)
-    unsent_stops: list[str] = field(default_factory=list)  # the gateway enforces these itself
+    dropped: list[str] = []
+    unsent_stops: list[str] = []  # the gateway enforces these itself
     hides_usage: bool = False  # the gateway, not the client, asked for usage in the stream
 
     def drop(self, *names: str) -> None:
@@ -129,10 +128,9 @@ class Draft:
         self.fields.update(self.destination.override)
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     provider: Provider
     url: str
     body: bytes
-    headers: dict[str, str]
+    headers: dict[str, str]  # with lower-case names, as are the provider's
     method: str = "POST"

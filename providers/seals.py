@@ -5,10 +5,10 @@ client's own signature field.
 """
 
 import base64
-from dataclasses import dataclass, field
 from typing import Protocol
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from providers.neutral import Part, Seal, ToolCall
@@ -51,14 +51,13 @@ class Ledger(Protocol):
     def recall(self, provider: str, call_id: str) -> list[Seal]: ...
 
 
-@dataclass(slots=True)
-class SealFilter:
+class SealFilter(Struct):
     """Chooses the seals for one call: the provider's own, and those whose issuer nobody remembers."""
 
     provider: str
     ledger: Ledger
     withheld: frozenset[str] = frozenset()
-    sent: set[str] = field(default_factory=set)  # "own" and "unknown"
+    sent: set[str] = set()  # "own" and "unknown"
 
     def admits(self, seal: Seal, dialect: str) -> bool:
         if seal.dialect != dialect:

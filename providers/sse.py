@@ -11,6 +11,7 @@ MAX_EVENT_BYTES = 32 * 2**20
 # The event's name, its data, and its bytes as they can be sent on.
 ServerEvent = tuple[bytes, bytes, bytes]
 
+_CR, _LF = b"\r\n"  # as numbers: looking for bytes in bytes raises and catches an error inside CPython
 _IGNORED_LINE = re.compile(rb":|(?:id|retry)\b|[\w-]+:[^{]*$")
 
 
@@ -24,25 +25,30 @@ class SseDecoder:
 
     def feed(self, data: bytes) -> Iterator[ServerEvent]:
         """Yield each finished event that has data. Comments and empty events are keep-alives, and are dropped."""
-        if self._after_cr or b"\r" in data:
+        if self._after_cr or _CR in data:
             data = self._unify_line_ends(data)
         if pending := self._pending:
             searched = len(pending) - 1
             pending += data
             if pending.find(b"\n\n", searched) < 0:
-                self._check_size(pending)
+                if len(pending) > self._limit:
+                    raise self._too_large()
                 return
             data = bytes(pending)
             pending.clear()
-        *blocks, rest = data.split(b"\n\n")
-        pending += rest
+        blocks = data.split(b"\n\n")
+        rest = blocks.pop()
         for block in blocks:
-            self._check_size(block)
-            if block.startswith(b"data: {") and b"\n" not in block:
+            if len(block) > self._limit:
+                raise self._too_large()
+            if block[:7] == b"data: {" and _LF not in block:
                 yield b"", block[6:], block + b"\n\n"
             elif event := _read_block(block):
                 yield event
-        self._check_size(pending)
+        if rest:
+            pending += rest
+            if len(rest) > self._limit:
+                raise self._too_large()
 
     def _unify_line_ends(self, data: bytes) -> bytes:
         if not data:
@@ -52,9 +58,8 @@ class SseDecoder:
         self._after_cr = data.endswith(b"\r")
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
-    def _check_size(self, event: bytes | bytearray) -> None:
-        if len(event) > self._limit:
-            raise InvalidResponseException(f"a stream event is larger than {self._limit // 2**20} MB")
+    def _too_large(self) -> InvalidResponseException:
+        return InvalidResponseException(f"a stream event is larger than {self._limit // 2**20} MB")
 
 
 def _read_block(block: bytes) -> ServerEvent | None:

@@ -81,8 +81,19 @@ class ProviderStream:
 
     async def _pump(self) -> None:
         reader = self.reader
+        # Only time spent here is the provider's silence: a slow client must not count against it.
+        started = self._waiting_since = self._loop.time()
         try:
-            if data := await self._receive():
+            data = await self._content.readany()
+        except (*NETWORK_ERRORS, ProviderTimeoutException) as error:
+            if not reader.lacks_only_trailer:
+                self._error = error if isinstance(error, GatewayError) else _broken()
+                return
+            data = b""
+        self._waiting_since = None
+        self._silence += self._loop.time() - started
+        try:
+            if data:
                 self._take(reader.feed(data))
             else:
                 if isinstance(reader, SseReader) and not self._content.exception():
@@ -97,21 +108,6 @@ class ProviderStream:
         else:
             if reader.whole:
                 self._ready += self._ending
-
-    async def _receive(self) -> bytes:
-        # Only time spent here is the provider's silence: a slow client must not count against it.
-        started = self._waiting_since = self._loop.time()
-        try:
-            return await self._content.readany()
-        except (*NETWORK_ERRORS, ProviderTimeoutException) as error:
-            if self.reader.lacks_only_trailer:
-                return b""
-            if isinstance(error, GatewayError):
-                raise
-            raise ProviderConnectionException("the connection broke during the stream", provider_status=200) from error
-        finally:
-            self._waiting_since = None
-            self._silence += self._loop.time() - started
 
     def _take(self, frames: Iterator[Frame]) -> None:
         for frame in frames:
@@ -144,3 +140,7 @@ class ProviderStream:
             self._watchdog = self._loop.call_later(max(left, 0.005), self._check_silence)
         elif self._timed_out and not self._content.is_eof():
             self._content.set_exception(self._timed_out)
+
+
+def _broken() -> ProviderConnectionException:
+    return ProviderConnectionException("the connection broke during the stream", provider_status=200)

@@ -2,15 +2,11 @@
 
 import os
 import ssl
-import weakref
 from collections.abc import Callable
-from contextvars import ContextVar
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import aiohttp
-from aiohttp.connector import Connection
-from yarl import URL
+from msgspec import Struct
 
 from providers.classify import classify
 from providers.endpoints import auth_headers
@@ -22,6 +18,7 @@ from providers.errors import (
 )
 from providers.fault import MAX_MESSAGE, ReportedError, is_error, parse_error_body
 from providers.neutral import Inspected
+from providers.pool import Pool, Response
 from providers.provider import Call, Provider
 from providers.wire import SHAPE_ERRORS
 
@@ -35,39 +32,16 @@ _SHORTEST_SECRET_IN_ERRORS = 4
 _PROOFS = ("authorization", "x-amz-security-token")  # a signer's other headers are no secret: a date, a project
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True):
     content_type: str
     body: bytes
-
-
-class _Pool(aiohttp.TCPConnector):
-    """A pool with no cap, which tells the calling task whether its connection had been used before."""
-
-    def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=30)
-        self.reused = ContextVar("reused", default=False)
-        self._seen: weakref.WeakSet[object] = weakref.WeakSet()
-
-    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
-        self.reused.set(False)
-        connection = await super().connect(*args, **kwargs)
-        if connection.protocol in self._seen:
-            self.reused.set(True)
-        else:
-            self._seen.add(connection.protocol)
-        return connection
 
 
 class Transport:
     def __init__(self, wall_clock: Callable[[], float]) -> None:
         self._wall_clock = wall_clock
-        self._pool = _Pool()
-        self._pooled = _session(self._pool)
-        self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
-
-    async def close(self) -> None:
-        await self._pooled.close()
-        await self._fresh.close()
+        self._pool = Pool()
+        self.close = self._pool.close
 
     async def open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
         """Send the call and return at the headers of a success. The caller bounds the time and closes it."""
@@ -76,22 +50,16 @@ class Transport:
         secrets = [key]
         if provider.signer:
             signed = await provider.signer(call.method, call.url, call.body)
-            headers |= signed
+            headers |= {name.lower(): value for name, value in signed.items()}
             secrets = [value.removeprefix("Bearer ") for name, value in signed.items() if name.lower() in _PROOFS]
         try:
-            try:
-                response = await _request(self._pooled, call, headers, connect_timeout)
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
-                if not self._pool.reused.get():
-                    raise
-                # Its neighbours in the pool are likely dead as well, so dial a new one.
-                response = await _request(self._fresh, call, headers, connect_timeout)
+            response = await self._pool.send(call, headers, connect_timeout)
         except aiohttp.ConnectionTimeoutError as error:
             raise ProviderTimeoutException(f"no connection within connect_timeout ({connect_timeout:g} s)") from error
         except NETWORK_ERRORS as error:
             raise ProviderConnectionException(_describe(error)) from error
         exchange = Exchange(response, provider, secrets, self._wall_clock)
-        if response.status >= 300:
+        if not 200 <= response.status < 300:
             raise await exchange.refusal()
         return exchange
 
@@ -102,7 +70,7 @@ class Exchange:
     __slots__ = ("_long_secrets", "_provider", "_secrets", "_wall_clock", "response")
 
     def __init__(
-        self, response: aiohttp.ClientResponse, provider: Provider, secrets: list[str], wall_clock: Callable[[], float]
+        self, response: Response, provider: Provider, secrets: list[str], wall_clock: Callable[[], float]
     ) -> None:
         self.response = response
         self._provider = provider
@@ -163,35 +131,8 @@ class Exchange:
                 size += len(pieces[-1])
                 hold(len(pieces[-1]))
         finally:
-            self.response.close()  # a connection that was read to its end is back in the pool already
+            self.response.close()
         return b"".join(pieces)
-
-
-def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**16)
-
-
-def _request(session: aiohttp.ClientSession, call: Call, headers: dict[str, str], connect_timeout: float) -> Any:
-    return session.request(
-        call.method,
-        _url(call.url),
-        data=call.body or None,
-        headers=headers,
-        allow_redirects=False,
-        proxy=call.provider.proxy,
-        ssl=call.provider.tls,
-        timeout=_timeouts(connect_timeout),
-    )
-
-
-@lru_cache(maxsize=1024)
-def _url(url: str) -> URL:
-    return URL(url, encoded=True)  # a signed path must be sent as it was signed
-
-
-@lru_cache(maxsize=64)
-def _timeouts(connect: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=None, connect=connect, ceil_threshold=float("inf"))
 
 
 def _describe(error: Exception) -> str:

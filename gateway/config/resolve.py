@@ -102,7 +102,7 @@ class Resolver:
             keys=keys,
             api_version=given.api_version,
             signer=signer,
-            headers=given.headers,
+            headers={name.lower(): value for name, value in given.headers.items()},
             quirks=quirks,
             responses=preset.type in ("openai", "azure")
             and (preset.responses if given.responses is None else given.responses),

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from gateway.doors.writer import Writer
 from providers import endpoints
@@ -20,8 +20,7 @@ from providers.wire import SHAPE_ERRORS, Json, dumps, field, split_fields
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-@dataclass(slots=True)
-class ClientRequest:
+class ClientRequest(Struct):
     """Never changed: each attempt is built from it afresh."""
 
     fields: Json  # the values are unparsed
@@ -29,11 +28,12 @@ class ClientRequest:
     stream: bool
     headers: Mapping[str, str]
     received: float  # Unix time
+    is_sound: bool = False  # its history is known to need no repair
     form: Sequence[tuple[str, bytes]] = ()  # the named parts of a multipart body
     conversation: Conversation | None = None  # read once, for the first target that needs it
 
 
-class Leg(NamedTuple):
+class Leg(Struct, frozen=True):
     """Where one attempt goes."""
 
     destination: Destination
@@ -56,8 +56,7 @@ class Batch(NamedTuple):
     join: Callable[[list[Inspected]], Inspected]
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(Struct):
     """One call to a provider, and how to read its reply."""
 
     call: Call
@@ -83,7 +82,7 @@ class Door(ABC):
         try:
             if not body.isascii():
                 body.decode()  # skipping over a value does not check its encoding
-            fields = split_fields(body.removeprefix(b"\xef\xbb\xbf"))
+            fields, is_sound = self._split(body.removeprefix(b"\xef\xbb\xbf"))
             model, stream = field(fields, "model") or self.default_model, field(fields, "stream")
         except RecursionError:
             raise BadRequestException("The JSON body is nested too deeply", code="invalid_json") from None
@@ -97,7 +96,10 @@ class Door(ABC):
             raise BadRequestException("'stream' must be true or false", param="stream")
         if stream and not self.can_stream:
             raise BadRequestException("This endpoint does not stream", param="stream")
-        return ClientRequest(fields, model, bool(stream), headers, received)
+        return ClientRequest(fields, model, bool(stream), headers, received, is_sound)
+
+    def _split(self, body: bytes) -> tuple[Json, bool]:
+        return split_fields(body), False
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
         return None
@@ -137,7 +139,9 @@ def own_draft(request: ClientRequest, destination: Destination) -> Draft:
 def json_call(draft: Draft, operation: str, headers: Mapping[str, str] | None = None) -> Call:
     destination = draft.destination
     draft.apply_overrides()
-    every_header = endpoints.base_headers(destination.provider.type) | dict(headers or ())
+    every_header = endpoints.base_headers(destination.provider.type)
+    if headers:
+        every_header.update(headers)
     return Call(destination.provider, endpoints.url(destination, operation), dumps(draft.fields), every_header)
 
 

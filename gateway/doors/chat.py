@@ -7,6 +7,7 @@ from gateway.doors.chat_writer import ChatWriter
 from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
 from providers import seals
 from providers.dialects.chat import CHAT, quirks, reply
+from providers.dialects.chat.soundness import split_if_sound
 from providers.errors import UntranslatableException
 from providers.neutral import Conversation, Format, Media, Part, Text, Tool, ToolCall, ToolResult
 from providers.provider import Provider
@@ -25,6 +26,9 @@ class ChatDoor(ConversationDoor):
         single = field(request.fields, "n") in (None, 1)
         return single and not any(field(request.fields, name) for name in ("logprobs", "audio"))
 
+    def _split(self, body: bytes) -> tuple[Json, bool]:
+        return (fields, True) if (fields := split_if_sound(body)) else super()._split(body)
+
     def is_native(self, provider: Provider) -> bool:
         return DIALECTS[provider.type] is CHAT
 
@@ -32,7 +36,7 @@ class ChatDoor(ConversationDoor):
         draft = own_draft(request, leg.destination)
         if request.stream:
             quirks.ask_for_usage(draft)
-        quirks.fit(draft, leg.seals)
+        quirks.fit(draft, leg.seals, is_sound=request.is_sound)
         return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), reply.ChatReader)
 
     def parse(self, body: Json) -> Conversation:

@@ -52,7 +52,7 @@ class MediaDoor(Door):
         ]
         parts += [part for name, part in request.form if name not in changed and name not in destination.drop]
         body = b"--" + boundary + (b"\r\n--" + boundary).join([*parts, b"--\r\n"])
-        headers = endpoints.base_headers(destination.provider.type) | {"Content-Type": request.headers["content-type"]}
+        headers = endpoints.base_headers(destination.provider.type) | {"content-type": request.headers["content-type"]}
         return Call(destination.provider, endpoints.url(destination, self.operation), body, headers)
 
 

@@ -91,6 +91,6 @@ class StoredResponseDoor(Door):
         url, headers = endpoints.url(leg.destination, self._path), endpoints.base_headers(provider.type)
         body = b"{}" if self.method == "POST" else b""
         if not body:
-            del headers["Content-Type"]  # some servers would parse the missing JSON
+            del headers["content-type"]  # some servers would parse the missing JSON
         call = Call(provider, url, body, headers, self.method)
         return Plan(call, Draft(leg.destination, {}), inspect, lambda _: reply.ResponsesReader(retag))

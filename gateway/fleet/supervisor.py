@@ -32,14 +32,14 @@ class Supervisor:
         self.gossip = Gossip(Boards(), clock)
         self._source, self._config, self._log, self._clock, self._gateway_id = source, config, log, clock, gateway_id
         self._flags = {name: getattr(config.server, name) for name in ("host", "port", "workers")}
-        self._recorder = Recorder(clock.wall)
+        self._recorder = Recorder()
         self._workers: set[_Worker] = set()
         self._departed = Report()
         self._stop: Stop | None = None
 
     def emit(self, event: Event) -> None:
-        self._log.listen(event)
-        self._recorder.listen(event)
+        self._log.listen(event, self._clock.wall())
+        self._recorder.listen(event, self._clock.wall())
 
     def configure(self, config: Config) -> None:
         self._config = config

@@ -1,8 +1,6 @@
 """`on_stream_break: continue`. Text flows as it comes, and after a break the next target carries on from it."""
 
-from dataclasses import replace
-
-from msgspec.structs import replace as replace_field
+from msgspec.structs import replace
 
 from gateway.doors.base import ClientRequest, Plan
 from gateway.doors.conversation import ConversationDoor
@@ -131,7 +129,7 @@ class Continuation(Live):
     def _count_broken_leg(self, reported: Usage) -> None:
         """A broken stream rarely reports its tokens. Each piece is at least one, and so are every few bytes."""
         output = max(reported.output, self._pieces, -(-self._bytes // BYTES_PER_TOKEN))
-        self._earlier += replace_field(reported, output=output)
+        self._earlier += replace(reported, output=output)
         self._pieces = self._bytes = 0
 
     def _caps_left(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
@@ -21,8 +22,10 @@ class Downstream:
         self, request: web.BaseRequest, headers: dict[str, str], keep_alive: bytes, read_timeout: float
     ) -> None:
         self.headers = headers
-        self.response: web.StreamResponse | None = None
+        self.response: web.StreamResponse | None = None  # once the 200 is out
         self.last_sent = b""
+        self._write = request.writer.write
+        self._response = web.StreamResponse()
         self._request, self._keep_alive, self._read_timeout = request, keep_alive, read_timeout
         self._loop = asyncio.get_running_loop()
         self._active_at = self._loop.time()
@@ -32,41 +35,42 @@ class Downstream:
 
     async def write(self, data: bytes) -> None:
         """Returns when the client has room for more, which is what slows a provider down to the client's pace."""
-        self.last_sent = data
-        if len(data) <= SLICE_BYTES:
-            await self._send(data)
-        else:
+        if len(data) > SLICE_BYTES:
             for start in range(0, len(data), SLICE_BYTES):
-                await self._send(data[start : start + SLICE_BYTES])
+                await self.write(data[start : start + SLICE_BYTES])
+        else:
+            await self._send(self._write, data)
+        self.last_sent = data
 
     async def end(self, data: bytes) -> web.StreamResponse:
         if len(data) > SLICE_BYTES:
             await self.write(data)
             data = b""
-        return await self._send(data, last=True)
+        await self._send(self._response.write_eof, data)
+        return self._response
 
     def close(self) -> None:
         self._timer.cancel()
         if self._pinger:
             self._pinger.cancel()
 
-    async def _send(self, data: bytes, *, last: bool = False) -> web.StreamResponse:
+    async def _send(self, write: Callable[[bytes], Awaitable[None]], data: bytes) -> None:
         self._writers += 1
         self._active_at = self._loop.time()
         try:
             if self.response is None:
-                self.response = web.StreamResponse(headers=self.headers)
+                self.response = self._response
+                self.response.headers.update(self.headers)
                 await self.response.prepare(self._request)
-            await (self.response.write_eof(data) if last else self.response.write(data))
+            await write(data)
         except ConnectionError as error:
             raise StoppedException("the client went away") from error
         finally:
             self._writers -= 1
-        return self.response
 
     async def _ping(self) -> None:
         with contextlib.suppress(StoppedException, RuntimeError):  # the stream may have ended meanwhile
-            await self._send(self._keep_alive)
+            await self._send(self._response.write, self._keep_alive)
 
     def _tick(self) -> None:
         idle = self._loop.time() - self._active_at

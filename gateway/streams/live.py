@@ -54,7 +54,7 @@ class Live:
 
 def render(frames: list[Frame], stream: ProviderStream, plan: Plan) -> bytes:
     if plan.writer is None:
-        return stream.redact(b"".join([raw for raw, _ in frames]))
+        return stream.redact(frames[0][0] if len(frames) == 1 else b"".join([raw for raw, _ in frames]))
     output = plan.writer.write([event for _, events in frames for event in events])
     if stream.drained:
         output += plan.writer.end(stream.reader.finish or "stop", stream.reader.usage)

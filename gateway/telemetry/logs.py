@@ -38,11 +38,11 @@ class Log(logging.Handler):
         self._thread.start()
 
     def write(self, event: str, level: str = "info", **fields: Any) -> None:
-        self._enqueue({"event": event, "level": level} | fields)
+        self._enqueue({"event": event, "level": level} | fields, self._wall_clock())
 
-    def listen(self, event: events.Event) -> None:
+    def listen(self, event: events.Event, when: float) -> None:
         if line := describe(event):
-            self._enqueue(line)
+            self._enqueue(line, when)
 
     def emit(self, record: logging.LogRecord) -> None:
         # An exception's own text can quote a request, so only its type and place are kept.
@@ -55,9 +55,9 @@ class Log(logging.Handler):
         self._stopping.set()
         self._thread.join(1)
 
-    def _enqueue(self, line: Json) -> None:
+    def _enqueue(self, line: Json, when: float) -> None:
         if len(self._queue) < MAX_QUEUED:
-            self._queue.append((self._wall_clock(), line))
+            self._queue.append((when, line))
         else:
             self.dropped += 1
 

@@ -1,7 +1,7 @@
 """All that one process has counted and seen, in a form that can be sent and added to another's."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from operator import add, itemgetter
 
@@ -70,14 +70,13 @@ def add_up(reports: list[Report]) -> Report:
 class Recorder:
     """The listener behind the status page."""
 
-    def __init__(self, wall_clock: Callable[[], float]) -> None:
-        self._wall_clock = wall_clock
+    def __init__(self) -> None:
         self._recent: deque[Json] = deque(maxlen=RECENT_EVENTS)
         self._reload_error: str | None = None
         self._restart_needed: list[str] = []
         self._gauges: dict[str, float] = {}
 
-    def listen(self, event: events.Event) -> None:
+    def listen(self, event: events.Event, when: float) -> None:
         if isinstance(event, _UNREMARKABLE):
             return
         if isinstance(event, events.ConfigRejected):
@@ -87,7 +86,7 @@ class Recorder:
         elif isinstance(event, events.SharedStateChanged):
             self._gauges["shared_state_up"] = float(event.up)
         if line := describe(event):
-            self._recent.append(line | {"time": self._wall_clock()})
+            self._recent.append(line | {"time": when})
 
     def report(self, counts: Samples, gauges: Mapping[str, float]) -> Report:
         return Report(

@@ -2,10 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, TypedDict
-
-import msgspec
 
 from providers.dialects.chat.reply import detail_signature, thought_signature
 from providers.errors import UntranslatableException
@@ -23,22 +19,7 @@ _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _ANY_ID = re.compile(r".{1,40}", re.DOTALL)
 
 
-class _CallOutline(TypedDict, total=False):
-    id: Any
-    extra_content: Any
-
-
-class _MessageOutline(TypedDict, total=False):
-    tool_calls: list[_CallOutline] | None
-    tool_call_id: Any
-    reasoning_details: Any
-    extra_content: Any
-
-
-_outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_MessageOutline]).decode
-
-
-def fit(draft: Draft, seals: SealFilter | None) -> None:
+def fit(draft: Draft, seals: SealFilter | None, *, is_sound: bool) -> None:
     """`seals` is None for a translated request, whose seals are chosen already."""
     fields, quirks, traits = draft.fields, draft.destination.provider.quirks, draft.destination.traits
     if "max_tokens" in fields or "max_completion_tokens" in fields:
@@ -53,9 +34,8 @@ def fit(draft: Draft, seals: SealFilter | None) -> None:
         raise UntranslatableException("this provider cannot enforce a JSON schema")
     if quirks.needs_reasoning_content and field(fields, "tool_choice") not in (None, "auto", "none"):
         fields["thinking"] = {"type": "disabled"}  # it refuses a forced tool call while it thinks
-    draft.mend(
-        "messages", loads if quirks.plain_messages else _outline, lambda history: _repair(history, quirks, seals)
-    )
+    if quirks.plain_messages or not is_sound:
+        draft.mend("messages", loads, lambda history: _repair(history, quirks, seals))
     fit_fields(draft)
 
 
@@ -97,8 +77,6 @@ def _fit_output_cap(draft: Draft) -> None:
 
 
 def _repair(history: list[Json], quirks: Quirks, seals: SealFilter | None) -> list[Json]:
-    if not any(history):
-        return history
     valid_id = (_MISTRAL_ID if quirks.strict_turns else _ANY_ID).fullmatch
     uses: Counter[str] = Counter()
     new_ids: dict[str, str] = {}
@@ -168,6 +146,6 @@ def _strict_turns(history: list[Json]) -> list[Json]:
         if message["role"] == "system" and ordered and ordered[-1]["role"] == "assistant":
             message["role"] = "user"
         ordered.append(message)
-    if ordered[-1]["role"] == "assistant" and not ordered[-1].get("prefix"):
+    if ordered and ordered[-1]["role"] == "assistant" and not ordered[-1].get("prefix"):
         ordered.append({"role": "user", "content": CARRY_ON})
     return ordered

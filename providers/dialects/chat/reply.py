@@ -1,10 +1,10 @@
 """Reads chat and text completions, plain and streamed."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from providers.dialects.chat.tool_calls import ToolCalls
 from providers.errors import InvalidResponseException
@@ -42,9 +42,10 @@ _FINISHES: dict[str | None, Finish] = {
 def read_usage(usage: Any) -> Usage:
     if type(usage) is not dict:
         return Usage()
-    sent, details = count(usage.get("prompt_tokens")), usage.get("prompt_tokens_details")
-    # xAI counts reasoning in the total only.
-    written = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - sent)
+    sent, written = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
+    if (total := usage.get("total_tokens")) != sent + written:  # xAI counts reasoning in the total only
+        written = max(written, count(total) - sent)
+    details = usage.get("prompt_tokens_details")
     cached = count(dig(details, "cached_tokens") or usage.get("prompt_cache_hit_tokens"))
     reasoning = count(dig(usage, "completion_tokens_details", "reasoning_tokens"))
     return Usage(sent, written, cached, count(dig(details, "cache_write_tokens")), reasoning)
@@ -122,6 +123,29 @@ def decode(reply: Json) -> Answer:
     return Answer(events, finish, read_usage(reply.get("usage")))
 
 
+class _TextDelta(Struct, forbid_unknown_fields=True, gc=False):
+    content: Annotated[str, Meta(min_length=1)]
+
+
+class _TextChoice(Struct, gc=False):
+    delta: _TextDelta
+    index: Literal[0] = 0
+    finish_reason: None = None
+    error: None = None
+
+
+class _TextChunk(Struct, gc=False):
+    """Nearly every chunk is one piece of text and nothing else, and this shape is checked without Python."""
+
+    choices: tuple[_TextChoice]
+    usage: None = None
+    error: None = None
+    x_groq: None = None
+
+
+_text_chunk = msgspec.json.Decoder(_TextChunk).decode
+
+
 class ChatReader(SseReader):
     def __init__(self, draft: Draft) -> None:
         super().__init__()
@@ -134,7 +158,7 @@ class ChatReader(SseReader):
         self._tools: dict[int, ToolCalls] = {}
         self._after_tools: list[Event] = []
         self._last: Json = {}
-        self._changed = False
+        self._changed = self._in_text = False
 
     @property
     def lacks_only_trailer(self) -> bool:
@@ -145,6 +169,11 @@ class ChatReader(SseReader):
         yield DONE, []
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
+        if self._in_text and not name:
+            try:
+                return raw, [Text(_text_chunk(data).choices[0].delta.content)]
+            except msgspec.DecodeError:
+                self._in_text = False
         if data == b"[DONE]":
             return self._done()
         if name == b"ping":
@@ -179,7 +208,9 @@ class ChatReader(SseReader):
                 delta = {"content": choice.get("text")}
         if len(delta) == 1 and type(content := delta.get("content")) is str and not self._tools:
             events: list[Event] = [Text(content)] if content else []
+            self._in_text = index == 0
         else:
+            self._in_text = False
             events = self._read_delta(index, delta)
         if reason:
             events += self._close(index, choice)

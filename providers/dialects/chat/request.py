@@ -47,7 +47,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         draft.fields["reasoning_effort"] = conversation.plain_effort
         if not destination.traits.takes_effort:
             draft.drop("reasoning_effort")
-    fit(draft, None)
+    fit(draft, None, is_sound=True)
 
 
 def _user(parts: list[Part]) -> Iterator[Json]:
