@@ -1,4 +1,4 @@
-"""The yardstick: an aiohttp and uvloop proxy that only copies bytes. Usage: python -m benchmarks.baseline PORT UPSTREAM"""
+"""The yardstick: an aiohttp and uvloop proxy that only copies bytes. Its arguments are a port and an upstream."""
 
 import asyncio
 import sys

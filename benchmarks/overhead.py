@@ -36,7 +36,8 @@ wrk.method, wrk.body = "POST", io.open(os.getenv("BODY")):read("*a")
 wrk.headers["Content-Type"], wrk.headers["Authorization"] = "application/json", "Bearer sk-benchmark"
 function done(summary, latency)
   local e = summary.errors
-  print(summary.requests, e.status + e.connect + e.read + e.write + e.timeout, latency:percentile(50), latency:percentile(99))
+  local failed = e.status + e.connect + e.read + e.write + e.timeout
+  print(summary.requests, failed, latency:percentile(50), latency:percentile(99))
 end
 """
 

@@ -102,6 +102,6 @@ class Pool:
 
 def _abort(connection: Connection) -> None:
     """A graceful close would first wait for unsent bytes, and for the other side of TLS."""
-    if protocol := connection.protocol:
+    if (protocol := connection.protocol) is not None:
         protocol.abort()
         connection.close()
