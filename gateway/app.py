@@ -78,7 +78,11 @@ class Gateway:
     def report(self) -> Report:
         self.tell_listeners()
         capacity = self.services.capacity
-        gauges = {"requests_in_flight": capacity.requests, "buffered_bytes": capacity.bytes}
+        gauges = {
+            "requests_in_flight": capacity.requests,
+            "buffered_bytes": capacity.bytes,
+            "tasks": len(asyncio.all_tasks()),
+        }
         return self._recorder.report(self._metrics.samples() | {("log_lines_dropped",): [self._log.dropped]}, gauges)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:

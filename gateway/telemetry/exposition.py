@@ -35,6 +35,7 @@ COUNTERS = {
 GAUGES = {
     "requests_in_flight": ("", "Requests being served"),
     "buffered_bytes": ("", "Bytes of requests and replies held in memory"),
+    "tasks": ("", "Tasks on the event loop; a count that only grows is a leak"),
     "config_last_reload_successful": (
         "",
         "0 while the priority file on disk is broken and the last good one is in use",
