@@ -47,8 +47,8 @@ def custom_rule(category: str, status: int | None, phrase: str | None) -> Rule:
 
 
 def _opening(phrases: str) -> str:
-    """A 400 can quote the prompt, so a phrase that blames the provider must stand before any quote or colon."""
-    return rf"""^(?:(?!: )[^'"`]){{0,120}}(?:{phrases})"""
+    """A message can quote the prompt, so a phrase that overrules its status must precede any quote or colon."""
+    return rf"""^(?:(?!: |(?<![a-z])')[^"`]){{0,120}}(?:{phrases})"""
 
 
 _NO_CREDIT = (
@@ -122,7 +122,8 @@ _RULES = (
         phrase=_opening("model not exist|model not found|model identifier is invalid|on-demand throughput")
         + "|^invalid model|is not a valid model id$",
     ),
-    Rule(ContextOverflowException, [200, 400, 403, 413, 422, 500], phrase=_OVERFLOW),
+    Rule(ContextOverflowException, [400, 403, 413, 422], phrase=_OVERFLOW),
+    Rule(ContextOverflowException, [200, 500], phrase=_opening(_OVERFLOW)),
     Rule(
         ContentFilterException,
         [200, 400, 403],

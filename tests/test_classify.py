@@ -79,6 +79,7 @@ TABLE = {
         ("openai", 429, openai(None, QUOTA, "insufficient_quota")),
         ("anthropic", 400, claude(INVALID, "Your credit balance is too low to access the API.")),
         ("anthropic", 400, claude(INVALID, "You have reached your specified API usage limits.")),
+        ("anthropic", 400, claude(INVALID, "You've reached your specified API usage limits.")),
         ("anthropic", 400, claude(INVALID, "You reached your specified workspace API usage limits")),
         ("anthropic", 429, detailed("rate_limit_error", "enforced_spend_limit_reached")),
         ("anthropic", 429, detailed("rate_limit_error", "contract_spend_limit_reached")),
@@ -137,6 +138,7 @@ TABLE = {
         ("bedrock", 429, Aws("ThrottlingException", "Too many tokens, please wait before trying again.")),
     ],
     "overloaded": [
+        ("vllm", 500, openai(None, "Could not render 'my prompt is too long, shorten it'")),
         ("openai", 503, openai("server_is_overloaded", type="service_unavailable_error")),
         ("openai", 500, openai(None, type="server_error")),
         ("anthropic", 529, claude("overloaded_error", "Overloaded")),
