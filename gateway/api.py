@@ -81,10 +81,10 @@ class Api:
                 session,
                 run,
                 lease,
-                headers,
-                onward,
-                timeout,
-                config.server.client_timeout,
+                reply_headers=headers,
+                onward_headers=onward,
+                own_timeout=timeout,
+                client_timeout=config.server.client_timeout,
             )
             return await (StreamRelay if request.stream else PlainRelay)(services, job, seats).respond()
         except msgspec.MsgspecError as error:  # a value is parsed only when it is first needed

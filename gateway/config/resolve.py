@@ -58,11 +58,11 @@ class Resolver:
             name,
             targets,
             policy,
-            settings.on_stream_break,
-            settings.max_buffer_mb,
-            settings.hedge_after,
-            settings.session_ttl,
-            len({target.rank for target in targets}) < len(targets),
+            on_stream_break=settings.on_stream_break,
+            max_buffer_mb=settings.max_buffer_mb,
+            hedge_after=settings.hedge_after,
+            session_ttl=settings.session_ttl,
+            has_peers=len({target.rank for target in targets}) < len(targets),
         )
 
     def _target(self, path: KeyPath, given: TargetSettings, route: RouteDefaults, rank: tuple[float, int]) -> Target:

@@ -37,7 +37,7 @@ class ChatDoor(ConversationDoor):
         if request.stream:
             quirks.ask_for_usage(draft)
         quirks.fit(draft, leg.seals, is_sound=request.is_sound)
-        return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), reply.ChatReader)
+        return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), CHAT.reader)
 
     def parse(self, body: Json) -> Conversation:
         if "web_search_options" in body:  # even an empty object turns the search on

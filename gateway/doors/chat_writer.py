@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gateway.doors.writer import Writer
 from providers import seals
-from providers.dialects.chat.reply import DONE
+from providers.dialects.chat.stream import DONE
 from providers.neutral import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
 from providers.reader import Frame
 from providers.sse import data_event, payload_of
