@@ -3,9 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
+from msgspec import DecodeError
+
 from providers.errors import InvalidResponseException
 from providers.neutral import Event, Finish, Seal, Usage
 from providers.sse import SseDecoder
+from providers.wire import whole_characters
 
 # One provider event: its bytes for a client of the same dialect, and its meaning for any other.
 Frame = tuple[bytes, list[Event]]
@@ -45,8 +48,12 @@ class SseReader(StreamReader):
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None: ...
 
     def feed(self, data: bytes) -> Iterator[Frame]:
-        for event in self._decoder.feed(data):
-            if frame := self.read(*event):
+        for name, payload, raw in self._decoder.feed(data):
+            try:
+                frame = self.read(name, payload, raw)
+            except DecodeError:
+                frame = self.read(name, whole_characters(payload), whole_characters(raw))
+            if frame:
                 yield frame
             if self.whole:
                 return

@@ -20,7 +20,7 @@ from providers.fault import MAX_MESSAGE, ReportedError, is_error, parse_error_bo
 from providers.neutral import Inspected
 from providers.pool import Pool, Response
 from providers.provider import Call, Provider
-from providers.wire import SHAPE_ERRORS
+from providers.wire import SHAPE_ERRORS, whole_characters
 
 MAX_REPLY_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 256 * 2**10
@@ -86,11 +86,16 @@ class Exchange:
             raise InvalidResponseException("the reply was cut short", provider_status=self.response.status) from error
         if len(body) > MAX_REPLY_BYTES:
             raise InvalidResponseException(f"the reply is larger than {MAX_REPLY_BYTES // 2**20} MB")
+        return self._judge(self.redact(body), inspect)
+
+    def _judge(self, body: bytes, inspect: Callable[[Reply], Inspected]) -> Inspected:
         try:
-            return inspect(Reply(self.response.headers.get("content-type", ""), self.redact(body)))
+            return inspect(Reply(self.response.headers.get("content-type", ""), body))
         except ReportedError as reported:
             raise self.error(reported.payload) from None
         except SHAPE_ERRORS:
+            if (mended := whole_characters(body)) != body:
+                return self._judge(mended, inspect)
             if is_error(payload := parse_error_body(body)):
                 raise self.error(payload) from None
             raise InvalidResponseException("the reply is cut, not JSON or no answer", provider_status=200) from None

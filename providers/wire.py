@@ -1,5 +1,6 @@
 """JSON bodies whose values stay unparsed until someone asks for them."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -12,6 +13,16 @@ SHAPE_ERRORS = (msgspec.MsgspecError, LookupError, TypeError, ValueError, Attrib
 dumps = msgspec.json.Encoder().encode
 loads = msgspec.json.Decoder().decode
 split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+_HALF_CHARACTER = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|[c-f]..(?<!\\ud[89ab]..\\u....))", re.IGNORECASE)
+
+
+def whole_characters(data: bytes) -> bytes:
+    """JavaScript writes half an emoji where a string was cut. That is legal JSON, which strict parsers refuse."""
+    unambiguous = data.replace(b"\\\\", b"\\u005c")  # so that each backslash left begins an escape
+    mended, count = _HALF_CHARACTER.subn(rb"\\ufffd", unambiguous)
+    return mended if count else data
 
 
 def field(fields: Json, name: str) -> Any:

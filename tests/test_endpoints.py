@@ -230,3 +230,13 @@ async def test_endless_reply_is_dropped_at_a_cap(route, start, content_type):
     route.a.will(streams(start, *[b"x" * 2**20] * 400, 600, content_type=content_type))
     assert await route.ask(stream=content_type == "text/event-stream") == "from b"
     assert route.a.hits[0].sent < 400 * 2**20
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+async def test_half_an_emoji_in_a_request_or_an_answer_loses_neither(route, stream):
+    cut, mended = "\ude42 \\ud83d 🙂 \ud83d", "\ufffd \\ud83d 🙂 \ufffd"
+    piece = f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': cut}}]})}\n\n"
+    route.a.will(streams(wire.OPENING, piece, wire.ENDING) if stream else replies(200, wire.completion(cut)))
+    reply = await route.post(messages=[{"role": "user", "content": cut}], stream=stream)
+    assert json.dumps(mended).replace("\\\\", "\\u005c") in await reply.text()
+    assert (route.calls, route.a.body["messages"][0]["content"]) == ([1, 0], mended)

@@ -15,7 +15,7 @@ from providers.provider import Call, Destination, Draft
 from providers.reader import StreamReader
 from providers.seals import SealFilter
 from providers.transport import Reply
-from providers.wire import SHAPE_ERRORS, Json, dumps, field, split_fields
+from providers.wire import SHAPE_ERRORS, Json, dumps, field, split_fields, whole_characters
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -89,6 +89,8 @@ class Door(ABC):
         except msgspec.ValidationError:
             raise BadRequestException("The body must be a JSON object", code="invalid_json") from None
         except SHAPE_ERRORS as error:
+            if (mended := whole_characters(body)) != body:
+                return Door.read(self, mended, headers, received)
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
         if not (model and isinstance(model, str)):
             raise BadRequestException("'model' must be the name of a route", param="model")
