@@ -117,6 +117,9 @@ COST = f'{total("cost_total", "provider")} or on () label_replace(vector(0), "pr
 REFUSED = "sum by (code) (rate(gateway_requests_refused_total[$__rate_interval]))"
 FILE = "max(2 * (1 - gateway_config_last_reload_successful) > 0 or gateway_config_restart_needed)"
 FILE_STATES = {0: ("applied", "green"), 1: ("restart needed", "yellow"), 2: ("rejected", "red")}
+# A gateway with no store has no such series. One that is not scraped has neither, and shows "no data".
+STORE = "min(gateway_shared_state_up) or 2 * group(gateway_requests_in_flight)"
+STORE_STATES = {0: ("out of reach", "red"), 1: ("connected", "green"), 2: ("not configured", "#808080")}
 
 # Each panel has a width out of 24, and a full line wraps.
 ROWS = {
@@ -155,7 +158,8 @@ ROWS = {
         (12, bars("Cost, in the currency of the prices", {"{{provider}}": COST}, "blue")),
     ],
     "The gateway, all routes": [
-        (6, tiles("Priority file", {"on disk": FILE}, FILE_STATES)),
+        (3, tiles("Priority file", {"on disk": FILE}, FILE_STATES)),
+        (3, tiles("Shared state", {"store": STORE}, STORE_STATES)),
         (6, graph("Requests in flight", {"{{instance}}": "gateway_requests_in_flight"}, "short")),
         (6, graph("Buffered bytes", {"{{instance}}": "gateway_buffered_bytes"}, "bytes")),
         (6, graph("Refused before routing", {"{{code}}": REFUSED}, "reqps")),

@@ -53,3 +53,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} rejected its priority file and runs on the last good one"
           runbook_url: docs/runbooks.md#gatewayreloadfailed
+
+      # The metric is absent when no store is configured.
+      - alert: GatewaySharedStateDown
+        expr: min by (instance) (gateway_shared_state_up) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the shared store and carries on alone"
+          runbook_url: docs/runbooks.md#gatewaysharedstatedown

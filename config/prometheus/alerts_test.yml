@@ -172,3 +172,20 @@ tests:
               summary: a rejected its priority file and runs on the last good one
               runbook_url: docs/runbooks.md#gatewayreloadfailed
       - {alertname: GatewayReloadFailed, eval_time: 4m, exp_alerts: []}
+
+  - name: a store that stays away fires; a short gap, or having no store, does not
+    interval: 30s
+    input_series:
+      - {series: 'gateway_shared_state_up{instance="a"}', values: 1 0+0x7 1+0x3}
+      - {series: 'gateway_shared_state_up{instance="b"}', values: 1 1 1 1 0 0 0 1+0x5}
+      - {series: 'up{job="llm-gateway", instance="c"}', values: 1+0x12}
+    alert_rule_test:
+      - {alertname: GatewaySharedStateDown, eval_time: 2m, exp_alerts: []}
+      - alertname: GatewaySharedStateDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a cannot reach the shared store and carries on alone
+              runbook_url: docs/runbooks.md#gatewaysharedstatedown
+      - {alertname: GatewaySharedStateDown, eval_time: 5m, exp_alerts: []}

@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from tests.real.services import require
-from tests.rig import HELLO, eventually, fails, limited, says
+from tests.rig import CUT, HELLO, eventually, fails, hangs, limited, says, streams
 from tests.rig.process import CLIENT_KEY
 
 CONFIG = Path(__file__).parents[2] / "config"
@@ -91,10 +91,16 @@ def test_alerts_fire_when_they_should_and_only_then():
 async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
     require("prometheus")
     main, backup, broke, locked = providers = [upstream.provider(n) for n in ("main", "backup", "broke", "locked")]
+    brittle, slow, spare = others = [upstream.provider(n) for n in ("brittle", "slow", "spare")]
     priced = {"provider": backup.name, "model": backup.model, "price": {"input": 2, "output": 10}}
     config = {
-        "providers": {provider.name: provider.config | {"stream_usage": True} for provider in providers},
-        "routes": {"chat": [main.target, priced], "unpriced": [broke.target, locked.target]},
+        "providers": {provider.name: provider.config | {"stream_usage": True} for provider in providers + others},
+        "routes": {
+            "chat": [main.target, priced],
+            "unpriced": [broke.target, locked.target],
+            "buffered": {"targets": [brittle.target, spare.target], "on_stream_break": "buffer"},
+            "hedged": {"targets": [slow.target, spare.target], "hedge_after": 0.05},
+        },
     }
     env = {"GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_ADMIN_KEY": ADMIN_KEY}
     one, two = await asyncio.gather(*(asyncio.to_thread(launch, config, env=env) for _ in range(2)))
@@ -119,6 +125,10 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         locked.will(fails(401, "invalid_api_key"))
         assert [await ask(gateway, "unpriced") for gateway in (one, two)] == [502, 502]
         assert await ask(one, "no-such-route") == 404
+        half = {"choices": [{"index": 0, "delta": {"content": "half an"}}]}
+        brittle.will(streams(f"data: {json.dumps(half)}\n\n", 0.05, CUT))
+        slow.will(hangs)
+        assert [await ask(two, route, stream=True) for route in ("buffered", "hedged")] == [200, 200]
         two.write_config("routes: [\n")
         await eventually(lambda: two.logs(event="ConfigRejected"))
         await prometheus.catch_up()
@@ -139,16 +149,34 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         assert (await prometheus.panel("Failed"))[()] >= 2
         assert sum((await prometheus.panel("Traffic share")).values()) == pytest.approx(1)
         assert await prometheus.panel("Priority file") == {(): 2}
+        assert await prometheus.panel("Shared state") == {(): 2}, "not configured"
+        assert (await prometheus.panel("Broken streams rescued"))["buffer", "brittle"] > 0
+        assert (await prometheus.panel("Hedges"))["won", "slow"] > 0
         cost = "Cost, in the currency of the prices"
         assert (await prometheus.panel(cost, "chat"))["backup",] > 0
         assert await prometheus.panel(cost, "unpriced") == {("no prices given",): 0}
 
-        async def every_alert_is_raised():
+        async def every_alert_but_the_stores_is_raised():
             return len(await prometheus.query("count by (alertname) (ALERTS)")) == 5
 
-        await eventually(every_alert_is_raised)
+        await eventually(every_alert_but_the_stores_is_raised)
 
     metrics = await one.request("GET", "/metrics", headers={"Authorization": f"Bearer {ADMIN_KEY}"})
     assert metrics.status == 200
     checked = promtool("check", "metrics", text=await metrics.text())
     assert checked.returncode == 0, checked.stdout
+
+
+async def test_a_store_out_of_reach_shows_and_alerts(launch, upstream, tmp_path):
+    require("prometheus")
+    main = upstream.provider("main")
+    with socket.socket() as refusing:  # bound, so that nothing else takes the port, but not listening
+        refusing.bind(("127.0.0.1", 0))
+        store = {"url": f"redis://127.0.0.1:{refusing.getsockname()[1]}"}
+        config = {"providers": {main.name: main.config}, "routes": {"chat": [main.target]}, "shared_state": store}
+        gateway = await asyncio.to_thread(launch, config, env={"GATEWAY_ADMIN_KEY": ADMIN_KEY})
+        with contextlib.closing(Prometheus(tmp_path, [gateway])) as prometheus:
+            await prometheus.catch_up()
+            raised = await eventually(lambda: prometheus.query("count by (alertname) (ALERTS)"))
+            assert raised == {("GatewaySharedStateDown",): 1}
+            assert await prometheus.panel("Shared state") == {(): 0}
