@@ -165,7 +165,7 @@ BAD_BODIES = {
     "model-not-text": b'{"model": ["ROUTE"], "messages": []}',
     "model-not-utf-8": b'{"model": "\xff", "messages": []}',
     "key-not-utf-8": b'{"model": "ROUTE", "\xff": []}',
-    "lone-surrogate": b'{"model": "\\ud800", "messages": []}',
+    "broken-escape": b'{"model": "\\ud8", "messages": []}',
     "stream-not-boolean": b'{"model": "ROUTE", "messages": [], "stream": "yes"}',
     "deep": b'{"model": "ROUTE", "messages": ' + b"[" * 200_000 + b"]" * 200_000 + b"}",
 }
