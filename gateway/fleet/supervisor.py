@@ -18,10 +18,12 @@ from gateway.telemetry.report import Recorder, Report, add_up
 
 REPORT_SECONDS = 1.0  # a worker that dies takes at most this much of its counting with it
 SHORTEST_LIFE = 1.0
+EXIT_SECONDS = 5  # beyond the time it was given, a worker that has not left is stuck
 
 
 @dataclass(eq=False)
 class _Worker:
+    process: asyncio.subprocess.Process
     channel: Channel
     report: Report = field(default_factory=Report)
     is_up: bool = False
@@ -58,6 +60,13 @@ class Supervisor:
         self._tell_all(self._stop)
         for listener in listeners:
             listener.close()
+        grace = 0 if self._stop.at_once else self._config.server.shutdown_grace
+        asyncio.get_running_loop().call_later(grace + EXIT_SECONDS, self._kill_all)
+
+    def _kill_all(self) -> None:
+        for worker in self._workers:
+            with contextlib.suppress(ProcessLookupError):
+                worker.process.kill()
 
     async def _keep_alive(self, listener: socket.socket) -> None:
         while not self._stop:
@@ -73,7 +82,7 @@ class Supervisor:
             descriptors = (shared.fileno(), theirs.fileno())
             command = (sys.executable, "-P", "-m", "gateway.fleet.worker", *map(str, descriptors))
             process = await asyncio.create_subprocess_exec(*command, pass_fds=descriptors)
-        worker = _Worker(channel := await Channel.over(ours))
+        worker = _Worker(process, channel := await Channel.over(ours))
         path = str(self._source.path) if self._source.path else None
         channel.send(Start(self._gateway_id, path, self._flags, self._files(), self.gossip.standing_facts()))
         if self._stop:
@@ -85,7 +94,7 @@ class Supervisor:
         self._workers.remove(worker)
         self._departed = add_up([self._departed, Report(worker.report.counts, recent=worker.report.recent)])
         with contextlib.suppress(TimeoutError):
-            return await asyncio.wait_for(process.wait(), 5)
+            return await asyncio.wait_for(process.wait(), EXIT_SECONDS)
         process.kill()
         return await process.wait()
 

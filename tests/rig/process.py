@@ -31,7 +31,7 @@ def _environment(extra):
     return inherited | {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"} | (extra or {})
 
 
-def _spare_port():
+def spare_port():
     """Below the range that the system hands out, so that no fake provider takes it while the gateway starts."""
     while True:
         port = 12_000 + secrets.randbelow(20_000)
@@ -70,7 +70,7 @@ class Gateway:
     def __init__(self, folder, config=None, *, args=(), env=None):
         self.config_file = folder / "priorities.yaml"
         self._log_file = folder / "output.log"
-        self.port = _spare_port()
+        self.port = spare_port()
         self.url = f"http://127.0.0.1:{self.port}"
         command = [PROGRAM, "serve", "--port", str(self.port), *args]
         if config is not None:
