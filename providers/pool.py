@@ -6,13 +6,13 @@ from URLs. The layer below it is not promised to stay, so aiohttp is held to one
 
 import asyncio
 import ssl
-import weakref
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import aiohttp
 from aiohttp import hdrs
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
-from aiohttp.http import RawResponseMessage
+from aiohttp.http import HttpProcessingError, RawResponseMessage
 from aiohttp.http_writer import _serialize_headers
 from yarl import URL
 
@@ -41,12 +41,22 @@ class Response:
         self._connection.release()
 
 
+class _Protocol(ResponseHandler):
+    used = False
+
+    def set_exception(self, exc: BaseException, *cause: BaseException) -> None:
+        """aiohttp does not tell a body's reader that the framing broke, so it would wait for its timeout."""
+        super().set_exception(exc, *cause)
+        if isinstance(exc, HttpProcessingError) and self._payload is not None and not self._payload.is_eof():
+            self._payload.set_exception(aiohttp.ClientPayloadError("the body is not HTTP"))
+
+
 class Pool:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._kept = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS)
         self._single_use = aiohttp.TCPConnector(limit=0, force_close=True)
-        self._used: weakref.WeakSet[object] = weakref.WeakSet()
+        self._kept._factory = self._single_use._factory = partial(_Protocol, loop=self._loop)  # type: ignore[assignment]
         self._address = lru_cache(maxsize=1024)(self._describe)
 
     async def close(self) -> None:
@@ -63,10 +73,11 @@ class Pool:
         except TimeoutError as error:
             raise aiohttp.ConnectionTimeoutError from error
         protocol = connection.protocol
-        assert protocol is not None
-        if not (reused := protocol in self._used):
-            self._used.add(protocol)
+        assert isinstance(protocol, _Protocol)
+        reused, protocol.used = protocol.used, True
         try:
+            if reused and protocol.should_close:  # it spoke while idle, and that would pass for this request's reply
+                raise aiohttp.ServerDisconnectedError
             sent = address.headers.copy()
             sent.update(headers)
             if call.body or call.method == "POST":
