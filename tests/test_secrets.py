@@ -5,6 +5,7 @@ import contextlib
 import json
 import socket
 import ssl
+from pathlib import Path
 
 import pytest
 import trustme
@@ -183,3 +184,12 @@ async def test_private_ca_works_with_and_without_a_proxy(launch, secure, proxy, 
     assert reply.status == 200
     assert [head.split()[0] for head in heads] == ["CONNECT"] * tunnels
     assert provider.key not in "".join(heads)
+
+
+async def test_lost_ca_file_is_reported_and_the_last_good_one_stays_in_use(launch, secure):
+    provider, trust = secure
+    gateway, _ = await ask_through(launch, provider, provider.url, ca_file=trust["SSL_CERT_FILE"])
+    Path(trust["SSL_CERT_FILE"]).unlink()
+    assert "ca_file" in (await eventually(lambda: gateway.logs(event="ConfigRejected")))[0]["reason"]
+    reply = await gateway.request("POST", "/v1/chat/completions", json={"model": "chat", "messages": HELLO})
+    assert reply.status == 200

@@ -68,7 +68,7 @@ class Source:
                 f"anyone who can reach {server.host} could spend your credits; add 'clients' with keys,"
                 " set GATEWAY_API_KEY, or say 'open: true' under 'server'",
             )
-        router = Router(settings, Resolver(settings, document.path.parent, self.environ))
+        router = Router(settings, Resolver(settings, document, self.environ))
         shared = settings.shared_state
         if shared and shared.ca_file:
             shared = shared.model_copy(update={"ca_file": str(document.path.parent / shared.ca_file)})

@@ -4,12 +4,11 @@ import math
 import ssl
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from gateway.config import clouds
-from gateway.config.document import KeyPath, did_you_mean
+from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
 from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
 from gateway.targets import Policy, Route, Target
 from providers.classify import custom_rule
@@ -27,8 +26,9 @@ class SettingError(Exception):
 
 
 class Resolver:
-    def __init__(self, settings: Settings, folder: Path, environ: Mapping[str, str]) -> None:
-        self._settings, self._folder, self._environ = settings, folder, environ
+    def __init__(self, settings: Settings, document: Document, environ: Mapping[str, str]) -> None:
+        self._settings, self._document, self._environ = settings, document, environ
+        self._folder = document.path.parent
         self._presets: dict[str, Preset] = {}
         self.providers: dict[str, Provider] = {}  # by lower-case name
         for name, given in settings.providers.items():
@@ -149,10 +149,17 @@ class Resolver:
         return proxy if "://" in proxy else f"http://{proxy}"
 
     def _tls(self, path: KeyPath, ca_file: str) -> ssl.SSLContext:
+        """Read through the document, so that it is watched and a replacement worker gets the last good one."""
         try:
-            return ssl.create_default_context(cafile=self._folder / ca_file)
-        except OSError as error:
-            raise SettingError(path, f"cannot be read as PEM certificates: {error.strerror}") from None
+            certificates = self._document.read(self._folder / ca_file).decode("ascii", "ignore")
+            context = ssl.create_default_context(
+                cadata=certificates or "none"
+            )  # given nothing, it would trust the system's
+        except ConfigError as error:
+            raise SettingError(path, str(error)) from None
+        except (ssl.SSLError, ValueError):
+            raise SettingError(path, "cannot be read as PEM certificates") from None
+        return context
 
 
 def _preset(name: str, given: ProviderSettings) -> Preset:
