@@ -1,5 +1,7 @@
 """One streamed request: each stream that the failover loop finds is given to the delivery policy."""
 
+import asyncio
+
 from aiohttp import web
 
 from gateway.callers import Prepared, StreamCaller
@@ -62,7 +64,8 @@ class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
     async def _deliver(self, policy: Live, attempt: Attempt[Prepared], stream: ProviderStream, plan: Plan) -> bytes:
         failure: GatewayError | None = StoppedException("the client went away")
         try:
-            ending = await policy.deliver(stream, plan)
+            # In a task of its own, a chunk does not have to wake every coroutine above this one.
+            ending = await asyncio.create_task(policy.deliver(stream, plan))
             failure = None
             return ending
         except GatewayError as error:
