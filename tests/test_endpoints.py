@@ -167,7 +167,7 @@ BAD_BODIES = {
     "key-not-utf-8": b'{"model": "ROUTE", "\xff": []}',
     "broken-escape": b'{"model": "\\ud8", "messages": []}',
     "stream-not-boolean": b'{"model": "ROUTE", "messages": [], "stream": "yes"}',
-    "deep": b'{"model": "ROUTE", "messages": ' + b"[" * 200_000 + b"]" * 200_000 + b"}",
+    "deep": b'{"model": "ROUTE", "messages": ' + b"[" * 900_000 + b"]" * 900_000 + b"}",
 }
 
 
