@@ -18,6 +18,7 @@ from benchmarks.processes import Process
 
 PROXY_CORE, LOAD_CORE = 0, 1
 MAX_RATIO, MAX_MEMORY_MB = 1.5, 80
+LITELLM_STRETCH = 6
 BASELINE, OURS, LITELLM = "byte-copying proxy", "llm-failover-gateway", "LiteLLM"
 LOADS = {"small": "small request", "large": "200 KB request", "stream": "stream of 100 chunks"}
 
@@ -134,10 +135,12 @@ def measure(rounds: int, seconds: int, litellm: Path | None) -> dict[str, Figure
             bench.wrk(
                 _url(name, proxies[name], load), load, 1 if name == LITELLM else 16, 3 if name == LITELLM else 1
             )  # warm up
-        for _ in range(rounds):  # the proxies take turns, so that a busy moment does not fall on one alone
+        for turn in range(rounds):  # the proxies take turns, so that a busy moment does not fall on one alone
             for load, name in runs:
-                # Few of its requests finish in a short run, and those cut off at the end would count against it.
-                longer = 4 * seconds if name == LITELLM else None
+                # LiteLLM gets fewer, longer runs: requests cut off at the end of a short one would count against it.
+                if name == LITELLM and turn % LITELLM_STRETCH:
+                    continue
+                longer = LITELLM_STRETCH * seconds if name == LITELLM else None
                 figure = bench.cpu_ms(proxies[name], _url(name, proxies[name], load), load, longer)
                 results[name].cpu_ms.setdefault(load, []).append(figure)
         _, direct_p50, direct_p99 = bench.wrk(f"{provider.url}/answers", "small", 1)
@@ -162,17 +165,25 @@ def table(results: dict[str, Figures]) -> str:
     return "\n".join(lines)
 
 
+def ratio_quartiles(results: dict[str, Figures], load: str) -> list[float]:
+    """A shared machine's speed drifts by more than the margin, so each reading is set against its own round's."""
+    pairs = zip(results[OURS].cpu_ms[load], results[BASELINE].cpu_ms[load], strict=True)
+    return statistics.quantiles([ours / baseline for ours, baseline in pairs], method="inclusive")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--litellm", type=Path, help="its command; left out if not given")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=15, help="at least 2")
+    parser.add_argument("--seconds", type=int, default=2)
     parser.add_argument("--plot", type=Path, help="write a plot here; needs matplotlib")
     arguments = parser.parse_args()
     results = measure(arguments.rounds, arguments.seconds, arguments.litellm)
-    ratios = {title: results[OURS].cpu(load) / results[BASELINE].cpu(load) for load, title in LOADS.items()}
+    ratios = {title: ratio_quartiles(results, load) for load, title in LOADS.items()}
     print(table(results))
-    print("\nAgainst the byte-copying proxy: " + ", ".join(f"{title} {ratio:.2f}x" for title, ratio in ratios.items()))
+    print("\nAgainst the byte-copying proxy:")
+    for title, (low, median, high) in ratios.items():
+        print(f"  {title}: {median:.2f}x (half of the rounds lie between {low:.2f}x and {high:.2f}x)")
     if arguments.plot:
         from benchmarks.plot import plot
 
@@ -180,7 +191,7 @@ def main() -> int:
             {title: {name: own.cpu(load) for name, own in results.items()} for load, title in LOADS.items()},
             arguments.plot,
         )
-    return int(max(ratios.values()) > MAX_RATIO or results[OURS].memory_mb >= MAX_MEMORY_MB)
+    return int(any(median > MAX_RATIO for _, median, _ in ratios.values()) or results[OURS].memory_mb >= MAX_MEMORY_MB)
 
 
 if __name__ == "__main__":
