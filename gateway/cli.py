@@ -1,6 +1,7 @@
 """The llm-gateway command. Each subcommand imports what it needs, to keep the start quick."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -53,6 +54,8 @@ def main() -> int:
 
         print(json.dumps(json_schema(), indent=2))
         return 0
+    if arguments.command == "serve":
+        gc.disable()  # until gateway.runtime tunes it: searching the imports for garbage is a tenth of the start
 
     from gateway.config.document import ConfigError
     from gateway.config.load import Source

@@ -37,6 +37,7 @@ def process(main: Callable[[Log, Clock], Coroutine[Any, Any, None]]) -> None:
 def _tune_memory() -> None:
     gc.freeze()  # what the imports made is never garbage, and need not be searched again
     gc.set_threshold(5000)
+    gc.enable()
     if platform.libc_ver()[0] == "glibc":
         # By default each large body is mapped, faulted in page by page and unmapped, at more cost than parsing it.
         mallopt = ctypes.CDLL(None).mallopt
