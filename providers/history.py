@@ -26,6 +26,13 @@ def short_id(original: str) -> str:
     return hashlib.sha256(original.encode()).hexdigest()[:9]
 
 
+def fitted_id(old: str, uses: Counter[str], valid: re.Pattern[str], *, may_recur: bool = False) -> str:
+    """A call's id as a provider accepts it, counted in `uses`. Some models reuse one, which others refuse."""
+    earlier = uses[old]
+    uses[old] += 1
+    return old if valid.fullmatch(old) and (may_recur or not earlier) else short_id(f"{old}#{earlier}")
+
+
 def new_call_id() -> str:
     return f"call_{secrets.token_hex(12)}"
 
@@ -49,7 +56,7 @@ def tidy(turns: list[Turn]) -> list[Turn]:
     """Return alternating turns with no blank text, in which each tool call has a unique id and then its result."""
     merged: list[Turn] = []
     for turn in turns:
-        parts = [part for part in turn.parts if type(part) is not Text or (part.text and not part.text.isspace())]
+        parts = list(filter(is_filled, turn.parts))
         if not parts and turn.role == "user":
             parts = [Text(FILLER)]
         if merged and merged[-1].role == turn.role:
@@ -77,14 +84,11 @@ def framed(turns: list[Turn], prefill: bool) -> list[Turn]:
 
 
 def _name_calls(parts: list[Part], uses: Counter[str]) -> list[tuple[str, str]]:
-    """Some models reuse an id in every turn, which others refuse. Return the old and new id of each call."""
+    """Return the old and new id of each call."""
     ids = []
     for index, part in enumerate(parts):
         if type(part) is ToolCall:
-            new = part.id
-            if uses[part.id] or not PORTABLE_ID.fullmatch(part.id):
-                new = short_id(f"{part.id}#{uses[part.id]}")
-            uses[part.id] += 1
+            new = fitted_id(part.id, uses, PORTABLE_ID)
             parts[index] = ToolCall(new, portable_name(part.name), part.arguments)
             ids.append((part.id, new))
     return ids
@@ -123,4 +127,4 @@ def lift_media(parts: list[Part]) -> list[Part]:
 
 
 def is_filled(part: Part) -> bool:
-    return type(part) is not Text or bool(part.text.strip())
+    return type(part) is not Text or bool(part.text and not part.text.isspace())

@@ -9,7 +9,7 @@ from providers.dialects.gemini import GEMINI
 from providers.dialects.messages import MESSAGES
 from providers.errors import UntranslatableException
 from providers.history import is_filled, portable_name, tidy
-from providers.neutral import Conversation, Media, Part, Seal, Text, Thought, Tool, ToolCall, Turn
+from providers.neutral import Conversation, Media, Part, Seal, Thought, Tool, ToolCall, Turn
 from providers.provider import Destination, Draft
 from providers.seals import SealFilter
 from providers.wire import text
@@ -63,7 +63,7 @@ def _own_parts(parts: list[Part], destination: Destination, dialect: Dialect, se
         elif type(part) is Thought:
             wanted = destination.provider.quirks.needs_reasoning_content
         else:
-            wanted = type(part) is not Text or is_filled(part)
+            wanted = is_filled(part)
             speaks |= wanted
         if wanted:
             kept.append(part)

@@ -5,7 +5,7 @@ from collections import Counter
 
 from providers.dialects.chat.reply import detail_signature, thought_signature
 from providers.errors import UntranslatableException
-from providers.history import CARRY_ON, FILLER, short_id
+from providers.history import CARRY_ON, FILLER, fitted_id
 from providers.presets import Quirks
 from providers.provider import Draft
 from providers.seals import FOREIGN_THOUGHT, SealFilter
@@ -77,7 +77,7 @@ def _fit_output_cap(draft: Draft) -> None:
 
 
 def _repair(history: list[Json], quirks: Quirks, seals: SealFilter | None) -> list[Json]:
-    valid_id = (_MISTRAL_ID if quirks.strict_turns else _ANY_ID).fullmatch
+    valid_id = _MISTRAL_ID if quirks.strict_turns else _ANY_ID
     uses: Counter[str] = Counter()
     new_ids: dict[str, str] = {}
     repaired = []
@@ -89,10 +89,7 @@ def _repair(history: list[Json], quirks: Quirks, seals: SealFilter | None) -> li
             calls = message["tool_calls"] = [dict(call) for call in calls]
             for call in calls:
                 old = call.get("id") or ""
-                if not valid_id(old) or (uses[old] and quirks.strict_turns):
-                    call["id"] = short_id(f"{old}#{uses[old]}")
-                uses[old] += 1
-                new_ids[old] = call["id"]
+                call["id"] = new_ids[old] = fitted_id(old, uses, valid_id, may_recur=not quirks.strict_turns)
                 if seals:
                     _choose_seals(call, seals)
         if (answered := message.get("tool_call_id")) in new_ids:

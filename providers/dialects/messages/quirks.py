@@ -9,7 +9,7 @@ import msgspec
 
 from providers.dialects.messages.reply import THINKING, block_signature
 from providers.errors import UntranslatableException
-from providers.history import CARRY_ON, FILLER, short_id
+from providers.history import CARRY_ON, FILLER, fitted_id
 from providers.models import Traits
 from providers.neutral import EFFORT_BUDGETS, Conversation
 from providers.provider import Draft
@@ -123,8 +123,7 @@ def _repair(history: list[Json], seals: SealFilter | None, prefill: bool) -> lis
             return seals.restore("messages", block_signature(block), block)
         if kind == "tool_use":
             old = block["id"]
-            new_ids[old] = old if _VALID_ID.fullmatch(old) and not uses[old] else short_id(f"{old}#{uses[old]}")
-            uses[old] += 1
+            new_ids[old] = fitted_id(old, uses, _VALID_ID)
             return block | {"id": new_ids[old]}
         if kind == "tool_result" and block["tool_use_id"] in new_ids:
             return block | {"tool_use_id": new_ids[block["tool_use_id"]]}
