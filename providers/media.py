@@ -30,14 +30,12 @@ def inspect(reply: Reply, answer_fields: tuple[str, ...], *, may_be_raw: bool) -
 class MediaReader(SseReader):
     """Partial images, audio and transcripts, whole once each thing asked for is done."""
 
+    trailer_is_optional = True
+
     def __init__(self, draft: Draft) -> None:
         super().__init__()
         asked = str(field(draft.fields, "n"))
         self._awaited = int(asked) if asked.isdecimal() else 1
-
-    @property
-    def lacks_only_trailer(self) -> bool:
-        return self.finish is not None
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame:
         if data == b"[DONE]":

@@ -17,6 +17,8 @@ Frame = tuple[bytes, list[Event]]
 class StreamReader(ABC):
     """A state machine from bytes to frames. It raises ReportedError where the provider reports one."""
 
+    trailer_is_optional = False  # whether the finish reason alone completes the answer
+
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self.usage = Usage()
@@ -29,7 +31,11 @@ class StreamReader(ABC):
     @property
     def lacks_only_trailer(self) -> bool:
         """Whether the answer is complete, though usage or an end marker has yet to come."""
-        return False
+        return self.trailer_is_optional and self.finish is not None
+
+    def flush(self) -> Iterator[Frame]:
+        """The provider closed the stream cleanly, so what is pending may be a last event."""
+        return iter(())
 
     def end(self) -> Iterator[Frame]:
         """The provider has no more to send."""
@@ -46,6 +52,9 @@ class SseReader(StreamReader):
 
     @abstractmethod
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None: ...
+
+    def flush(self) -> Iterator[Frame]:
+        return self.feed(b"\n\n")  # the last event may lack its blank line
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         for name, payload, raw in self._decoder.feed(data):

@@ -11,7 +11,7 @@ from providers.errors import (
 )
 from providers.fault import ReportedError
 from providers.neutral import Progress
-from providers.reader import Frame, SseReader, StreamReader
+from providers.reader import Frame, StreamReader
 from providers.transport import NETWORK_ERRORS, Exchange
 from providers.wire import SHAPE_ERRORS
 
@@ -96,8 +96,8 @@ class ProviderStream:
             if data:
                 self._take(reader.feed(data))
             else:
-                if isinstance(reader, SseReader) and not self._content.exception():
-                    self._take(reader.feed(b"\n\n"))  # the last event may lack its blank line
+                if not self._content.exception():
+                    self._take(reader.flush())
                 self._take(reader.end())
         except ReportedError as reported:
             self._error = self._exchange.error(reported.payload)

@@ -48,15 +48,13 @@ def decode(reply: Json) -> Answer:
 
 
 class BedrockReader(StreamReader):
+    trailer_is_optional = True
+
     def __init__(self) -> None:
         super().__init__()
         self._decoder = EventStreamDecoder()
         self._reasoning: dict[str, list[str]] = {}
         self._called = self._has_usage = False
-
-    @property
-    def lacks_only_trailer(self) -> bool:
-        return self.finish is not None
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         for headers, payload in self._decoder.feed(data):

@@ -49,6 +49,8 @@ _text_chunk = msgspec.json.Decoder(_TextChunk).decode
 
 
 class ChatReader(SseReader):
+    trailer_is_optional = True
+
     def __init__(self, draft: Draft) -> None:
         super().__init__()
         prompts = field(draft.fields, "prompt")
@@ -61,10 +63,6 @@ class ChatReader(SseReader):
         self._after_tools: list[Event] = []
         self._last: Json = {}
         self._changed = self._in_text = False
-
-    @property
-    def lacks_only_trailer(self) -> bool:
-        return self.finish is not None
 
     def end(self) -> Iterator[Frame]:
         super().end()
