@@ -109,14 +109,17 @@ class Supervisor:
                     answers.create_task(self._tell_whole(worker.channel))
 
     async def _tell_whole(self, channel: Channel) -> None:
-        await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))
+        await self._refresh_reports()
         own = self._recorder.report({}, {"workers": sum(worker.is_up for worker in self._workers)})
         channel.send(Tell(add_up([own, self._departed, *(worker.report for worker in self._workers)])))
 
     async def _poll(self) -> None:
         while True:
             await self._clock.sleep(REPORT_SECONDS)
-            await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))
+            await self._refresh_reports()
+
+    async def _refresh_reports(self) -> None:
+        await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))
 
     def _tell_all(self, message: Message) -> None:
         for worker in self._workers:
