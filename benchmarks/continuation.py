@@ -17,7 +17,7 @@ from pathlib import Path
 
 import aiohttp
 
-from benchmarks import processes
+from benchmarks import processes, traffic
 from tests.real.llama import LlamaServer
 
 TOPICS = (
@@ -81,20 +81,18 @@ async def ask(http: aiohttp.ClientSession, route: str, prompt: str, on_piece: Ca
     return answer
 
 
-async def rescues(http: aiohttp.ClientSession) -> float:
-    async with http.get("/metrics", raise_for_status=True) as response:
-        lines = (await response.text()).splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith("gateway_streams_rescued_total"))
+async def rescues(url: str) -> int:
+    return (await traffic.scrape(url))("streams_rescued_total")
 
 
 async def interrupt(
-    http: aiohttp.ClientSession, primary: LlamaServer, route: str, prompt: str, whole: Answer, cut: int
+    http: aiohttp.ClientSession, url: str, primary: LlamaServer, route: str, prompt: str, whole: Answer, cut: int
 ) -> Trial:
-    before = await rescues(http)
+    before = await rescues(url)
     answer = await ask(http, route, prompt, lambda count: count == cut and primary.kill())
     if answer.provider != route or answer.pieces[:cut] != whole.pieces[:cut]:
         raise SystemExit(f"{route}: the primary did not begin its usual answer")
-    if answer.finish and await rescues(http) != before + 1:
+    if answer.finish and await rescues(url) != before + 1:
         raise SystemExit(f"{route}: the kill did not fall mid-answer")
     if answer.text != whole.text:
         said, expected, got = ("".join(part) for part in (whole.pieces[:cut], whole.pieces[cut:], answer.pieces[cut:]))
@@ -115,7 +113,8 @@ async def main(folder: Path) -> int:
                     lengths.append(len(whole.pieces))
                     cut = max(1, round(lengths[-1] * chance.uniform(0.2, 0.7)))
                     for mode in MODES:
-                        trials[mode].append(await interrupt(http, primary, f"{mode}-{number}", prompt, whole, cut))
+                        trial = await interrupt(http, gateway.url, primary, f"{mode}-{number}", prompt, whole, cut)
+                        trials[mode].append(trial)
     print(f"Uninterrupted answers: {min(lengths)} to {max(lengths)} tokens, median {statistics.median(lengths):.0f}\n")
     print("| Backup gets | Finished | Identical | Median pause | Longest pause |\n|---|---|---|---|---|")
     for mode, some in trials.items():

@@ -10,15 +10,13 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
 from aiohttp import web
 
-from benchmarks import processes
+from benchmarks import processes, traffic
 
 REQUESTS, CLIENTS, SEED = 1000, 20, 1
 ORDINARY_S, LATE_SHARE, LATE_S = (0.05, 0.1), 0.05, 5.0
@@ -37,17 +35,7 @@ class Providers:
         for number in chance.sample(range(REQUESTS), round(REQUESTS * LATE_SHARE)):
             self._delays["primary"][number] += LATE_S
 
-    @asynccontextmanager
-    async def serving(self) -> AsyncIterator[str]:
-        runner = web.ServerRunner(web.Server(self._answer, handler_cancellation=True, access_log=None))
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}"
-        finally:
-            await runner.cleanup()
-
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
+    async def answer(self, request: web.BaseRequest) -> web.Response:
         self.calls += 1
         body = await request.json()
         await asyncio.sleep(self._delays[body["model"]][int(body["messages"][0]["content"])])
@@ -79,7 +67,7 @@ async def measure(folder: Path, *, stream: bool, hedged: bool) -> Result:
                     raise RuntimeError(f"request {number} failed: {reply}")
             seconds.append(time.monotonic() - began)
 
-    async with providers.serving() as url:
+    async with traffic.serving(providers.answer) as url:
         route = {"targets": ["first/primary", "second/backup"]} | ({"hedge_after": HEDGE_AFTER_S} if hedged else {})
         addresses = {name: {"type": "openai", "base_url": f"{url}/{name}/v1"} for name in ("first", "second")}
         with processes.gateway({"providers": addresses, "routes": {"chat": route}}, folder) as gateway:

@@ -3,7 +3,7 @@ import contextlib
 import pytest
 from hypothesis import settings
 
-from tests.rig import Gateway, Route, Upstream
+from tests.rig import Gateway, Route, Upstream, says
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -53,6 +53,16 @@ async def route(request, routes, gateway):
     assert not any(provider.key in output for provider in own.providers if provider.key.startswith("sk-")), (
         "a key is in the log"
     )
+
+
+@pytest.fixture
+def a(upstream):
+    return upstream.provider("a").will(says("from a"))
+
+
+@pytest.fixture
+def b(upstream):
+    return upstream.provider("b").will(says("from b"))
 
 
 @pytest.fixture

@@ -15,19 +15,14 @@ from gateway import demo as demo_package
 from gateway.demo.simulated import SimulatedProvider
 from tests.real.services import require
 from tests.rig import HELLO, eventually, refusal, text_of
-from tests.rig.process import PROGRAM
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
+from tests.rig.process import PROGRAM, spare_port
 
 
 class Demo:
     """Leads a process group of its own, so that a child it leaves behind can be seen."""
 
     def __init__(self, folder, *args, port=None, env=None):
-        self.port = port or free_port()
+        self.port = port or spare_port()
         self._output = folder / "output"
         with self._output.open("wb") as output:
             self.process = subprocess.Popen(
@@ -79,7 +74,7 @@ async def served(start):
 
 
 def test_tour_tells_the_whole_story_even_behind_a_dead_proxy(start):
-    proxy = f"http://127.0.0.1:{free_port()}"
+    proxy = f"http://127.0.0.1:{spare_port()}"
     demo = start(env={"HTTP_PROXY": proxy, "http_proxy": proxy})
 
     assert demo.finish() == 0, demo.output

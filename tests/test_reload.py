@@ -7,7 +7,7 @@ import threading
 import pytest
 import yaml
 
-from tests.rig import HELLO, after, eventually, fails, limited, refusal, says, text_of
+from tests.rig import HELLO, after, eventually, fails, fleet, limited, refusal, says, text_of
 
 
 @pytest.fixture
@@ -16,9 +16,7 @@ def pair(upstream):
 
 
 def file_for(*providers, **sections):
-    entries = {provider.name: provider.config for provider in providers}
-    config = {"providers": entries, "routes": {"chat": [provider.target for provider in providers]}, **sections}
-    return yaml.safe_dump(config, sort_keys=False)
+    return yaml.safe_dump(fleet.file_for(*providers, **sections), sort_keys=False)
 
 
 def in_place(gateway, text):

@@ -18,16 +18,6 @@ ENOUGH = 24
 
 
 @pytest.fixture
-def a(upstream):
-    return upstream.provider("a").will(says("from a"))
-
-
-@pytest.fixture
-def b(upstream):
-    return upstream.provider("b").will(says("from b"))
-
-
-@pytest.fixture
 def start(launch):
     started = []
 

@@ -63,16 +63,6 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def a(upstream):
-    return upstream.provider("a").will(says("from a"))
-
-
-@pytest.fixture
-def b(upstream):
-    return upstream.provider("b").will(says("from b"))
-
-
-@pytest.fixture
 def replica(launch, store, a, b):
     started = []
 
