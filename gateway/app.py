@@ -5,24 +5,29 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from gateway import intake
 from gateway.api import Api
 from gateway.board import Boards
 from gateway.capacity import Capacity
 from gateway.clock import Clock
 from gateway.config.load import Config
+from gateway.cutoff import Cutoff, ShuttingDownException
+from gateway.doors import all_doors
 from gateway.doors.base import openai_envelope
-from gateway.events import Event
+from gateway.events import Event, RequestRefused
 from gateway.health import Health
 from gateway.hedging import Hedges
 from gateway.ledger import SealLedger
-from gateway.replies import error_response, json_response
+from gateway.replies import error_details, error_response, json_response
+from gateway.runtime import open_files_limit
 from gateway.seating import Sessions
 from gateway.services import Services
 from gateway.telemetry import status
-from gateway.telemetry.exposition import CONTENT_TYPE, render
+from gateway.telemetry.exposition import CONTENT_TYPE, Exposition
+from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import Log
 from gateway.telemetry.metrics import Metrics, states
-from gateway.telemetry.report import Recorder, Report, routes_in_use
+from gateway.telemetry.report import Recorder, Report, Totals, routes_in_use
 from gateway.telemetry.tracing import Tracer
 from providers.errors import GatewayError
 from providers.transport import Transport
@@ -41,15 +46,20 @@ class Gateway:
         self.whole_report: Callable[[], Awaitable[Report | None]] = self._own_report
         self._log, self._metrics, self._recorder = log, Metrics(boards, clock), Recorder()
         self._unheard: list[tuple[float, Event]] = []
+        self._totals = Totals()
+        self._exposition = Exposition()
+        self._dropped_lines_reported = 0
+        capacity = Capacity(open_files_limit())
         self.services = Services(
             clock,
             self.emit,
-            Transport(clock.wall),
+            Transport(clock.wall, capacity.may_keep_alive),
             health,
             SealLedger(boards.issuers, clock),
             Sessions(boards.sessions, health),
             Hedges(),
-            Capacity(),
+            capacity,
+            Cutoff(),
             boards,
             tracer,
         )
@@ -62,20 +72,21 @@ class Gateway:
 
     def emit(self, event: Event) -> None:
         """Listeners hear events in batches, which costs them half as much. Only spans must end at once."""
+        when = self.services.clock.wall()
         if self.services.tracer:
-            self.services.tracer.listen(event)
+            tell([self.services.tracer.listen], event, when)
         if not self._unheard:
             asyncio.get_running_loop().call_later(BATCH_SECONDS, self.tell_listeners)
-        self._unheard.append((self.services.clock.wall(), event))
+        self._unheard.append((when, event))
 
     def tell_listeners(self) -> None:
         batch, self._unheard = self._unheard, []
+        listeners = (self._metrics.listen, self._log.listen, self._recorder.listen)
         for when, event in batch:
-            self._metrics.listen(event)
-            self._log.listen(event, when)
-            self._recorder.listen(event, when)
+            tell(listeners, event, when)
 
-    def report(self) -> Report:
+    def take_report(self) -> Report:
+        """Its counts are those since the last report, so its cost follows the traffic and not the file's size."""
         self.tell_listeners()
         capacity = self.services.capacity
         gauges = {
@@ -83,7 +94,11 @@ class Gateway:
             "buffered_bytes": capacity.bytes,
             "tasks": len(asyncio.all_tasks()),
         }
-        return self._recorder.report(self._metrics.samples() | {("log_lines_dropped",): [self._log.dropped]}, gauges)
+        counts = self._metrics.take_counts()
+        dropped = self._log.dropped
+        counts["log_lines_dropped",] = [dropped - self._dropped_lines_reported]
+        self._dropped_lines_reported = dropped
+        return self._recorder.report(counts, gauges)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         path = http.path
@@ -96,10 +111,35 @@ class Gateway:
         if path in _ADMIN_PATHS:
             return await self._admin(http)
         self.last_request = self.services.clock.now()
-        return await self._api.handle(http, self.config, {"Connection": "close"} if self.draining else {})
+        return await self._serve_until_cutoff(http)
+
+    async def _serve_until_cutoff(self, http: web.BaseRequest) -> web.StreamResponse:
+        cutoff, task = self.services.cutoff, asyncio.current_task()
+        assert task
+        if cutoff.reached:
+            return self._refuse_for_shutdown(http)
+        cutoff.running.add(task)
+        try:
+            return await self._api.handle(http, self.config, {"Connection": "close"} if self.draining else {})
+        except asyncio.CancelledError:
+            if cutoff.take_back_cancellation():  # it had no route yet, or its relay would have answered
+                return self._refuse_for_shutdown(http)
+            raise
+        finally:
+            cutoff.running.remove(task)
+
+    def _refuse_for_shutdown(self, http: web.BaseRequest) -> web.Response:
+        error, run_id = ShuttingDownException(), intake.run_id(http.headers)
+        self.emit(RequestRefused(run_id, error.http_status, error.code or error.category))
+        door = all_doors().get(http.path.rstrip("/"))
+        envelope = (door.envelope if door else openai_envelope)(error, error_details(error, run_id, None, ()))
+        headers = {"Connection": "close", "x-request-id": run_id} | self.config.access.cors_headers(http.headers)
+        return error_response(error, envelope, headers)
 
     async def _own_report(self) -> Report:
-        return self.report()
+        report = self.take_report()
+        self._totals.add(report)
+        return self._totals.whole([report])
 
     async def _admin(self, http: web.BaseRequest) -> web.Response:
         try:
@@ -112,8 +152,8 @@ class Gateway:
         health, now, routes = self.services.health, self.services.clock.now(), routes_in_use(self.config.router, report)
         if http.path == "/metrics":
             samples = report.series() | states(routes, lambda target: health.best_standing(target, now))
-            return web.Response(body=render(samples), headers={"Content-Type": CONTENT_TYPE})
+            return web.Response(body=await self._exposition.render(samples), headers={"Content-Type": CONTENT_TYPE})
         view = status.view(routes, report, health, now) | {"draining": self.draining}
         if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):
-            return json_response(view, {"Cache-Control": "no-store"})
+            return status.as_json(view)
         return status.page(view)

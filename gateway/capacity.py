@@ -1,26 +1,39 @@
-"""Caps on the requests and bytes in flight: a quick 503 in place of an out-of-memory kill."""
+"""Caps on the requests and bytes in flight: a quick 503 in place of running out of memory or descriptors."""
+
+import sys
 
 from gateway.config.schema import ServerSettings
-from providers.errors import GatewayError
+from providers.errors import GatewayBusyException
 
 
-class BusyException(GatewayError):
-    category = "busy"
-    http_status = 503
-    is_retryable = True
-
-    def __init__(self, setting: str) -> None:
-        super().__init__(f"The gateway is at its {setting}; try again shortly", code="gateway_busy", retry_after=1)
+class BusyException(GatewayBusyException):
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"The gateway is at its {limit}; try again shortly")
 
 
 class Capacity:
-    def __init__(self) -> None:
+    """A request holds two descriptors: its client's and its provider's.
+
+    Four spare shares are set aside: one for the clients that are refused and for health checks, one for files and name
+    look-ups, and two for raced calls and idle connections to providers.
+    """
+
+    def __init__(self, open_files: int = sys.maxsize) -> None:
         self.requests = 0
         self.bytes = 0
+        spare = min(open_files // 16, 256)
+        self._most_requests = (open_files - 4 * spare) // 2
+        self.max_connections = self._most_requests + spare
+
+    def may_keep_alive(self) -> bool:
+        """Connections that a burst left idle at one provider would take the descriptors needed to call the next."""
+        return self.requests <= self._most_requests // 4
 
     def admit(self, server: ServerSettings) -> "Lease":
         if self.requests >= server.max_requests:
             raise BusyException("max_requests")
+        if self.requests >= self._most_requests:
+            raise BusyException("limit of open files")
         self.requests += 1
         return Lease(self, server.max_buffered_mb * 2**20)
 

@@ -134,6 +134,7 @@ class SharedStateChanged(Struct, frozen=True):
 
 class WorkerReplaced(Struct, frozen=True):
     exit_code: int
+    frozen: bool  # it had stopped answering, and was killed
 
 
 Event = (

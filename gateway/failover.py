@@ -21,7 +21,13 @@ from gateway.health import HEALTHY, Health, Standing
 from gateway.itinerary import Go, Itinerary, Wait
 from gateway.targets import Policy, Seat, Target
 from gateway.verdict import resting_outcome, verdict
-from providers.errors import GatewayError, ProviderTimeoutException, StoppedException, UntranslatableException
+from providers.errors import (
+    GatewayError,
+    NoLocalAddressException,
+    ProviderTimeoutException,
+    StoppedException,
+    UntranslatableException,
+)
 from providers.neutral import Usage
 
 P = TypeVar("P")  # a request made ready for one target
@@ -182,6 +188,8 @@ class Failover(Generic[P, T]):
         """Let the search go on after a failed attempt, or raise if this kind of failure ends the request."""
         self.set_aside(attempt, error)
         self._failed, self.detoured = (attempt.seat.target, error), True
+        if isinstance(error, NoLocalAddressException):
+            return
         if not (error.category in self._policy.failover_on or self.moves_on_any_error):
             if not error.is_retryable:
                 raise error

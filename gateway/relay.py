@@ -9,6 +9,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from gateway.callers import DoorCaller, PlainCaller, Prepared
+from gateway.cutoff import ShuttingDownException
 from gateway.events import AgentFailed, RequestFinished
 from gateway.failover import Attempt, Failover
 from gateway.hedging import Hedger, probes_a_hang
@@ -48,11 +49,14 @@ class Relay(ABC, Generic[T]):
     async def _answer(self) -> web.StreamResponse: ...
 
     async def respond(self) -> web.StreamResponse:
-        """Success, failure and a departed client all leave through here."""
+        """Success, failure, a departed client and our own shutdown all leave through here."""
         failure: GatewayError | None = None
         try:
             return await self._answer()
         except asyncio.CancelledError:
+            if self._services.cutoff.take_back_cancellation():
+                failure = ShuttingDownException()
+                return await self._fail(failure)
             failure = StoppedException("the client went away")
             raise
         except GatewayError as error:
@@ -93,6 +97,9 @@ class Relay(ABC, Generic[T]):
             error.reason = f"{pin.what} is stored only at provider '{home}', which cannot answer now"
         envelope = self._job.door.envelope(error, error_details(error, run.run_id, run.agent_id, outcomes))
         if self._downstream and (response := self._downstream.response):
+            if not self._downstream.between_frames:
+                self._downstream.abort()
+                return response
             try:
                 return await self._downstream.end(self._job.door.error_frame(envelope, self._downstream.last_sent))
             except StoppedException:

@@ -34,6 +34,11 @@ def process(main: Callable[[Log, Clock], Coroutine[Any, Any, None]]) -> None:
             runner.run(main(log, clock))
 
 
+def open_files_limit() -> int:
+    limit, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
+
+
 def _tune_memory() -> None:
     gc.freeze()  # what the imports made is never garbage, and need not be searched again
     gc.set_threshold(5000)

@@ -12,10 +12,11 @@ from gateway.clock import Clock
 from gateway.config.document import ConfigError
 from gateway.config.load import Config, Source
 from gateway.config.reload import Reloader
+from gateway.connections import BACKLOG
 from gateway.fleet.gossip import Gossip
 from gateway.fleet.supervisor import Supervisor
 from gateway.runtime import process
-from gateway.server import BACKLOG, Shutdown, run_until_stopped
+from gateway.server import Shutdown, run_until_stopped
 from gateway.telemetry.logs import Log
 from gateway.telemetry.tracing import tracer_from
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from aiohttp import web
 
 from gateway.app import Gateway
+from gateway.connections import HttpServer
 
-BACKLOG = 4096
-IDLE_CONNECTION_SECONDS = 75  # longer than the usual load balancer's 60, so that it closes first
 QUIET_SECONDS = 1
+LAST_WORDS_SECONDS = 1  # for the requests that are cut to send their errors
 
 
 class Shutdown:
@@ -30,17 +30,15 @@ class Shutdown:
 
 
 async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown: Shutdown) -> None:
-    server = web.Server(
-        gateway.handle, handler_cancellation=True, access_log=None, keepalive_timeout=IDLE_CONNECTION_SECONDS
-    )
+    services = gateway.services
+    server = HttpServer(gateway.handle, listener, services.capacity.max_connections, services.clock)
     runner = web.ServerRunner(server, shutdown_timeout=0.25)
     await runner.setup()
-    site = web.SockSite(runner, listener, backlog=BACKLOG)
-    await site.start()
+    server.start_accepting()
 
     cause = await shutdown.cause
     gateway.draining = True
-    settings, services = gateway.config.server, gateway.services
+    settings = gateway.config.server
     clock, began = services.clock, services.clock.now()
 
     async def until(done: Callable[[], bool], seconds: float) -> None:
@@ -53,9 +51,12 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
             lambda: not services.capacity.requests and clock.now() - gateway.last_request > QUIET_SECONDS,
             min(settings.drain_delay, settings.shutdown_grace),
         )
-    await site.stop()
+    server.stop_accepting()
     await clock.sleep(0.05)  # a connection accepted just now has yet to become a request
     await until(lambda: not services.capacity.requests, settings.shutdown_grace)
+    services.cutoff.cut_all()
+    if services.cutoff.running:
+        await asyncio.wait(services.cutoff.running, timeout=LAST_WORDS_SECONDS)
     await runner.cleanup()
     await services.transport.close()
     gateway.tell_listeners()

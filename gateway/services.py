@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from gateway.board import Boards
 from gateway.capacity import Capacity
 from gateway.clock import Clock
+from gateway.cutoff import Cutoff
 from gateway.events import Emit
 from gateway.health import Health
 from gateway.hedging import Hedges
@@ -24,5 +25,6 @@ class Services:
     sessions: Sessions
     hedges: Hedges
     capacity: Capacity
+    cutoff: Cutoff
     boards: Boards
     tracer: Tracer | None

@@ -13,6 +13,7 @@ GatewayError
 ├── ContextOverflowException
 ├── ContentFilterException
 ├── StreamErrorException
+├── GatewayBusyException ── NoLocalAddressException
 ├── StoppedException
 └── DependencyError
 """
@@ -139,6 +140,21 @@ class StreamErrorException(GatewayError):
     category = "stream_error"
     http_status = 502
     is_retryable = True
+
+
+class GatewayBusyException(GatewayError):
+    """The gateway itself is short of something. No provider is at fault."""
+
+    category = "busy"
+    http_status = 503
+    is_retryable = True
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, code="gateway_busy", retry_after=1)
+
+
+class NoLocalAddressException(GatewayBusyException):
+    """Ports run out for each destination by itself, so the next target may still be within reach."""
 
 
 class StoppedException(GatewayError):

@@ -1,5 +1,6 @@
 """HTTP to providers. No aiohttp exception and no provider key leaves this module."""
 
+import asyncio
 import os
 import ssl
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from providers.endpoints import auth_headers
 from providers.errors import (
     GatewayError,
     InvalidResponseException,
+    ProviderAuthException,
     ProviderConnectionException,
     ProviderTimeoutException,
 )
@@ -20,11 +22,16 @@ from providers.fault import MAX_MESSAGE, ReportedError, is_error, parse_error_bo
 from providers.neutral import Inspected
 from providers.pool import Pool, Response
 from providers.provider import Call, Provider
+from providers.shortage import own_shortage
 from providers.wire import SHAPE_ERRORS, whole_characters
 
 MAX_REPLY_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 256 * 2**10
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+# The event loop frees a closed connection's descriptor a turn or two later. When many calls fail over at once and
+# descriptors are scarce, the next calls have to wait for that.
+_CLOSING_SECONDS = 0.001
 
 # Placeholder keys such as "ollama" are ordinary words, which an answer may hold.
 _SHORTEST_SECRET_IN_ANSWERS = 16
@@ -38,15 +45,27 @@ class Reply(Struct, frozen=True):
 
 
 class Transport:
-    def __init__(self, wall_clock: Callable[[], float]) -> None:
+    def __init__(self, wall_clock: Callable[[], float], may_keep_alive: Callable[[], bool] = lambda: True) -> None:
         self._wall_clock = wall_clock
+        self._may_keep_alive = may_keep_alive
         self._pool = Pool()
         self.close = self._pool.close
 
     async def open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
         """Send the call and return at the headers of a success. The caller bounds the time and closes it."""
+        try:
+            return await self._open(call, key, connect_timeout)
+        except (ProviderConnectionException, ProviderAuthException) as error:
+            if error.provider_status is None and (shortage := own_shortage(error)):
+                raise shortage from None
+            raise
+
+    async def _open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
         provider = call.provider
         headers = {**call.headers, **provider.headers, **auth_headers(provider.type, key)}
+        if not self._may_keep_alive():
+            headers["connection"] = "close"
+            await asyncio.sleep(_CLOSING_SECONDS)
         secrets = [key]
         if provider.signer:
             signed = await provider.signer(call.method, call.url, call.body)

@@ -102,5 +102,5 @@ async def test_request_that_outlasts_the_grace_is_an_error_and_does_not_hold_up_
         await eventually(lambda: a.hits)
         gateway.signal(signal.SIGTERM)
         assert await asyncio.to_thread(gateway.process.wait, 20) == 0
-        assert "timed out" not in (await cut).message
+        assert (await cut).status_code == 503
     assert "Traceback" not in gateway.output

@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from gateway.fleet.supervisor import MISSED_BEATS
 from tests.rig import HELLO, after, eventually, limited, run_cli, says, streams, text_of, wire
 from tests.rig.fleet import ask, file_for, first_target, locked, status, workers_of
 
@@ -167,6 +168,41 @@ async def test_frozen_worker_does_not_keep_the_gateway_from_stopping(start, a):
     gateway.signal(signal.SIGTERM)
     await eventually(lambda: gateway.process.poll() is not None)
     assert not workers_of(gateway)
+
+
+async def test_frozen_worker_is_replaced_and_its_waiting_connections_are_served(start, a):
+    gateway = await start(file_for(a))
+    frozen, well = workers_of(gateway)
+    os.kill(frozen, signal.SIGSTOP)
+    answers = await asyncio.wait_for(asyncio.gather(*(ask(gateway) for _ in range(ENOUGH))), 30)
+    assert set(answers) == {"from a"}
+    assert [line["frozen"] for line in gateway.logs(event="WorkerReplaced")] == [True]
+    assert set(workers_of(gateway)) & {frozen, well} == {well}
+
+
+async def test_worker_that_freezes_while_it_starts_is_replaced(launch, a, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal, sys\n"
+        "if 'gateway.fleet.worker' in sys.orig_argv:\n"
+        "    os.mkdir('only-the-first')\n"
+        "    os.kill(os.getpid(), signal.SIGSTOP)\n"
+    )
+    gateway = launch(file_for(a), args=["--workers", "2"], env={"PYTHONPATH": str(tmp_path)})
+    answers = await asyncio.wait_for(asyncio.gather(*(ask(gateway) for _ in range(ENOUGH))), 40)
+    assert set(answers) == {"from a"}
+    assert [line["frozen"] for line in gateway.logs(event="WorkerReplaced")] == [True]
+
+
+async def test_pause_of_the_whole_gateway_costs_no_worker(start, a):
+    gateway = await start(file_for(a))
+    before = workers_of(gateway)
+    os.killpg(gateway.process.pid, signal.SIGSTOP)
+    await asyncio.sleep(MISSED_BEATS + 2)
+    gateway.signal(signal.SIGCONT)
+    await asyncio.sleep(1.5)  # the supervisor looks before any worker has spoken
+    os.killpg(gateway.process.pid, signal.SIGCONT)
+    assert await everywhere(gateway) == {"from a"}
+    assert workers_of(gateway) == before
 
 
 async def test_no_worker_outlives_a_killed_supervisor(start, a):

@@ -22,18 +22,38 @@ STATES = {
 }
 
 
-def rate(counter, by="", where="", *, window="$__rate_interval", function="rate"):
+def _growth(function, series, window, divisor=""):
+    """Like PromQL's own function, but it also sees the first count of a series that did not start at zero.
+
+    A series that some scrapes in the window lack was born in it, so all of its value is growth. After a restart the
+    usual figure may be the greater, and then it stands.
+    """
+    usual, whole = f"{function}({series}[{window}])", f"{series}{divisor}"
+    scrapes = f"max by (job, instance) (count_over_time(gateway_requests_in_flight[{window}]))"
+    newborn = f"count_over_time({series}[{window}]) < on (job, instance) group_left () {scrapes}"
+    return f"{usual} > {whole} or ({whole} and {newborn}) or {usual}"
+
+
+def _series(name, where=""):
+    return f"gateway_{name}{{{', '.join(filter(None, (ROUTE, where)))}}}"
+
+
+def _rate(series, by, window="$__rate_interval"):
+    seconds = f"scalar(10 * count_over_time(vector(1)[{window}:10s]))"  # PromQL cannot divide by a duration
+    return f"sum by ({by}) ({_growth('rate', series, window, f' / {seconds}')})"
+
+
+def rate(counter, by="", where="", *, window="$__rate_interval"):
     """Summed over the replicas. An empty `by` gives one series."""
-    labels = ", ".join(filter(None, (ROUTE, where)))
-    return f"sum by ({by}) ({function}(gateway_{counter}{{{labels}}}[{window}]))"
+    return _rate(_series(counter, where), by, window)
 
 
 def total(counter, by="", where=""):
-    return rate(counter, by, where, window="$__range", function="increase")
+    return f"sum by ({by}) ({_growth('increase', _series(counter, where), '$__range')})"
 
 
 def quantiles(histogram, by):
-    buckets = rate(f"{histogram}_bucket", f"le, {by}")
+    buckets = f"sum by (le, {by}) (rate({_series(f'{histogram}_bucket')}[$__rate_interval]))"
     return {f"{{{{{by}}}}} p{rank}": f"histogram_quantile({rank / 100}, {buckets})" for rank in (50, 95, 99)}
 
 
@@ -103,10 +123,11 @@ def _recent(outcomes):
 ANSWERED = f"{_recent('answered|rescued')} / ({_recent('answered|rescued|failed')} > 0)"
 RESCUED = "round({})".format(total("requests_total", where='outcome="rescued"'))
 FAILED = "round({})".format(total("requests_total", where='outcome="failed"'))
-# The worst that any replica sees. The state has no route label, so the attempts say which targets a route has.
+# The worst that any replica sees. The state has no route label, so the attempts say which targets a route has:
+# each target's count of successes starts at zero, however large the file.
 STATE = f"max by (provider, model) (gateway_target_state) and on (provider, model) gateway_attempts_total{{{ROUTE}}}"
 TARGETS = {"{{provider}}/{{model}}": STATE}
-CAUSES = total("attempts_total", "provider, outcome", 'outcome!~"success|stopped"')
+CAUSES = total("attempts_total", "provider, outcome", 'outcome!~"success|stopped|busy"')
 HOP, HOP_LABELS = "{{provider}} → {{to_provider}}: {{category}}", "provider, to_provider, category"
 SERVED = rate("attempts_total", "provider", 'outcome="success"')
 SHARE = f"{SERVED} / scalar(sum({SERVED}))"
@@ -114,7 +135,7 @@ SKIPPED = rate("targets_skipped_total", "provider, reason")
 ERRORS = rate("agent_failed_total", "agent, category")
 WAITS = "retry_after_waits_total", "retry_after_wait_seconds_total"
 COST = f'{total("cost_total", "provider")} or on () label_replace(vector(0), "provider", "no prices given", "", "")'
-REFUSED = "sum by (code) (rate(gateway_requests_refused_total[$__rate_interval]))"
+REFUSED = _rate("gateway_requests_refused_total", "code")
 FILE = "max(2 * (1 - gateway_config_last_reload_successful) > 0 or gateway_config_restart_needed)"
 FILE_STATES = {0: ("applied", "green"), 1: ("restart needed", "yellow"), 2: ("rejected", "red")}
 # A gateway with no store has no such series. One that is not scraped has neither, and shows "no data".

@@ -1,11 +1,17 @@
+# With a large priority file most series are born at their first count, which increase() does not see. Such a series
+# is known by having fewer samples in the window than its gateway had scrapes.
 groups:
   - name: llm-gateway
     rules:
       # A client's own bad requests do not count. The last two causes have no route: the gateway is full, or gone.
       - alert: GatewayClientsFailing
         expr: |
-          sum by (route) (rate(gateway_agent_failed_total{category!~"invalid_request|context_overflow|content_filter"}[5m]))
-            / sum by (route) (rate(gateway_requests_total{outcome!="stopped"}[5m])) > 0.05
+          sum by (route) (
+            gateway_agent_failed_total{category!~"invalid_request|context_overflow|content_filter"}
+              and count_over_time(gateway_agent_failed_total{category!~"invalid_request|context_overflow|content_filter"}[5m])
+                < on (job, instance) group_left () max by (job, instance) (count_over_time(gateway_requests_in_flight[5m]))
+            or increase(gateway_agent_failed_total{category!~"invalid_request|context_overflow|content_filter"}[5m])
+          ) / sum by (route) (increase(gateway_requests_total{outcome!="stopped"}[5m])) > 0.05
           or sum(rate(gateway_requests_refused_total{code="gateway_busy"}[1m])) > 0
           or max(up{job="llm-gateway"}) == 0
         for: 2m
@@ -30,7 +36,12 @@ groups:
       # The attempts show one bad key among several. The state shows a model that the file does not name.
       - alert: GatewayOutOfCredits
         expr: |
-          sum by (provider) (increase(gateway_attempts_total{outcome="billing"}[10m])) > 0
+          sum by (provider) (
+            gateway_attempts_total{outcome="billing"}
+              and count_over_time(gateway_attempts_total{outcome="billing"}[10m])
+                < on (job, instance) group_left () max by (job, instance) (count_over_time(gateway_requests_in_flight[10m]))
+            or increase(gateway_attempts_total{outcome="billing"}[10m])
+          ) > 0
           or count by (provider) (gateway_target_state == 4)
         labels: {severity: warning}
         annotations:
@@ -39,7 +50,12 @@ groups:
 
       - alert: GatewayKeyRejected
         expr: |
-          sum by (provider) (increase(gateway_attempts_total{outcome="auth"}[10m])) > 0
+          sum by (provider) (
+            gateway_attempts_total{outcome="auth"}
+              and count_over_time(gateway_attempts_total{outcome="auth"}[10m])
+                < on (job, instance) group_left () max by (job, instance) (count_over_time(gateway_requests_in_flight[10m]))
+            or increase(gateway_attempts_total{outcome="auth"}[10m])
+          ) > 0
           or count by (provider) (gateway_target_state == 5)
         labels: {severity: warning}
         annotations:

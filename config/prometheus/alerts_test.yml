@@ -111,6 +111,41 @@ tests:
               runbook_url: docs/runbooks.md#gatewayoutofcredits
       - {alertname: GatewayOutOfCredits, eval_time: 15m, exp_alerts: []}
 
+  - name: a series that is born at its first count fires, and one that is only scraped anew does not
+    interval: 30s
+    input_series:
+      - {series: 'gateway_requests_in_flight{instance="a"}', values: 0+0x34}
+      - {series: 'gateway_attempts_total{provider="openai", outcome="billing", instance="a"}', values: _x4 1+0x30}
+      - {series: 'gateway_attempts_total{provider="groq", outcome="auth", instance="a"}', values: _x4 1+0x30}
+      - {series: 'gateway_requests_total{route="chat", outcome="failed", instance="a"}', values: 0+0x3 5+0x30}
+      - {series: 'gateway_agent_failed_total{route="chat", category="timeout", instance="a"}', values: _x4 5+0x30}
+      - {series: 'gateway_requests_in_flight{instance="b"}', values: _x2 0 stale 0+0x30}
+      - {series: 'gateway_attempts_total{provider="old", outcome="billing", instance="b"}', values: _x2 7 stale 7+0x30}
+    alert_rule_test:
+      - {alertname: GatewayOutOfCredits, eval_time: 90s, exp_alerts: []}
+      - alertname: GatewayOutOfCredits
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: openai}
+            exp_annotations:
+              summary: openai is out of credits
+              runbook_url: docs/runbooks.md#gatewayoutofcredits
+      - alertname: GatewayKeyRejected
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: groq}
+            exp_annotations:
+              summary: groq rejects the gateway's key
+              runbook_url: docs/runbooks.md#gatewaykeyrejected
+      - alertname: GatewayClientsFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, route: chat}
+            exp_annotations:
+              summary: Over 5% of requests to chat fail
+              runbook_url: docs/runbooks.md#gatewayclientsfailing
+      - {alertname: GatewayOutOfCredits, eval_time: 15m, exp_alerts: []}
+
   - name: state 4 on two replicas is one alert
     interval: 30s
     input_series:

@@ -8,9 +8,11 @@ from typing import Any
 from msgspec import Struct, msgpack
 
 from gateway.fleet.gossip import Fact
+from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.report import Report
 
 MAX_UNSENT_BYTES = 64 * 2**20
+HEARTBEAT_SECONDS = 1.0  # a worker that dies takes at most this much of its counting with it
 
 
 class Start(Struct, tag=True):
@@ -39,12 +41,18 @@ class Tell(Struct, tag=True):
     report: Report
 
 
+class Heartbeat(Struct, tag=True):
+    """A worker's report that nobody asked for. It shows that the worker's event loop is turning."""
+
+    report: Report
+
+
 class Stop(Struct, tag=True):
     signal: int
     at_once: bool
 
 
-Message = Start | Reload | Facts | Ask | Tell | Stop
+Message = Start | Reload | Facts | Ask | Tell | Heartbeat | Stop
 
 
 class Channel:
@@ -64,7 +72,7 @@ class Channel:
         if self._writer.transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
             self._writer.transport.abort()  # the other side has stopped reading, and counts as dead
             return
-        data = msgpack.encode(message)
+        data = encode_anyway(msgpack.encode, message)
         self._writer.write(len(data).to_bytes(4) + data)
 
     def send_facts(self, facts: list[Fact]) -> None:

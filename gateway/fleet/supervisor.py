@@ -11,12 +11,15 @@ from gateway.board import Boards
 from gateway.clock import Clock
 from gateway.config.load import Config, Source
 from gateway.events import Event, WorkerReplaced
-from gateway.fleet.channel import Ask, Channel, Facts, Message, Reload, Start, Stop, Tell
+from gateway.fleet.channel import HEARTBEAT_SECONDS, Ask, Channel, Facts, Heartbeat, Message, Reload, Start, Stop, Tell
 from gateway.fleet.gossip import Gossip
+from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import Log
-from gateway.telemetry.report import Recorder, Report, add_up
+from gateway.telemetry.report import Recorder, Report, Totals, recent_events
 
-REPORT_SECONDS = 1.0  # a worker that dies takes at most this much of its counting with it
+REPORT_SECONDS = 1.0  # how long a scrape waits for a worker, before it makes do with that worker's last heartbeat
+MISSED_BEATS = 10
+MISSED_BEATS_AT_START = 15
 SHORTEST_LIFE = 1.0
 EXIT_SECONDS = 5  # beyond the time it was given, a worker that has not left is stuck
 
@@ -27,6 +30,8 @@ class _Worker:
     channel: Channel
     report: Report = field(default_factory=Report)
     is_up: bool = False
+    missed_beats: int = 0
+    frozen: bool = False
 
 
 class Supervisor:
@@ -36,12 +41,13 @@ class Supervisor:
         self._flags = {name: getattr(config.server, name) for name in ("host", "port", "workers")}
         self._recorder = Recorder()
         self._workers: set[_Worker] = set()
-        self._departed = Report()
+        self._totals = Totals()
+        self._departed = Report()  # the recent events of workers that are gone
+        self._start_patience = MISSED_BEATS_AT_START
         self._stop: Stop | None = None
 
     def emit(self, event: Event) -> None:
-        self._log.listen(event, self._clock.wall())
-        self._recorder.listen(event, self._clock.wall())
+        tell((self._log.listen, self._recorder.listen), event, self._clock.wall())
 
     def configure(self, config: Config) -> None:
         self._config = config
@@ -51,9 +57,9 @@ class Supervisor:
         """Each listener outlives its worker, so connections wait for the replacement and are not refused."""
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number, listeners)
-        polling = asyncio.create_task(self._poll())
+        watching = asyncio.create_task(self._watch())
         await asyncio.gather(*map(self._keep_alive, listeners))
-        polling.cancel()
+        watching.cancel()
 
     def _on_signal(self, number: int, listeners: list[socket.socket]) -> None:
         self._stop = Stop(number, at_once=self._stop is not None)
@@ -71,12 +77,13 @@ class Supervisor:
     async def _keep_alive(self, listener: socket.socket) -> None:
         while not self._stop:
             born = self._clock.now()
-            exit_code = await self._run_worker(listener)
+            worker = await self._run_worker(listener)
+            exit_code = await _reap(worker.process)
             if not self._stop:
-                self.emit(WorkerReplaced(exit_code))
+                self.emit(WorkerReplaced(exit_code, worker.frozen))
                 await self._clock.sleep(max(born + SHORTEST_LIFE - self._clock.now(), 0))
 
-    async def _run_worker(self, listener: socket.socket) -> int:
+    async def _run_worker(self, listener: socket.socket) -> _Worker:
         ours, theirs = socket.socketpair()
         with theirs, listener.dup() as shared:
             descriptors = (shared.fileno(), theirs.fileno())
@@ -92,18 +99,17 @@ class Supervisor:
         await self._attend(worker)
         self.gossip.links.remove(channel.send_facts)
         self._workers.remove(worker)
-        self._departed = add_up([self._departed, Report(worker.report.counts, recent=worker.report.recent)])
-        with contextlib.suppress(TimeoutError):
-            return await asyncio.wait_for(process.wait(), EXIT_SECONDS)
-        process.kill()
-        return await process.wait()
+        self._departed = Report(recent=recent_events([self._departed, worker.report]))
+        return worker
 
     async def _attend(self, worker: _Worker) -> None:
         async with asyncio.TaskGroup() as answers:
             async for message in worker.channel.messages():
+                worker.missed_beats = 0
                 if isinstance(message, Facts):
                     self.gossip.receive(message.facts, worker.channel.send_facts)
-                elif isinstance(message, Tell):
+                elif isinstance(message, Tell | Heartbeat):
+                    self._totals.add(message.report)
                     worker.report, worker.is_up = message.report, True
                 elif isinstance(message, Ask):
                     answers.create_task(self._tell_whole(worker.channel))
@@ -111,12 +117,26 @@ class Supervisor:
     async def _tell_whole(self, channel: Channel) -> None:
         await self._refresh_reports()
         own = self._recorder.report({}, {"workers": sum(worker.is_up for worker in self._workers)})
-        channel.send(Tell(add_up([own, self._departed, *(worker.report for worker in self._workers)])))
+        channel.send(Tell(self._totals.whole([own, self._departed, *(worker.report for worker in self._workers)])))
 
-    async def _poll(self) -> None:
+    async def _watch(self) -> None:
+        """Silence is counted in our own turns, not by the clock, so a pause of the supervisor's costs no worker."""
         while True:
-            await self._clock.sleep(REPORT_SECONDS)
-            await self._refresh_reports()
+            await self._clock.sleep(HEARTBEAT_SECONDS)
+            for worker in self._workers:
+                worker.missed_beats += 1
+            frozen = [worker for worker in self._workers if self._is_frozen(worker)]
+            if any(not worker.is_up for worker in frozen):
+                self._start_patience *= 2  # on a machine that is only slow, a replacement must get further
+            elif all(worker.is_up for worker in self._workers) and len(self._workers) == self._flags["workers"]:
+                self._start_patience = MISSED_BEATS_AT_START
+            for worker in frozen:
+                worker.frozen = True
+                with contextlib.suppress(ProcessLookupError):
+                    worker.process.kill()
+
+    def _is_frozen(self, worker: _Worker) -> bool:
+        return worker.missed_beats > (MISSED_BEATS if worker.is_up else self._start_patience)
 
     async def _refresh_reports(self) -> None:
         await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))
@@ -127,3 +147,10 @@ class Supervisor:
 
     def _files(self) -> dict[str, bytes | None]:
         return {str(path): content for path, content in self._config.files.items()}
+
+
+async def _reap(process: asyncio.subprocess.Process) -> int:
+    with contextlib.suppress(TimeoutError):
+        return await asyncio.wait_for(process.wait(), EXIT_SECONDS)
+    process.kill()
+    return await process.wait()

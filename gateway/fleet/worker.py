@@ -11,7 +11,7 @@ from pathlib import Path
 from gateway.app import Gateway
 from gateway.clock import Clock
 from gateway.config.load import Config, Source
-from gateway.fleet.channel import Ask, Channel, Facts, Message, Reload, Start, Stop, Tell
+from gateway.fleet.channel import HEARTBEAT_SECONDS, Ask, Channel, Facts, Heartbeat, Message, Reload, Start, Stop, Tell
 from gateway.fleet.gossip import Gossip
 from gateway.runtime import process
 from gateway.server import Shutdown, run_until_stopped
@@ -36,12 +36,17 @@ class Worker:
     async def run(self, listener: socket.socket, messages: AsyncIterator[Message]) -> None:
         # A signal sent to the whole process group also comes by way of the supervisor, and must count once.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._shutdown.begin, signal.SIGTERM)
-        self._channel.send(Tell(self._gateway.report()))
         async with asyncio.TaskGroup() as group:
-            obeying = group.create_task(self._obey(messages))
+            chores = [group.create_task(self._beat()), group.create_task(self._obey(messages))]
             await run_until_stopped(self._gateway, listener, self._shutdown)
-            self._channel.send(Tell(self._gateway.report()))
-            obeying.cancel()
+            self._channel.send(Heartbeat(self._gateway.take_report()))
+            for chore in chores:
+                chore.cancel()
+
+    async def _beat(self) -> None:
+        while True:
+            self._channel.send(Heartbeat(self._gateway.take_report()))
+            await self._gateway.services.clock.sleep(HEARTBEAT_SECONDS)
 
     async def _obey(self, messages: AsyncIterator[Message]) -> None:
         async for message in messages:
@@ -49,7 +54,7 @@ class Worker:
                 case Facts(facts):
                     self._gossip.receive(facts, self._channel.send_facts)
                 case Ask():
-                    self._channel.send(Tell(self._gateway.report()))
+                    self._channel.send(Tell(self._gateway.take_report()))
                 case Reload(files):
                     self._gateway.configure(await asyncio.to_thread(self._load, files))
                 case Stop(number, at_once):

@@ -24,6 +24,7 @@ class Downstream:
         self.headers = headers
         self.response: web.StreamResponse | None = None  # once the 200 is out
         self.last_sent = b""
+        self.between_frames = True  # not once the ending has begun, nor while a large write is half done
         self._write = request.writer.write
         self._response = web.StreamResponse()
         self._request, self._keep_alive, self._read_timeout = request, keep_alive, read_timeout
@@ -35,24 +36,35 @@ class Downstream:
 
     async def write(self, data: bytes) -> None:
         """Returns when the client has room for more, which is what slows a provider down to the client's pace."""
+        self.last_sent = data
         if len(data) > SLICE_BYTES:
-            for start in range(0, len(data), SLICE_BYTES):
-                await self.write(data[start : start + SLICE_BYTES])
+            self.between_frames = False
+            await self._send_slices(data)
+            self.between_frames = True
         else:
             await self._send(self._write, data)
-        self.last_sent = data
 
     async def end(self, data: bytes) -> web.StreamResponse:
+        self.between_frames = False
         if len(data) > SLICE_BYTES:
-            await self.write(data)
+            await self._send_slices(data)
             data = b""
         await self._send(self._response.write_eof, data)
         return self._response
+
+    def abort(self) -> None:
+        """The client sees a broken connection, which it cannot take for a whole reply."""
+        if transport := self._request.transport:
+            transport.abort()
 
     def close(self) -> None:
         self._timer.cancel()
         if self._pinger:
             self._pinger.cancel()
+
+    async def _send_slices(self, data: bytes) -> None:
+        for start in range(0, len(data), SLICE_BYTES):
+            await self._send(self._write, data[start : start + SLICE_BYTES])
 
     async def _send(self, write: Callable[[bytes], Awaitable[None]], data: bytes) -> None:
         self._writers += 1
@@ -75,8 +87,7 @@ class Downstream:
     def _tick(self) -> None:
         idle = self._loop.time() - self._active_at
         if self._writers and idle >= self._read_timeout:
-            if transport := self._request.transport:
-                transport.abort()
+            self.abort()
             return
         if not self._writers and self._keep_alive and idle >= KEEP_ALIVE_SECONDS:
             self._pinger, idle = self._loop.create_task(self._ping()), 0

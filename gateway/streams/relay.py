@@ -62,7 +62,7 @@ class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
             return ending
 
     async def _deliver(self, policy: Live, attempt: Attempt[Prepared], stream: ProviderStream, plan: Plan) -> bytes:
-        failure: GatewayError | None = StoppedException("the client went away")
+        failure: GatewayError | None = StoppedException("the call was closed")
         try:
             # In a task of its own, a chunk does not have to wake every coroutine above this one.
             ending = await asyncio.create_task(policy.deliver(stream, plan))

@@ -1,17 +1,18 @@
 """The metrics' names, and their Prometheus text.
 
-Values live in plain dicts: counting costs one addition, and the workers' numbers can be summed.
+Values live in plain dicts: counting costs one addition, and the workers' numbers can be summed. The text is written
+here because prometheus_client takes over ten times as long, which for a large file is most of a second.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
+import asyncio
+from functools import lru_cache
 from itertools import accumulate
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.exposition import generate_latest
+from gateway.telemetry.encodable import valid_text
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)
+SERIES_PER_TURN = 1000  # requests get their turn between so many
 
 # A series is its metric's name and then its label values. A histogram's values are its buckets and then its sum.
 Samples = dict[tuple[str, ...], list[float]]
@@ -56,26 +57,56 @@ HISTOGRAMS = {
 }
 
 
-class _Collector:
-    def __init__(self, samples: Samples) -> None:
-        self._by_name: dict[str, list[tuple[list[str], list[float]]]] = defaultdict(list)
-        for (name, *labels), values in samples.items():
-            self._by_name[name].append((labels, values))
-
-    def collect(self) -> Iterator[Metric]:
-        for kind, table in ((CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES)):
-            for name, (label_names, summary) in table.items():
-                family = kind(f"gateway_{name}", summary, labels=label_names.split())
-                for labels, (value,) in self._by_name[name]:
-                    family.add_metric(labels, value)
-                yield family
-        for name, (label_names, summary) in HISTOGRAMS.items():
-            histogram = HistogramMetricFamily(f"gateway_{name}", summary, labels=label_names.split())
-            for labels, (*counts, total) in self._by_name[name]:
-                bounds = [*(str(float(bound)) for bound in BUCKETS), "+Inf"]
-                histogram.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), total)
-            yield histogram
+_LABELS = {name: labels.split() for name, (labels, _summary) in (COUNTERS | GAUGES | HISTOGRAMS).items()}
+_BOUNDS = [*(str(float(bound)) for bound in BUCKETS), "+Inf"]
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "%": "%%"})
 
 
-def render(samples: Samples) -> bytes:
-    return generate_latest(_Collector(samples))
+class Exposition:
+    """Keeps each series' text as a template, so that a scrape only fills in the numbers."""
+
+    def __init__(self) -> None:
+        self._templates: dict[tuple[str, ...], bytes] = {}
+
+    async def render(self, samples: Samples) -> bytes:
+        families = _headings()
+        templates = {}
+        for position, (series, values) in enumerate(samples.items(), 1):
+            name = series[0]
+            template = templates[series] = self._templates.get(series) or _template(series)
+            if name in HISTOGRAMS:
+                *counts, total = values
+                families[name].append(template % (*accumulate(counts), sum(counts), total))
+            else:
+                families[name].append(template % values[0])
+            if position % SERIES_PER_TURN == 0:
+                await asyncio.sleep(0)
+        self._templates = templates
+        return b"".join([text for family in families.values() for text in family])
+
+
+def _headings() -> dict[str, list[bytes]]:
+    return {
+        name: [f"# HELP {_exposed(name)} {summary}\n# TYPE {_exposed(name)} {kind}\n".encode()]
+        for kind, table in (("counter", COUNTERS), ("gauge", GAUGES), ("histogram", HISTOGRAMS))
+        for name, (_labels, summary) in table.items()
+    }
+
+
+def _exposed(name: str) -> str:
+    return f"gateway_{name}_total" if name in COUNTERS else f"gateway_{name}"
+
+
+def _template(series: tuple[str, ...]) -> bytes:
+    name, *values = series
+    metric = _exposed(name)
+    labels = ",".join([f'{label}="{_escaped(value)}"' for label, value in zip(_LABELS[name], values, strict=True)])
+    if name not in HISTOGRAMS:
+        return (f"{metric}{{{labels}}} %r\n" if labels else f"{metric} %r\n").encode()
+    buckets = "".join([f'{metric}_bucket{{{labels},le="{bound}"}} %d\n' for bound in _BOUNDS])
+    return f"{buckets}{metric}_count{{{labels}}} %d\n{metric}_sum{{{labels}}} %r\n".encode()
+
+
+@lru_cache(maxsize=8192)
+def _escaped(label_value: str) -> str:
+    return valid_text(label_value).translate(_ESCAPES)

@@ -5,10 +5,11 @@ import os
 import select
 import threading
 import traceback
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import msgspec
 from structlog.dev import ConsoleRenderer
@@ -16,10 +17,20 @@ from structlog.processors import JSONRenderer
 
 from gateway import events
 from gateway.targets import Target
+from gateway.telemetry.encodable import encode_anyway
 from providers.wire import Json, present
 
 MAX_QUEUED = 20_000
 FLUSH_SECONDS = 0.05
+PROBLEM_REPEATS, PROBLEM_SECONDS = 5, 10  # one problem is logged so often in so long, and then only counted
+
+
+class _Problem(NamedTuple):
+    """Messages can hold an address or a task's name, so a problem is known by where it arose."""
+
+    logged_at: str
+    exception: str | None
+    at: tuple[str, ...]
 
 
 class Log(logging.Handler):
@@ -30,6 +41,8 @@ class Log(logging.Handler):
         self.dropped = 0
         self._descriptor, self._wall_clock = descriptor, wall_clock
         self._queue: deque[tuple[float, Json]] = deque()
+        self._problems: Counter[_Problem] = Counter()
+        self._problems_lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._renderer: Callable[[Any, str, Json], str | bytes] = (
@@ -47,9 +60,14 @@ class Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # An exception's own text can quote a request, so only its type and place are kept.
         error = record.exc_info[1] if record.exc_info else None
-        where = [f"{at.filename}:{at.lineno}" for at in traceback.extract_tb(error.__traceback__)] if error else []
-        message = record.getMessage().partition("\n")[0]
-        self.write("Problem", "error", message=message, exception=error and type(error).__name__, at=where[-8:])
+        frames = traceback.walk_tb(error.__traceback__ if error else None)
+        where = [f"{frame.f_code.co_filename}:{line}" for frame, line in frames][-8:]
+        problem = _Problem(f"{record.pathname}:{record.lineno}", type(error).__name__ if error else None, tuple(where))
+        with self._problems_lock:
+            self._problems[problem] += 1
+            if self._problems[problem] > PROBLEM_REPEATS:
+                return
+        self.write("Problem", "error", message=_first_line(record), exception=problem.exception, at=where)
 
     def close(self) -> None:
         self._stopping.set()
@@ -62,17 +80,36 @@ class Log(logging.Handler):
             self.dropped += 1
 
     def _run(self) -> None:
-        while not self._stopping.wait(FLUSH_SECONDS):
+        for flushes in count(1):
+            stopping = self._stopping.wait(FLUSH_SECONDS)
+            if stopping or flushes % round(PROBLEM_SECONDS / FLUSH_SECONDS) == 0:
+                self._sum_up_problems()
             self._flush()
-        self._flush()
+            if stopping:
+                return
+
+    def _sum_up_problems(self) -> None:
+        with self._problems_lock:
+            problems, self._problems = self._problems, Counter()
+        for problem, times in problems.items():
+            if times > PROBLEM_REPEATS:
+                fields = {"exception": problem.exception, "at": problem.at or [problem.logged_at]}
+                self.write("Problem", "error", message="repeated", **fields, repeats=times - PROBLEM_REPEATS)
+
+    def _render(self, line: Json) -> bytes:
+        rendered = self._renderer(None, "", dict(line))  # a renderer takes fields out of the line that it is given
+        return rendered if isinstance(rendered, bytes) else rendered.encode()
 
     def _flush(self) -> None:
         batch = b""
         while self._queue:
             when, line = self._queue.popleft()
             line["timestamp"] = datetime.fromtimestamp(when, UTC)
-            rendered = self._renderer(None, "", line)
-            data = rendered if isinstance(rendered, bytes) else rendered.encode(errors="replace")
+            try:
+                data = encode_anyway(self._render, line)
+            except Exception:  # no line may end this thread
+                self.dropped += 1
+                continue
             # Writes of up to PIPE_BUF are atomic, so the lines of several workers do not mix.
             if len(batch) + len(data) >= select.PIPE_BUF:
                 self._send(batch)
@@ -144,6 +181,13 @@ def describe(event: events.Event) -> Json | None:
             )
         case _:
             return {"event": type(event).__name__, "level": "warning"} | msgspec.structs.asdict(event)
+
+
+def _first_line(record: logging.LogRecord) -> str:
+    try:
+        return record.getMessage().partition("\n")[0]
+    except Exception:  # its arguments do not fit its format
+        return f"unreadable message from {record.pathname}:{record.lineno}"
 
 
 def _head(event: events.Event, level: str, run: events.Run) -> Json:

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import permutations, product
+from itertools import chain, islice, permutations, product
 
 from gateway import events
 from gateway.board import Board, Boards
@@ -12,11 +12,13 @@ from gateway.clock import Clock
 from gateway.config.load import Config
 from gateway.health import HEALTHY, Standing
 from gateway.targets import Route, Target
-from gateway.telemetry.exposition import BUCKETS, Samples
+from gateway.telemetry.encodable import valid_text
+from gateway.telemetry.exposition import BUCKETS, HISTOGRAMS, Samples
 from providers.errors import BY_CATEGORY, StoppedException
 from providers.neutral import Usage
 
 MAX_CLIENT_VALUES = 100
+MAX_FORETOLD_SERIES = 10_000
 
 
 class Bounded:
@@ -27,7 +29,10 @@ class Bounded:
         self._chosen, self._clock = chosen, clock  # on a board, so that workers share one hundred
 
     def __call__(self, value: str) -> str:
-        if value not in self.configured and value not in self._chosen.notes:
+        if value in self.configured:
+            return value
+        value = valid_text(value)
+        if value not in self._chosen.notes:
             if len(self._chosen.notes) >= MAX_CLIENT_VALUES:
                 return "other"
             self._chosen.post(value, "", math.inf, self._clock.now())
@@ -48,18 +53,20 @@ class Metrics:
         self._route.configured |= routes.keys()
         self._agent.configured |= {*routes, *(client.name for client in clients)}
         self._model.configured |= {target.model for route in routes.values() for target in route.targets}
-        for name, route in routes.items():
-            agents = {client.name for client in clients if client.may_use(name)} if clients else {name}
-            self._counts.update({series: 0 for series in _expected(route, agents) if series not in self._counts})
-            self._histograms["request_duration_seconds", name] += []
-            for target in route.targets:
-                self._histograms["first_output_seconds", name, target.provider] += []
+        for series in _starting_at_zero(config):
+            if series[0] in HISTOGRAMS:
+                self._histograms[series] += []
+            else:
+                self._counts[series] += 0
 
-    def samples(self) -> Samples:
-        histograms = {series: list(values) for series, values in self._histograms.items()}
-        return {series: [value] for series, value in self._counts.items()} | histograms
+    def take_counts(self) -> Samples:
+        """What has been counted since the last call."""
+        counts = {series: [value] for series, value in self._counts.items()} | self._histograms
+        self._counts.clear()
+        self._histograms.clear()
+        return counts
 
-    def listen(self, event: events.Event) -> None:
+    def listen(self, event: events.Event, when: float) -> None:
         counts = self._counts
         if isinstance(event, events.RequestRefused):
             counts["requests_refused", event.code] += 1
@@ -132,15 +139,32 @@ def states(routes: list[Route], standing_of: Callable[[Target], Standing]) -> Sa
     return samples
 
 
-def _expected(route: Route, agents: set[str]) -> Iterator[tuple[str, ...]]:
-    """A series that is born at 1 shows no increase, so those that the file foretells start at zero."""
+def _starting_at_zero(config: Config) -> Iterator[tuple[str, ...]]:
+    """A series that is born at 1 shows no `increase()`, so those that the file foretells start at zero.
+
+    A large file foretells too many to scrape, and gets only the few that say which routes and targets there are.
+    The dashboard and the alerts count a newborn series themselves.
+    """
+    refusals = ("gateway_busy", "invalid_api_key", "client_rate_limit", "model_not_found")
+    yield from product(["requests_refused"], refusals)
+    routes = config.router.routes.values()
+    for route in routes:
+        yield from product(["requests"], [route.name], ("answered", "rescued", "failed", "stopped"))
+        for target in route.targets:
+            yield "attempts", route.name, target.provider, target.model or "other", "success"
+    foretold = list(islice(chain.from_iterable(_foretold(route, config) for route in routes), MAX_FORETOLD_SERIES + 1))
+    if len(foretold) <= MAX_FORETOLD_SERIES:
+        yield from foretold
+
+
+def _foretold(route: Route, config: Config) -> Iterator[tuple[str, ...]]:
     name, movable = route.name, route.policy.failover_on
+    clients = config.access.clients.values()
+    agents = {client.name for client in clients if client.may_use(name)} if clients else {name}
     providers = {target.provider for target in route.targets}
     failures = [*BY_CATEGORY, "stream_error"]
-    yield from product(["requests"], [name], ("answered", "rescued", "failed", "stopped"))
-    yield from product(
-        ["requests_refused"], ("gateway_busy", "invalid_api_key", "client_rate_limit", "model_not_found")
-    )
+    yield "request_duration_seconds", name
+    yield from product(["first_output_seconds"], [name], providers)
     yield from product(["agent_failed_over"], [name], agents)
     yield from product(["agent_failed"], [name], agents, failures)
     yield from product(("retry_after_waits", "retry_after_wait_seconds"), [name], providers)
@@ -150,7 +174,7 @@ def _expected(route: Route, agents: set[str]) -> Iterator[tuple[str, ...]]:
         yield from product(["provider_failed_over"], [name], [one.provider], [other.provider], movable)
     for target in route.targets:
         labels = ([name], [target.provider], [target.model or "other"])
-        yield from product(["attempts"], *labels, ("success", *BY_CATEGORY))
+        yield from product(["attempts"], *labels, BY_CATEGORY)
         yield from product(["targets_skipped"], *labels, ("rate_limited", "circuit_open", "billing", "auth", "busy"))
         yield from product(["tokens"], *labels, ("input", "output", "cached"))
         if target.price:

@@ -49,7 +49,7 @@ class OtelTracer:
     def begin(self, operation: str, headers: Mapping[str, str]) -> OtelTrace:
         return OtelTrace(self._tracer, operation, headers)
 
-    def listen(self, event: events.Event) -> None:
+    def listen(self, event: events.Event, when: float) -> None:
         match event:
             case events.AttemptEnded(events.Run(trace=OtelTrace() as current), target, error, _, usage):
                 if span := current.attempts.pop(target, None):

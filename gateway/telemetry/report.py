@@ -1,4 +1,4 @@
-"""All that one process has counted and seen, in a form that can be sent and added to another's."""
+"""What one process has counted and seen, in a form that can be sent and added to another's."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
@@ -55,16 +55,33 @@ def routes_in_use(router: Router, report: Report) -> list[Route]:
     ]
 
 
-def add_up(reports: list[Report]) -> Report:
-    """The state of the priority file is taken from the first."""
-    counts: Samples = {}
-    gauges: Counter[str] = Counter()
-    for report in reports:
-        gauges.update(report.gauges)
+class Totals:
+    """The sum of every report's counts. It outlives the workers that sent them."""
+
+    def __init__(self) -> None:
+        self._counts: Samples = {}
+
+    def add(self, report: Report) -> None:
         for series, values in report.counts:
-            counts[series] = list(map(add, counts[series], values)) if series in counts else values
-    recent = sorted((line for report in reports for line in report.recent), key=itemgetter("time"))[-RECENT_EVENTS:]
-    return Report(list(counts.items()), dict(gauges), recent, reports[0].reload_error, reports[0].restart_needed)
+            before = self._counts.get(series)
+            self._counts[series] = list(map(add, before, values)) if before else values
+
+    def whole(self, latest: list[Report]) -> Report:
+        """`latest` has each process's last report. The state of the priority file is taken from the first."""
+        gauges: Counter[str] = Counter()
+        for report in latest:
+            gauges.update(report.gauges)
+        return Report(
+            counts=list(self._counts.items()),
+            gauges=dict(gauges),
+            recent=recent_events(latest),
+            reload_error=latest[0].reload_error,
+            restart_needed=latest[0].restart_needed,
+        )
+
+
+def recent_events(reports: list[Report]) -> list[Json]:
+    return sorted((line for report in reports for line in report.recent), key=itemgetter("time"))[-RECENT_EVENTS:]
 
 
 class Recorder:

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from gateway.health import Health, State
 from gateway.targets import Route, Target
+from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.report import Report
 from providers.wire import Json, dumps
 
@@ -49,6 +50,11 @@ def view(routes: list[Route], report: Report, health: Health, now: float) -> Jso
     }
 
 
+def as_json(view: Json) -> web.Response:
+    body = encode_anyway(dumps, view)
+    return web.Response(body=body, content_type="application/json", headers={"Cache-Control": "no-store"})
+
+
 def page(first_view: Json) -> web.Response:
     nonce = secrets.token_hex(16)
     html = Path(__file__).with_name("status.html").read_bytes().replace(b"{nonce}", nonce.encode())
@@ -56,7 +62,7 @@ def page(first_view: Json) -> web.Response:
         f"default-src 'none'; connect-src 'self'; img-src data:; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'"
     )
     return web.Response(
-        body=html.replace(b"{view}", dumps(first_view).replace(b"<", b"\\u003c")),
+        body=html.replace(b"{view}", encode_anyway(dumps, first_view).replace(b"<", b"\\u003c")),
         headers={
             "Content-Type": "text/html; charset=utf-8",
             "Content-Security-Policy": policy,

@@ -167,6 +167,28 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
     assert checked.returncode == 0, checked.stdout
 
 
+async def test_first_failover_shows_though_a_large_file_starts_few_series_at_zero(launch, a, b, tmp_path):
+    require("prometheus")
+    routes = {f"r{n}": [f"a/m{n}", f"b/m{n}", f"a/other{n}", f"b/other{n}"] for n in range(500)}
+    routes["chat"] = [a.target, b.target]
+    config = {"providers": {"a": a.config, "b": b.config}, "routes": routes}
+    gateway = await asyncio.to_thread(launch, config, env={"GATEWAY_ADMIN_KEY": ADMIN_KEY})
+    a.will(fails(503), fails(402, "insufficient_quota"))
+    assert await ask(gateway, "chat") == 200  # before Prometheus's time, so it is no news
+    with contextlib.closing(Prometheus(tmp_path, [gateway])) as prometheus:
+        await prometheus.catch_up()
+        assert await prometheus.panel("Hops") == {}
+        assert await prometheus.panel("Who is down", "r7") == {(m, p): 0 for m in ("m7", "other7") for p in "ab"}
+
+        assert await ask(gateway, "chat") == 200
+        for _ in range(2):  # with one sample of the new series, and with more
+            await prometheus.catch_up()
+            assert await prometheus.panel("Hops") == {("billing", "a", "b"): pytest.approx(1 / 60, rel=0.3)}
+            assert await prometheus.panel("Why calls failed") == {("billing", "a"): 1}
+        assert await prometheus.panel("Who is down", "chat") == {(a.model, "a"): 4, (b.model, "b"): 0}
+        await eventually(lambda: prometheus.query('ALERTS{alertname="GatewayOutOfCredits"}'))
+
+
 async def test_a_store_out_of_reach_shows_and_alerts(launch, upstream, tmp_path):
     require("prometheus")
     main = upstream.provider("main")

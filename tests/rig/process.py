@@ -67,7 +67,7 @@ async def eventually(probe):
 class Gateway:
     """`llm-gateway serve` in a process of its own. With no `config` it is given no file."""
 
-    def __init__(self, folder, config=None, *, args=(), env=None):
+    def __init__(self, folder, config=None, *, args=(), env=None, open_files=None):
         self.config_file = folder / "priorities.yaml"
         self._log_file = folder / "output.log"
         self.port = spare_port()
@@ -76,6 +76,8 @@ class Gateway:
         if config is not None:
             self.write_config(config)
             command += ["--config", str(self.config_file)]
+        if open_files:
+            command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
         with self._log_file.open("wb") as log:
             self.process = subprocess.Popen(
                 command,
