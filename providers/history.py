@@ -8,6 +8,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from providers.errors import UntranslatableException
+from providers.limits import LimitError, check_json
 from providers.neutral import Media, Part, Text, ToolCall, ToolResult, Turn
 from providers.wire import SHAPE_ERRORS, Json, loads
 
@@ -40,7 +41,7 @@ def new_call_id() -> str:
 def portable_name(name: str) -> str:
     if _PORTABLE_NAME.fullmatch(name):
         return name
-    return f"_{re.sub('[^a-zA-Z0-9_-]', '_', name)[-53:]}_{short_id(name)}"
+    return f"_{re.sub('[^a-zA-Z0-9_-]', '_', name[-53:])}_{short_id(name)}"
 
 
 def arguments_object(call: ToolCall) -> Json:
@@ -50,6 +51,14 @@ def arguments_object(call: ToolCall) -> Json:
     except SHAPE_ERRORS:
         arguments = None
     return arguments if isinstance(arguments, dict) else {"arguments": call.arguments}
+
+
+def check_arguments(turns: list[Turn]) -> None:
+    """For dialects that need `arguments_object`: JSON inside strings has the same limits as the body around it."""
+    try:
+        check_json(*[part.arguments.encode() for turn in turns for part in turn.parts if type(part) is ToolCall])
+    except LimitError as error:
+        raise UntranslatableException(f"the JSON in the tool calls' arguments {error}") from None
 
 
 def tidy(turns: list[Turn]) -> list[Turn]:
@@ -91,6 +100,8 @@ def _name_calls(parts: list[Part], uses: Counter[str]) -> list[tuple[str, str]]:
             new = fitted_id(part.id, uses, PORTABLE_ID)
             parts[index] = ToolCall(new, portable_name(part.name), part.arguments)
             ids.append((part.id, new))
+        elif type(part) is ToolResult:
+            raise UntranslatableException("an assistant message holds a tool result")
     return ids
 
 
@@ -99,6 +110,8 @@ def _pair_results(parts: list[Part], calls: list[tuple[str, str]]) -> list[Part]
     for part in reversed(parts):
         if type(part) is ToolResult:
             results.setdefault(part.id, []).append(part)
+        elif type(part) not in (Text, Media):
+            raise UntranslatableException("a user message holds reasoning or a tool call")
     if not (results or calls):
         return parts
     paired: list[Part] = []
@@ -107,7 +120,8 @@ def _pair_results(parts: list[Part], calls: list[tuple[str, str]]) -> list[Part]
         paired.append(found if found.id == new else replace(found, id=new))
     for leftovers in reversed(results.values()):
         for orphan in reversed(leftovers):
-            paired += [Text(f"Result of tool call {orphan.id}:"), *filter(is_filled, orphan.parts)]
+            outcome = "Error from" if orphan.is_error else "Result of"
+            paired += [Text(f"{outcome} tool call {orphan.id}:"), *filter(is_filled, orphan.parts)]
     return paired + [part for part in parts if type(part) is not ToolResult]
 
 

@@ -103,6 +103,7 @@ class Format(Struct, frozen=True):
     schema: Json | None = None
     name: str = "answer"
     strict: bool = False
+    description: str = ""  # what the answer is for
 
 
 class Conversation(Struct):

@@ -9,9 +9,15 @@ from msgspec import Raw, Struct
 
 from providers import wire
 from providers.classify import Rule
+from providers.errors import UntranslatableException
 from providers.models import Traits, traits
+from providers.neutral import Tool
 from providers.presets import Quirks
 from providers.wire import Json
+
+# The gateway searches each piece of an answer for each stop string that the provider has no room for.
+MAX_ENFORCED_STOPS = 100
+MAX_ENFORCED_STOP_LENGTH = 1000
 
 # Given the method, URL and body, returns the headers that authenticate them.
 Signer = Callable[[str, str, bytes], Awaitable[dict[str, str]]]
@@ -82,6 +88,10 @@ class Draft(Struct):
                 del self.fields[name]
                 self.dropped.append(name)
 
+    def note_lost_strictness(self, tools: list[Tool], declarations: list[Json]) -> None:
+        if any(tool.strict and not sent.get("strict") for tool, sent in zip(tools, declarations, strict=True)):
+            self.dropped.append("tools.strict")
+
     def rename(self, old: str, new: str) -> None:
         if wire.field(self.fields, old) is not None and wire.field(self.fields, new) is None:
             self.fields[new] = self.fields[old]
@@ -89,6 +99,12 @@ class Draft(Struct):
 
     def limit_stops(self, stops: list[str], most: int) -> list[str] | None:
         self.unsent_stops = stops[most:]
+        longest = max(map(len, self.unsent_stops), default=0)
+        if len(self.unsent_stops) > MAX_ENFORCED_STOPS or longest > MAX_ENFORCED_STOP_LENGTH:
+            raise UntranslatableException(
+                f"this provider takes {most} stop strings, and the gateway enforces at most {MAX_ENFORCED_STOPS} more,"
+                f" of up to {MAX_ENFORCED_STOP_LENGTH:,} characters"
+            )
         return stops[:most] or None
 
     def cap(self, name: str) -> None:

@@ -15,20 +15,32 @@ loads = msgspec.json.Decoder().decode
 split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
+_MOST_MENDED = 100_000  # so many are no accident, and each costs time
 _HALF_CHARACTER = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|[c-f]..(?<!\\ud[89ab]..\\u....))", re.IGNORECASE)
 
 
 def whole_characters(data: bytes) -> bytes:
     """JavaScript writes half an emoji where a string was cut. That is legal JSON, which strict parsers refuse."""
-    unambiguous = data.replace(b"\\\\", b"\\u005c")  # so that each backslash left begins an escape
-    mended, count = _HALF_CHARACTER.subn(rb"\\ufffd", unambiguous)
-    return mended if count else data
+    if b"\0" in data:
+        return data  # not JSON
+    unambiguous = data.replace(b"\\\\", b"\0")  # so that each backslash left begins an escape
+    mended, count = _HALF_CHARACTER.subn(rb"\\ufffd", unambiguous, count=_MOST_MENDED)
+    return mended.replace(b"\0", b"\\\\") if 0 < count < _MOST_MENDED else data
 
 
 def field(fields: Json, name: str) -> Any:
-    """Return one top-level value, parsed, or None."""
+    """Return one top-level value, parsed, or None.
+
+    A value that holds a number out of range, such as 1e400, stays unparsed. To its reader that is one more wrong type,
+    and a provider gets it as it was written.
+    """
     value = fields.get(name)
-    return loads(value) if isinstance(value, msgspec.Raw) else value
+    if not isinstance(value, msgspec.Raw):
+        return value
+    try:
+        return loads(value)
+    except msgspec.ValidationError:
+        return value
 
 
 def parsed(fields: Json) -> Json:

@@ -238,5 +238,5 @@ async def test_half_an_emoji_in_a_request_or_an_answer_loses_neither(route, stre
     piece = f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': cut}}]})}\n\n"
     route.a.will(streams(wire.OPENING, piece, wire.ENDING) if stream else replies(200, wire.completion(cut)))
     reply = await route.post(messages=[{"role": "user", "content": cut}], stream=stream)
-    assert json.dumps(mended).replace("\\\\", "\\u005c") in await reply.text()
+    assert json.dumps(mended) in await reply.text()
     assert (route.calls, route.a.body["messages"][0]["content"]) == ([1, 0], mended)

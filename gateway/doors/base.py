@@ -10,12 +10,14 @@ from msgspec import Struct
 from gateway.doors.writer import Writer
 from providers import endpoints
 from providers.errors import BadRequestException, GatewayError
+from providers.limits import MAX_FIELDS, LimitError
 from providers.neutral import Conversation, Inspected
 from providers.provider import Call, Destination, Draft
 from providers.reader import StreamReader
 from providers.seals import SealFilter
+from providers.splitting import split_request
 from providers.transport import Reply
-from providers.wire import SHAPE_ERRORS, Json, dumps, field, split_fields, whole_characters
+from providers.wire import SHAPE_ERRORS, Json, dumps, field, whole_characters
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -70,6 +72,7 @@ class Plan(Struct):
 class Door(ABC):
     method = "POST"
     default_model = ""
+    history_field = "input"  # the one that is usually most of the body
     can_stream = True
     keeps_vector_space = False
     is_sideline = False  # a target may well lack this endpoint and be healthy on the others
@@ -82,16 +85,16 @@ class Door(ABC):
         try:
             if not body.isascii():
                 body.decode()  # skipping over a value does not check its encoding
-            fields, is_sound = self._split(body.removeprefix(b"\xef\xbb\xbf"))
-            model, stream = field(fields, "model") or self.default_model, field(fields, "stream")
-        except RecursionError:
-            raise BadRequestException("The JSON body is nested too deeply", code="invalid_json") from None
+            fields, is_sound = self._split_mended(body.removeprefix(b"\xef\xbb\xbf"))
+            if len(fields) > MAX_FIELDS:
+                raise LimitError(f"has more than {MAX_FIELDS:,} fields")
+        except LimitError as error:
+            raise BadRequestException(f"The JSON body {error}", code="request_too_complex") from None
         except msgspec.ValidationError:
             raise BadRequestException("The body must be a JSON object", code="invalid_json") from None
         except SHAPE_ERRORS as error:
-            if (mended := whole_characters(body)) != body:
-                return Door.read(self, mended, headers, received)
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
+        model, stream = field(fields, "model") or self.default_model, field(fields, "stream")
         if not (model and isinstance(model, str)):
             raise BadRequestException("'model' must be the name of a route", param="model")
         if not isinstance(stream, bool | None):
@@ -100,8 +103,18 @@ class Door(ABC):
             raise BadRequestException("This endpoint does not stream", param="stream")
         return ClientRequest(fields, model, bool(stream), headers, received, is_sound)
 
+    def _split_mended(self, body: bytes) -> tuple[Json, bool]:
+        try:
+            return self._split(body)
+        except msgspec.DecodeError:
+            mended = whole_characters(body)
+            if mended == body:
+                raise
+        return self._split(mended)
+
     def _split(self, body: bytes) -> tuple[Json, bool]:
-        return split_fields(body), False
+        """The fields, and whether the history is known to need no repair."""
+        return split_request(body, self.history_field), False
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
         return None

@@ -5,14 +5,18 @@ from typing import Any
 from gateway.doors.base import ClientRequest, Leg, Plan, json_call, own_draft
 from gateway.doors.chat_writer import ChatWriter
 from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
+from gateway.doors.unread import unread
 from providers import seals
 from providers.dialects.chat import CHAT, quirks, reply
 from providers.dialects.chat.soundness import split_if_sound
 from providers.errors import UntranslatableException
-from providers.neutral import Conversation, Format, Media, Part, Text, Tool, ToolCall, ToolResult
+from providers.neutral import Conversation, Format, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.provider import Provider
 from providers.translate import DIALECTS
 from providers.wire import Json, dig, field, text
+
+_MESSAGE_KEYS = ("role", "content", "name", "refusal", "tool_calls", "tool_call_id", "is_error", "reasoning_details")
+_FUNCTION_KEYS = ("name", "description", "parameters", "strict")
 
 
 class ChatDoor(ConversationDoor):
@@ -48,8 +52,9 @@ class ChatDoor(ConversationDoor):
         if body.pop("modalities", ["text"]) != ["text"]:
             raise UntranslatableException("'modalities' other than text cannot be translated for this provider")
         stop, old_cap = body.pop("stop", []), body.pop("max_tokens", None)
+        tools, messages = body.pop("tools", ()), body.pop("messages")
         conversation = Conversation(
-            tools=[_tool(tool) for tool in body.pop("tools", ())],
+            tools=[_tool(tool) for tool in tools],
             parallel_tools=body.pop("parallel_tool_calls", True),
             format=read_format(body.pop("response_format", {}), "json_schema"),
             max_tokens=body.pop("max_completion_tokens", old_cap),
@@ -58,8 +63,13 @@ class ChatDoor(ConversationDoor):
             effort=body.pop("reasoning_effort", None),
         )
         choose_tools(conversation, body.pop("tool_choice", "auto"))
-        for message in body.pop("messages"):
+        for message in messages:
             _add(conversation, message)
+        conversation.ignored += unread("tools", tools, ("type", "function", "cache_control"))
+        conversation.ignored += unread("tools", (tool["function"] for tool in tools), _FUNCTION_KEYS)
+        conversation.ignored += unread("messages", messages, (*_MESSAGE_KEYS, "cache_control"))
+        if any("name" in message and message["role"] not in ("user", "tool") for message in messages):
+            conversation.ignored.append("messages.name")
         return conversation
 
 
@@ -67,7 +77,12 @@ def read_format(given: Json, inner_key: str | None) -> Format | None:
     kind = given.get("type", "text")
     if kind == "json_schema":
         inner = given[inner_key] if inner_key else given
-        return Format(inner.get("schema"), inner.get("name") or "answer", bool(inner.get("strict")))
+        return Format(
+            schema=inner.get("schema"),
+            name=inner.get("name") or "answer",
+            strict=bool(inner.get("strict")),
+            description=text(inner.get("description") or ""),
+        )
     if kind not in ("text", "json_object"):
         raise unsupported("a response format", kind)
     return Format() if kind == "json_object" else None
@@ -80,7 +95,7 @@ def choose_tools(conversation: Conversation, choice: Any) -> None:
         if choice["type"] in ("function", "custom"):
             conversation.forced_tool, choice = text(inner["name"]), "required"
         elif choice["type"] == "allowed_tools":
-            allowed = [dig(tool, "function", "name") or tool.get("name") for tool in inner["tools"]]
+            allowed = {dig(tool, "function", "name") or tool.get("name") for tool in inner["tools"]}
             conversation.tools, choice = [tool for tool in conversation.tools if tool.name in allowed], inner["mode"]
         else:
             raise unsupported("a tool choice", choice["type"])
@@ -103,31 +118,45 @@ def read_audio(given: Json) -> Media:
 
 
 def _add(conversation: Conversation, message: Json) -> None:
-    role, content = message["role"], _content(message.get("content"))
+    role = message["role"]
+    if role == "assistant":
+        conversation.add(role, _assistant(message))
+        return
+    content = _content(message.get("content"))
+    if message.get("tool_calls"):
+        raise UntranslatableException("only an assistant message can hold tool calls")
     if role == "tool":
-        conversation.add(
-            "user", [ToolResult(text(message["tool_call_id"]), content, cache=message.get("cache_control"))]
-        )
-    elif role == "assistant":
-        conversation.add(role, _assistant(message, content))
+        failed, cache = bool(message.get("is_error")), message.get("cache_control")
+        conversation.add("user", [ToolResult(text(message["tool_call_id"]), content, is_error=failed, cache=cache)])
+    elif role == "user" and message.get("name"):
+        conversation.add(role, [Text(f"{message['name']}:"), *content])
     else:
-        conversation.add(
-            role, [Text(f"{message['name']}:"), *content] if role == "user" and message.get("name") else content
-        )
+        conversation.add(role, content)
 
 
-def _assistant(message: Json, content: list[Text | Media]) -> list[Part]:
-    if message.get("function_call") or message.get("audio"):
-        raise UntranslatableException("an assistant message holds audio or a legacy function call")
+def _assistant(message: Json) -> list[Part]:
+    if message.get("function_call") or message.get("audio") or message.get("images"):
+        raise UntranslatableException("an assistant message holds audio, images or a legacy function call")
     details = message.get("reasoning_details") or ()
     parts: list[Part] = [seals.read("chat", reply.detail_signature(detail), detail) for detail in details]
-    parts += content or _content(message.get("refusal"))
+    content = message.get("content")
+    if isinstance(content, list):
+        parts += [_thought(part) if part["type"] == "thinking" else _part(part) for part in content]
+    else:
+        parts += _content(content)
+    if refusal := message.get("refusal"):
+        parts.append(Text(text(refusal)))
     for call in message.get("tool_calls") or ():
         if "function" not in call:
             raise unsupported("a tool call", call.get("type"))
         function = call["function"]
         parts.append(ToolCall(text(call["id"]), text(function["name"]), text(function.get("arguments") or "")))
     return parts
+
+
+def _thought(part: Json) -> Thought:
+    """Mistral returns reasoning as a part of the content, and its clients send it back there."""
+    return Thought("".join(piece.text for piece in _content(part["thinking"]) if type(piece) is Text))
 
 
 def _content(content: Any) -> list[Text | Media]:
@@ -151,7 +180,7 @@ def _part(part: Json) -> Text | Media:
 
 
 def _tool(tool: Json) -> Tool:
-    if tool["type"] != "function":
+    if tool.get("type", "function") != "function":  # Mistral lets the type be left out
         raise unsupported("a tool", tool["type"])
     function = tool["function"]
     schema, strict = function.get("parameters") or {}, bool(function.get("strict"))

@@ -6,7 +6,7 @@ from gateway.doors.base import Batch, ClientRequest, Door, Leg, Plan, json_call,
 from providers.dialects.chat import CHAT, quirks, reply
 from providers.embeddings import clouds, compatible
 from providers.errors import UntranslatableException
-from providers.neutral import Inspected
+from providers.neutral import Inspected, count
 from providers.provider import Destination, Draft
 from providers.translate import DIALECTS
 from providers.transport import Reply
@@ -20,6 +20,7 @@ def compatible_draft(request: ClientRequest, destination: Destination, operation
 
 
 class CompletionsDoor(Door):
+    history_field = "prompt"
     is_sideline = True
 
     def plan(self, request: ClientRequest, leg: Leg) -> Plan:
@@ -46,6 +47,8 @@ class EmbeddingsDoor(Door):
         embedder, texts = clouds.embedder_for(destination), clouds.texts_of(field(request.fields, "input"))
         packed = field(request.fields, "encoding_format") == "base64"
         dimensions = None if "dimensions" in destination.drop else field(request.fields, "dimensions")
+        if dimensions is not None and not count(dimensions):  # it is repeated for each input
+            raise UntranslatableException("'dimensions' must be a positive whole number")
         ignored = [name for name in request.fields if name not in ("model", "input", "encoding_format", "dimensions")]
 
         def inspect(first: int, expected: int, got: Reply) -> Inspected:

@@ -1,13 +1,15 @@
 """/v1/messages and its count_tokens: reading a request."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 from gateway.doors.base import ClientRequest, Leg, Plan, json_call, own_draft, passed_headers
 from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
 from gateway.doors.messages_writer import MessagesWriter
+from gateway.doors.unread import unread
 from providers import seals
 from providers.dialects.messages import MESSAGES, quirks, reply
-from providers.errors import GatewayError
+from providers.errors import GatewayError, UntranslatableException
 from providers.neutral import Conversation, Format, Inspected, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.provider import Provider
 from providers.transport import Reply
@@ -16,6 +18,12 @@ from providers.wire import Json, dig, dumps, field, loads, text
 TOKENS_PER_MEDIA = 1600
 BYTES_PER_TOKEN = 3.5
 
+_TOOL_KEYS = ("type", "name", "description", "input_schema", "input_examples", "strict", "cache_control")
+_INNER_BLOCKS = {  # what a block of each type can hold
+    "tool_result": ("text", "image", "document", "search_result"),
+    "document": ("text", "image"),
+    "search_result": ("text",),
+}
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -58,8 +66,9 @@ class MessagesDoor(ConversationDoor):
         refuse(body, ("container", "mcp_servers"))
         config, choice = body.pop("output_config", {}), body.pop("tool_choice", {"type": "auto"})
         shape = config.get("format") or body.pop("output_format", None)
+        tools, messages = body.pop("tools", ()), body.pop("messages")
         conversation = Conversation(
-            tools=[_tool(tool) for tool in body.pop("tools", ())],
+            tools=[_tool(tool) for tool in tools],
             tool_choice="required"
             if choice["type"] in ("any", "tool")
             else "none"
@@ -78,9 +87,14 @@ class MessagesDoor(ConversationDoor):
             conversation.thinking_budget = thinking.get("budget_tokens")
         elif config.get("effort"):
             conversation.ignored.append("output_config.effort")
-        conversation.add("system", _content(body.pop("system", [])))
-        for message in body.pop("messages"):
-            conversation.add(message["role"], _content(message["content"]))
+        left_out: set[str] = set()
+        conversation.add("system", _content(body.pop("system", []), left_out))
+        for message in messages:
+            conversation.add(message["role"], _content(message["content"], left_out))
+        conversation.ignored += sorted(left_out)
+        conversation.ignored += unread("output_config", [config], ("format", "effort"))
+        conversation.ignored += unread("tools", tools, _TOOL_KEYS)
+        conversation.ignored += unread("messages", messages, ("role", "content"))
         return conversation
 
     def _inspect(self, got: Reply) -> Inspected:
@@ -117,39 +131,73 @@ def _size(part: Part) -> float:
     return len(part.text.encode()) if isinstance(part, Text) else 0
 
 
-def _content(content: Any) -> list[Part]:
+def _content(content: Any, left_out: set[str]) -> list[Part]:
+    """`left_out` gathers the names of settings that have no neutral form."""
     if isinstance(content, str):
         return [Text(content)]
-    return [part for block in content for part in _block(block)]
+    return [part for block in content for part in _block(block, left_out)]
 
 
-def _block(block: Json) -> list[Part]:
+def _inner_content(holder: str, content: Any, left_out: set[str]) -> list[Text | Media]:
+    if not isinstance(content, str):
+        for block in content:
+            if block["type"] not in _INNER_BLOCKS[holder]:
+                raise unsupported(f"in a {holder}, a content block", block["type"])
+    return cast(list[Text | Media], _content(content, left_out))
+
+
+def _block(block: Json, left_out: set[str]) -> Sequence[Part]:
     kind = block["type"]
+    if block.get("citations") not in (None, [], {"enabled": False}):
+        left_out.add("citations")
     if kind == "text":
         return [Text(text(block["text"]), block.get("cache_control"))]
+    if kind == "tool_result":
+        return [_tool_result(block, left_out)]
+    if block.get("cache_control"):
+        left_out.add(f"{kind}.cache_control")
     if kind == "tool_use":
         return [ToolCall(text(block["id"]), text(block["name"]), dumps(block["input"]).decode())]
-    if kind == "tool_result":
-        parts = [part for part in _content(block.get("content") or []) if isinstance(part, Text | Media)]
-        return [ToolResult(text(block["tool_use_id"]), parts, bool(block.get("is_error")), block.get("cache_control"))]
     if kind in reply.THINKING:
         return [Thought(text(block.get("thinking", ""))), seals.read("messages", reply.block_signature(block), block)]
     if kind == "search_result":
-        return [Text(f"{block['title']} ({block['source']})"), *_content(block["content"])]
+        return [Text(f"{block['title']} ({block['source']})"), *_inner_content(kind, block["content"], left_out)]
     if kind not in ("image", "document"):
         raise unsupported("a content block", kind)
-    source, name = block["source"], block.get("title") or ""
+    if block.get("transformations"):
+        left_out.add("image.transformations")
+    context = [Text(text(block["context"]))] if block.get("context") else []
+    return [*context, *_attachment(block, left_out)]
+
+
+def _tool_result(block: Json, left_out: set[str]) -> ToolResult:
+    status = block.get("status")
+    if status not in (None, "completed", "failed"):
+        raise UntranslatableException("the result of a tool call that has not ended cannot be translated")
+    return ToolResult(
+        text(block["tool_use_id"]),
+        _inner_content("tool_result", block.get("content") or [], left_out),
+        is_error=bool(block.get("is_error")) or status == "failed",
+        cache=block.get("cache_control"),
+    )
+
+
+def _attachment(block: Json, left_out: set[str]) -> list[Text | Media]:
+    kind, source, name = block["type"], block["source"], text(block.get("title") or "")
     if source["type"] == "base64":
         return [Media(kind, text(source["media_type"]), text(source["data"]), name=name)]
     if source["type"] == "url":
         return [Media(kind, url=text(source["url"]), name=name)]
-    if source["type"] in ("text", "content"):
-        return [Text(name), *_content(source.get("data") or source["content"])]
+    if kind == "document" and source["type"] in ("text", "content"):
+        return [Text(name), *_inner_content(kind, source.get("data") or source["content"], left_out)]
     raise unsupported("a source", source["type"])
 
 
 def _tool(tool: Json) -> Tool:
     if tool.get("type") not in (None, "custom"):
         raise unsupported("a tool", tool["type"])
+    description = tool.get("description")
+    if examples := tool.get("input_examples"):
+        description = f"{description or ''}\n\nExamples of input: {dumps(examples).decode()}".lstrip()
     strict, cache = bool(tool.get("strict")), tool.get("cache_control")
-    return Tool(text(tool["name"]), tool.get("description"), tool.get("input_schema") or {}, strict, cache)
+    return Tool(text(tool["name"]), description, tool.get("input_schema") or {}, strict, cache)

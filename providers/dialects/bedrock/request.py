@@ -7,7 +7,7 @@ from itertools import count
 from providers import schemas
 from providers.dialects.messages.quirks import fit_sampling, fit_thinking, thinking_settings
 from providers.errors import UntranslatableException
-from providers.history import FILLER, arguments_object, framed, lift_media, result_text
+from providers.history import FILLER, arguments_object, check_arguments, framed, lift_media, result_text
 from providers.neutral import Conversation, Media, Part, Seal, Text, Tool, ToolCall, ToolResult, Turn
 from providers.provider import Draft
 from providers.wire import Json, dumps, present
@@ -29,13 +29,16 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     full_featured = bool(claude) or "amazon.nova" in destination.model or destination.model.startswith("arn:")
     uses_tools = bool(conversation.tools) and conversation.tool_choice != "none"
     turns = framed(conversation.turns, destination.prefill)
-    if not uses_tools:  # tool blocks need a toolConfig, and that cannot forbid further calls
+    if uses_tools:
+        check_arguments(turns)
+    else:  # tool blocks need a toolConfig, and that cannot forbid further calls
         turns = [Turn(turn.role, [_in_words(part) for part in lift_media(turn.parts)]) for turn in turns]
     settings = _settings(conversation, draft, turns)
 
     system, output = list(conversation.system), None
     if wanted and wanted.schema and schemas.is_closed(wanted.schema) and not 0 < claude < 4.5:
-        definition = {"name": wanted.name, "schema": dumps(schemas.for_claude_strict(wanted.schema)).decode()}
+        schema = schemas.for_claude_strict(schemas.of_format(wanted))
+        definition = {"name": wanted.name, "schema": dumps(schema).decode()}
         output = {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": definition}}}
     elif wanted and wanted.strict:
         raise UntranslatableException("this model cannot enforce the JSON schema")
@@ -92,7 +95,7 @@ def _began_with_seal(turns: list[Turn]) -> bool:
 def _in_words(part: Part) -> Part:
     if type(part) is ToolCall:
         return Text(f"[Called {part.name} with {part.arguments or '{}'}]")
-    return Text(f"[Tool result: {result_text(part)}]") if type(part) is ToolResult else part
+    return Text(f"[Tool result: {result_text(part, marks_error=True)}]") if type(part) is ToolResult else part
 
 
 class _Blocks:
@@ -147,6 +150,7 @@ class _Blocks:
 def _tool_config(conversation: Conversation, draft: Draft) -> Json:
     traits = draft.destination.traits
     config: Json = {"tools": [_tool(tool, traits.claude >= 4.5) for tool in conversation.tools]}
+    draft.note_lost_strictness(conversation.tools, [tool["toolSpec"] for tool in config["tools"]])
     if conversation.tool_choice == "required":
         if not traits.forced_tools:
             raise UntranslatableException("this model cannot be forced to call a tool")

@@ -113,7 +113,7 @@ def _choose_seals(holder: Json, seals: SealFilter) -> None:
 
 def _plain(message: Json, quirks: Quirks) -> Json:
     plain = {key: message[key] for key in _BASIC_KEYS if message.get(key) not in (None, [])}
-    plain.setdefault("content", "")
+    plain.setdefault("content", message.get("refusal") or "")
     if plain["role"] == "developer":
         plain["role"] = "system"
     if message.get("name") and not quirks.strict_turns:

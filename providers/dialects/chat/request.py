@@ -33,10 +33,14 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         stream=stream or None,
     )
     draft.drop("top_k")
+    wanted = conversation.format
+    if wanted and wanted.strict and wanted.schema and not draft.fields["response_format"]["json_schema"]["strict"]:
+        draft.dropped.append("response_format.strict")
     if stream and destination.provider.quirks.stream_usage is not False:
         draft.fields["stream_options"] = {"include_usage": True}
     if conversation.tools:
         draft.fields["tools"] = [_tool(tool) for tool in conversation.tools]
+        draft.note_lost_strictness(conversation.tools, [tool["function"] for tool in draft.fields["tools"]])
         if conversation.forced_tool:
             draft.fields["tool_choice"] = {"type": "function", "function": {"name": conversation.forced_tool}}
         elif conversation.tool_choice != "auto":
@@ -94,10 +98,10 @@ def _assistant(parts: list[Part]) -> Json:
     ]
     if calls:
         message["tool_calls"] = calls
+    if thoughts := [part.text for part in parts if type(part) is Thought]:
+        message["reasoning_content"] = "".join(thoughts)
     for part in parts:
-        if type(part) is Thought:
-            message["reasoning_content"] = message.get("reasoning_content", "") + part.text
-        elif type(part) is Seal:
+        if type(part) is Seal:
             if "google" in part.block:
                 (calls[0] if calls else message)["extra_content"] = part.block
             else:
@@ -116,4 +120,5 @@ def _format(wanted: Format) -> Json:
     if not wanted.schema:
         return {"type": "json_object"}
     strict = wanted.strict and schemas.fits_openai_strict(wanted.schema)
-    return {"type": "json_schema", "json_schema": {"name": wanted.name, "schema": wanted.schema, "strict": strict}}
+    definition = present(name=wanted.name, description=wanted.description or None, schema=wanted.schema, strict=strict)
+    return {"type": "json_schema", "json_schema": definition}

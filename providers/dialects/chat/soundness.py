@@ -1,49 +1,52 @@
-"""Splits a chat request into its fields and learns that its history needs no repair, in one pass over the text.
+"""Learns that a chat request's history needs no repair, in the pass that splits the request into its fields."""
 
-Reading a long history is a third of what the gateway spends on it, so it is not read twice.
-"""
-
-import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Struct
 
-from providers.wire import Json, split_fields
+from providers.limits import shallow_json
+from providers.splitting import split_around
+from providers.wire import Json
 
-_HISTORY = re.compile(rb'"messages"\s*:\s*(?=\[)')
-_VALUE_ENDED = re.compile(r"trailing characters \(byte (\d+)\)")
-_STAND_IN = b'"\\u0000history"'
+if TYPE_CHECKING:
+    _Shallow = Any
+else:
+    _Shallow = shallow_json(4)
 
 
-class _SoundCall(Struct, gc=False):
+# Unknown fields are forbidden because the decoder would skip them, at any depth.
+class _SoundCall(Struct, gc=False, forbid_unknown_fields=True):
     id: Annotated[str, Meta(min_length=1, max_length=40)]
+    type: str | None = None
+    index: int | None = None
+    function: _Shallow = None
+    custom: _Shallow = None
     extra_content: None = None
 
 
-class _SoundMessage(Struct, gc=False):
+class _SoundMessage(Struct, gc=False, forbid_unknown_fields=True):
     """It holds no signed reasoning, and no tool-call id that a provider would refuse."""
 
+    role: str | None = None
+    content: _Shallow = None
+    name: str | None = None
+    tool_call_id: str | None = None
     tool_calls: list[_SoundCall] | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    annotations: _Shallow = None
+    audio: _Shallow = None
+    cache_control: _Shallow = None
+    function_call: _Shallow = None
     reasoning_details: None = None
     extra_content: None = None
 
 
-_check = msgspec.json.Decoder(list[_SoundMessage]).decode
+_decode_sound = msgspec.json.Decoder(list[_SoundMessage]).decode
 
 
 def split_if_sound(body: bytes) -> Json | None:
     """Return None on any doubt, which leaves the body to be read the long way."""
-    if not (found := _HISTORY.search(body)):
-        return None
-    start, view = found.end(), memoryview(body)
-    try:
-        _check(view[start:])
-    except msgspec.DecodeError as error:
-        # The decoder takes the rest of the body for an error, and so tells where a sound history ends.
-        if type(error) is msgspec.DecodeError and (ended := _VALUE_ENDED.search(str(error))):
-            end = start + int(ended[1]) - 1
-            fields: Json = split_fields(b"".join((view[:start], _STAND_IN, view[end:])))
-            if bytes(fields.get("messages", b"")) == _STAND_IN:  # and not a key of that name somewhere inside
-                return fields | {"messages": Raw(view[start:end])}
-    return None
+    return split_around(body, "messages", _decode_sound)

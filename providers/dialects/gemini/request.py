@@ -5,7 +5,7 @@ import re
 
 from providers import schemas
 from providers.errors import UntranslatableException
-from providers.history import arguments_object, framed, lift_media, result_text
+from providers.history import arguments_object, check_arguments, framed, lift_media, result_text
 from providers.neutral import Conversation, Media, Part, Seal, Text, ToolCall, ToolResult
 from providers.provider import Draft
 from providers.seals import FOREIGN_THOUGHT
@@ -17,6 +17,7 @@ _SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK", "se
 
 
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
+    check_arguments(conversation.turns)
     destination, wanted = draft.destination, conversation.format
     system = [part.text for part in conversation.system]
     config = {_SAMPLING[name]: value for name, value in conversation.sampling.items() if name in _SAMPLING}
@@ -31,7 +32,9 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
             raise UntranslatableException("this model cannot enforce a JSON schema while it has tools")
         system.append(schemas.as_instruction(wanted))
     elif wanted:
-        schema = wanted.schema and schemas.for_gemini(wanted.schema)
+        schema = wanted.schema and schemas.for_gemini(schemas.of_format(wanted))
+        if wanted.description and not schema:
+            system.append(schemas.as_instruction(wanted))
         config |= present(responseMimeType="application/json", responseJsonSchema=schema)
 
     names: dict[str, str] = {}
@@ -87,6 +90,7 @@ def _add_tools(conversation: Conversation, draft: Draft) -> None:
         for tool in conversation.tools
     ]
     draft.fields["tools"] = [{"functionDeclarations": declarations}]
+    draft.note_lost_strictness(conversation.tools, declarations)
     if conversation.tool_choice != "auto":
         mode, forced = "NONE" if conversation.tool_choice == "none" else "ANY", conversation.forced_tool
         draft.fields["toolConfig"] = {

@@ -5,7 +5,7 @@ import base64
 from providers import schemas
 from providers.dialects.messages.quirks import fit, thinking_settings
 from providers.errors import UntranslatableException
-from providers.history import arguments_object, framed, is_filled
+from providers.history import FILLER, arguments_object, check_arguments, framed, is_filled
 from providers.neutral import Conversation, Media, Part, Seal, Text, Tool, ToolCall, ToolResult
 from providers.provider import Draft
 from providers.wire import Json, present
@@ -16,13 +16,14 @@ _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
+    check_arguments(conversation.turns)
     destination = draft.destination
     system, wanted = list(conversation.system), conversation.format
     fields = draft.fields = conversation.sampling | thinking_settings(conversation, destination.traits)
     draft.drop("seed", "presence_penalty", "frequency_penalty")
     enforces_schemas = not 0 < destination.traits.claude < 4.1
     if wanted and wanted.schema and enforces_schemas and schemas.is_closed(wanted.schema):
-        shape = {"type": "json_schema", "schema": schemas.for_claude_strict(wanted.schema)}
+        shape = {"type": "json_schema", "schema": schemas.for_claude_strict(schemas.of_format(wanted))}
         fields["output_config"] = fields.get("output_config", {}) | {"format": shape}
     elif wanted and wanted.strict:
         raise UntranslatableException("this model cannot enforce the JSON schema")
@@ -41,8 +42,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     if tools := conversation.tools:
         strict = enforces_schemas and sum(tool.strict for tool in tools) <= MAX_STRICT_TOOLS
         fields["tools"] = [_tool(tool, strict and tool.strict and schemas.is_closed(tool.schema)) for tool in tools]
-        if not strict and any(tool.strict for tool in tools):
-            draft.dropped.append("tools.strict")
+        draft.note_lost_strictness(tools, fields["tools"])
         if (choice := _tool_choice(conversation)) != {"type": "auto"}:
             fields["tool_choice"] = choice
     fit(draft, None)
@@ -55,6 +55,8 @@ def _block(part: Part) -> Json:
         return {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments_object(part)}
     if type(part) is ToolResult:
         content = [_block(piece) for piece in part.parts if is_filled(piece)]
+        if part.is_error and not content:  # an error may not be empty
+            content = [_block(Text(FILLER))]
         result = present(
             type="tool_result", tool_use_id=part.id, content=content or None, is_error=part.is_error or None
         )

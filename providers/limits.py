@@ -1,0 +1,85 @@
+"""Limits on the shape of a client's JSON, checked on its bytes before anything is built from them.
+
+Work on a request grows with its count of values more than with its size, and one event loop serves every client.
+A parser's own limit on nesting differs from one Python to the next, so it is never the one that is reached.
+"""
+
+from array import array
+from itertools import accumulate
+from typing import Any
+
+MAX_DEPTH = 256
+MAX_CONTAINERS = 250_000  # objects and arrays
+MAX_VALUES = 1_000_000
+MAX_FIELDS = 1000  # at the top of a request
+
+UNCOUNTED_BYTES = 2 * MAX_CONTAINERS  # no JSON of this size can pass a limit on counts
+
+_WINDOW_BYTES = 2**18
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # as signed bytes, 1 and -1
+
+
+class LimitError(ValueError):
+    """Its text completes a sentence that begins with what was checked."""
+
+
+def shallow_json(levels: int) -> Any:
+    """The type of any JSON of at most so many levels. Decoding as this type proves the depth with no further pass.
+
+    The type doubles in size with each level, so it serves only for the few levels that are usual.
+    """
+    scalar = str | int | float | bool | None
+    if not levels:
+        return scalar
+    inner = shallow_json(levels - 1)
+    return scalar | list[inner] | dict[str, inner]  # type: ignore[valid-type]
+
+
+def check_json(*texts: bytes) -> None:
+    """Raise LimitError if a text is nested too deeply, or if together they hold too much. They need not be valid."""
+    must_count = sum(map(len, texts)) > UNCOUNTED_BYTES
+    tally = _Tally()
+    for text in texts:
+        if must_count or (len(text) > MAX_DEPTH and text.count(b"[") + text.count(b"{") > MAX_DEPTH):
+            tally.add(text)
+
+
+class _Tally:
+    """Reads a window at a time, so that it needs little memory and stops soon after a limit is passed."""
+
+    def __init__(self) -> None:
+        self._containers = 0
+        self._values = 0
+
+    def add(self, text: bytes) -> None:
+        depth = 0
+        in_string = False
+        open_escape = b""
+        for start in range(0, len(text), _WINDOW_BYTES):
+            window = open_escape + text[start : start + _WINDOW_BYTES]
+            if b"\\" in window:
+                window = window.replace(b"\\\\", b"").replace(b'\\"', b"")
+            open_escape = b"\\" if window.endswith(b"\\") else b""
+            between_quotes = window.split(b'"')
+            outside_strings = b"".join(between_quotes[int(in_string) :: 2])
+            quotes = len(between_quotes) - 1
+            in_string ^= quotes % 2 == 1
+
+            steps = outside_strings.translate(_DEPTH_STEPS, _NOT_BRACKETS)
+            opened = steps.count(1)
+            if max(accumulate(array("b", steps), initial=depth)) > MAX_DEPTH:
+                raise LimitError(f"is nested more than {MAX_DEPTH} levels deep")
+            depth += 2 * opened - len(steps)
+            # A value follows each comma and opening bracket. Quotes count only in a flood of them that is not JSON.
+            self._count(opened, max(opened + outside_strings.count(b","), quotes // 8))
+            if depth < 0:
+                return  # not JSON, and no parser reads on from here
+
+    def _count(self, containers: int, values: int) -> None:
+        self._containers += containers
+        self._values += values
+        if self._containers > MAX_CONTAINERS:
+            raise LimitError(f"holds more than {MAX_CONTAINERS:,} objects and arrays")
+        if self._values > MAX_VALUES:
+            raise LimitError(f"holds more than {MAX_VALUES:,} values")
