@@ -1,11 +1,13 @@
 """A provider that costs almost nothing. Usage: python -m benchmarks.provider PORT
 
 /answers replies at once, /streams sends 100 chunks 2 ms apart, and /refuses fails in a way that opens no circuit.
+/answers/TYPE replies as that type of provider, and /pieces streams a tool call in as many pieces as the request says.
 """
 
 import asyncio
 import json
 import sys
+from typing import Any
 
 import uvloop
 from aiohttp import web
@@ -16,12 +18,17 @@ _HEAD = {"id": "chatcmpl-9f2c1b7a0d5e4c3b8a6f", "created": 1_790_000_000, "model
 _USAGE = {"prompt_tokens": 12, "completion_tokens": 100, "total_tokens": 112}
 _CHOICE = {"index": 0, "message": {"role": "assistant", "content": "A short answer. " * 10}, "finish_reason": "stop"}
 _ANSWER = json.dumps(_HEAD | {"object": "chat.completion", "choices": [_CHOICE], "usage": _USAGE}).encode()
+_OTHER_ANSWERS = {
+    "anthropic": {"type": "message", "content": [{"type": "text", "text": "Yes"}], "stop_reason": "end_turn"},
+    "gemini": {"candidates": [{"content": {"parts": [{"text": "Yes"}]}, "finishReason": "STOP"}]},
+    "bedrock": {"output": {"message": {"content": [{"text": "Yes"}]}}, "stopReason": "end_turn"},
+}
 _REFUSAL = json.dumps(
     {"error": {"message": "Request too large", "type": "tokens", "code": "rate_limit_exceeded"}}
 ).encode()
 
 
-def chunk(delta: dict[str, str], finish: str | None = None) -> bytes:
+def chunk(delta: dict[str, Any], finish: str | None = None) -> bytes:
     choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
     return f"data: {json.dumps(_HEAD | {'object': 'chat.completion.chunk', 'choices': [choice]})}\n\n".encode()
 
@@ -33,10 +40,22 @@ _OPENING, _WORD, _ENDING = (
 )
 
 
+def tool_call_in(pieces: int) -> bytes:
+    def piece(arguments: str) -> bytes:
+        return chunk({"tool_calls": [{"index": 0, "id": "call_1", "function": {"name": "f", "arguments": arguments}}]})
+
+    ending = piece('"}') + chunk({}, "tool_calls") + b"data: [DONE]\n\n"
+    return _OPENING + piece('{"text": "') + piece("a few {more} words}") * pieces + ending
+
+
 async def handle(request: web.BaseRequest) -> web.StreamResponse:
+    if request.path.startswith("/pieces"):
+        return web.Response(body=tool_call_in((await request.json())["pieces"]), content_type="text/event-stream")
     while await request.content.readany():
         pass
     if request.path.startswith("/answers"):
+        if other := _OTHER_ANSWERS.get(request.path.removeprefix("/answers/").partition("/")[0]):
+            return web.json_response(other)
         return web.Response(body=_ANSWER, content_type="application/json")
     if request.path.startswith("/refuses"):
         return web.Response(body=_REFUSAL, status=429, content_type="application/json")

@@ -1,0 +1,110 @@
+"""The inputs of large_inputs.py. Ten times the usual size of most is close to a limit of the gateway."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from providers.wire import Json
+
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+@dataclass(frozen=True)
+class LargeInput:
+    build: Callable[[int], Json]
+    usual: int
+    route: str
+    path: str = "chat/completions"
+    status: int = 200
+
+
+def _asking_for(schema: Json) -> Json:
+    function = {"name": "f", "parameters": schema, "strict": True}
+    return {"messages": HELLO, "tools": [{"type": "function", "function": function}]}
+
+
+def _property(number: int) -> Json:
+    return {"properties": {f"p{number}": {"type": "string"}}, "required": [f"p{number}"]}
+
+
+def nested_schema(levels: int) -> Json:
+    schema: Json = {"type": "string"}
+    for _ in range(levels):
+        schema = {"type": "array", "prefixItems": [schema]}
+    shape = {"name": "x", "schema": {"type": "object", "properties": {"a": schema}}}
+    return {"messages": HELLO, "response_format": {"type": "json_schema", "json_schema": shape}}
+
+
+def wide_any_of(choices: int) -> Json:
+    return _asking_for({"anyOf": [_property(number) for number in range(choices)]})
+
+
+def nested_all_of(members: int) -> Json:
+    schema = {"allOf": [_property(number) for number in range(members)]}
+    for level in range(100):
+        schema = {"allOf": [schema, _property(-level)]}
+    return _asking_for({"properties": {"a": schema}})
+
+
+def schema_nodes(nodes: int) -> Json:
+    return _asking_for({"properties": {f"p{number}": {"minimum": 1} for number in range(nodes)}})
+
+
+def tiny_messages(count: int) -> Json:
+    return {"messages": [{"role": ("assistant", "user")[number % 2], "content": "a"} for number in range(count)]}
+
+
+def tiny_parts(count: int) -> Json:
+    return {"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}] * count}]}
+
+
+def thoughts(count: int) -> Json:
+    blocks = [{"type": "thinking", "thinking": "Hm. " * 20, "signature": "s"}] * count
+    return {"messages": [*HELLO, {"role": "assistant", "content": [*blocks, {"type": "text", "text": "a"}]}, *HELLO]}
+
+
+def tool_calls(count: int) -> Json:
+    call = {"id": "same.id", "type": "function", "function": {"name": "a.b", "arguments": '{"a":[1]}'}}
+    results = [{"role": "tool", "tool_call_id": "same.id", "content": "a"}] * count
+    return {"messages": [*HELLO, {"role": "assistant", "tool_calls": [call] * count}, *results]}
+
+
+def allowed_tools(count: int) -> Json:
+    tools = [{"type": "function", "function": {"name": f"f{number}"}} for number in range(count)]
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": tools}}
+    return {"messages": HELLO, "tools": tools, "tool_choice": choice}
+
+
+def namespace(members: int) -> Json:
+    tools = [{"type": "function", "name": f"f{number}"} for number in range(members)]
+    return {"input": "Hi", "tools": [{"type": "namespace", "name": "n", "description": "a" * members, "tools": tools}]}
+
+
+def argument_pieces(count: int) -> Json:
+    """The provider streams so many pieces of one tool call, and repeats its name in each."""
+    return {"messages": HELLO, "stream": True, "pieces": count}
+
+
+def escaped_text(characters: int) -> Json:
+    return {"messages": [{"role": "user", "content": '\\"' * (characters // 2)}]}
+
+
+def empty_arrays(count: int) -> Json:
+    return {"messages": [[]] * count}
+
+
+INPUTS = {
+    "nested-schema": LargeInput(nested_schema, 12, "anthropic"),
+    "wide-any-of": LargeInput(wide_any_of, 6000, "anthropic"),
+    "nested-all-of": LargeInput(nested_all_of, 6000, "gemini"),
+    "schema-nodes": LargeInput(schema_nodes, 24_000, "bedrock"),
+    "messages": LargeInput(tiny_messages, 24_000, "anthropic"),
+    "messages-passed": LargeInput(tiny_messages, 24_000, "anthropic", path="messages"),
+    "parts": LargeInput(tiny_parts, 24_000, "gemini"),
+    "thoughts": LargeInput(thoughts, 24_000, "openai", path="messages"),
+    "tool-calls": LargeInput(tool_calls, 8000, "anthropic"),
+    "allowed-tools": LargeInput(allowed_tools, 6000, "gemini"),
+    "namespace": LargeInput(namespace, 24_000, "anthropic", path="responses"),
+    "argument-pieces": LargeInput(argument_pieces, 2000, "pieces"),
+    "escaped-text": LargeInput(escaped_text, 3_000_000, "anthropic"),
+    "past-the-limits": LargeInput(empty_arrays, 2_000_000, "openai", status=400),
+}
