@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from gateway.board import Board
 from gateway.config.schema import ClientSettings, ServerSettings
+from gateway.response_ids import NO_OWNER, ResponseIds
 from providers.errors import BadRequestException, RateLimitedException
 
 _EXPOSED = (
@@ -22,9 +23,10 @@ class Client:
     name: str = ""
     routes: frozenset[str] | None = None
     requests_per_minute: int | None = None
+    response_ids: ResponseIds = NO_OWNER
 
     def may_use(self, route: str) -> bool:
-        return self.routes is None or route.lower() in self.routes
+        return self.routes is None or route in self.routes
 
     def spend_request(self, limits: Board, now: float) -> None:
         """Each request runs up a debt of its share of a minute, which time pays off. A minute's debt is the limit."""
@@ -44,9 +46,7 @@ class Access:
 
     def __init__(self, clients: Mapping[str, ClientSettings], server: ServerSettings) -> None:
         self.clients = {
-            _digest(key): Client(name, _route_names(client.routes), client.requests_per_minute)
-            for name, client in clients.items()
-            for key in client.key
+            _digest(key): _client(name, client, server) for name, client in clients.items() for key in client.key
         }
         self.is_locked = bool(self.clients)
         self._admin = _digest(server.admin_key) if server.admin_key else None
@@ -107,8 +107,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _route_names(routes: list[str] | None) -> frozenset[str] | None:
-    return None if routes is None else frozenset(route.lower() for route in routes)
+def _client(name: str, given: ClientSettings, server: ServerSettings) -> Client:
+    return Client(
+        name,
+        routes=None if given.routes is None else frozenset(given.routes),
+        requests_per_minute=given.requests_per_minute,
+        response_ids=ResponseIds(name, server.response_id_secret),
+    )
 
 
 def _credentials(headers: Mapping[str, str], scheme: str) -> str:

@@ -1,13 +1,16 @@
 """The /v1 endpoints: a request is admitted, read, given its route, and handed to a relay."""
 
+from dataclasses import replace
+
 import msgspec
 from aiohttp import web
 
-from gateway import intake
+from gateway import intake, model_fields
 from gateway.access import Client
 from gateway.config.load import Config
 from gateway.doors import all_doors, stored
-from gateway.doors.base import Door, Pin, openai_envelope
+from gateway.doors.base import ClientRequest, Door, Pin, openai_envelope
+from gateway.doors.responses import ResponsesDoor
 from gateway.events import RequestRefused, Run
 from gateway.idempotency import only_one
 from gateway.job import Job
@@ -26,6 +29,7 @@ class Api:
     def __init__(self, services: Services, gateway_id: str) -> None:
         self._services, self._gateway_id = services, gateway_id
         self._doors = all_doors()
+        self._client_services: dict[str, Services] = {}
 
     async def handle(self, http: web.BaseRequest, config: Config, headers: dict[str, str]) -> web.StreamResponse:
         headers["x-request-id"] = run_id = intake.run_id(http.headers)
@@ -36,8 +40,7 @@ class Api:
         door = self._doors.get(path)
         try:
             client = config.access.client(http.headers)
-            if door is None and (named := stored.PATH.fullmatch(path)) and http.method in stored.METHODS[named[2]]:
-                door = stored.StoredResponseDoor(http.method, named[1], named[2] or "", http.rel_url.raw_query_string)
+            door = _client_door(door, http, client)
             if door is None:
                 return json_response(self._models(http, config, client), headers)
             if http.method != door.method:
@@ -54,18 +57,17 @@ class Api:
     async def _serve(
         self, http: web.BaseRequest, door: Door, config: Config, client: Client, headers: dict[str, str]
     ) -> web.StreamResponse:
-        services, given = self._services, http.headers
+        services, given = self._services_for(client), http.headers
         onward, timeout = intake.onward_headers(given, self._gateway_id), intake.own_timeout(given)
         client.spend_request(services.boards.client_limits, services.clock.now())
         lease = services.capacity.admit(config.server)
         try:
             request = door.read(await intake.read_body(http, config.server, lease), given, services.clock.wall())
+            named_route = _route(request.model, config, client) if request.model else None
             pin = door.pin(request, services.ledger.issuer_of)
-            route = (
-                _storing_route(pin, config, client)
-                if pin and not request.model
-                else _route(request.model, config, client)
-            )
+            route = named_route or _storing_route(pin, config, client)
+            if client.routes is not None:
+                _keep_to_routes(request, route, client.routes, config)
             seats = pinned_seats(route, pin) if pin else seat_order(route)
             if session := services.sessions.name(client.name, route, request):
                 seats = services.sessions.prefer(session, seats, services.clock.now())
@@ -92,6 +94,13 @@ class Api:
         finally:
             lease.release()
 
+    def _services_for(self, client: Client) -> Services:
+        """All that serves a request sees only its own client's part of the ledger."""
+        if client.name not in self._client_services:
+            ledger = self._services.ledger.for_client(client.name)
+            self._client_services[client.name] = replace(self._services, ledger=ledger)
+        return self._client_services[client.name]
+
     def _models(self, http: web.BaseRequest, config: Config, client: Client) -> Json:
         path = http.path.rstrip("/")
         if http.method == "GET" and path == "/v1/models":
@@ -104,6 +113,17 @@ class Api:
         raise BadRequestException(message, http_status=404, code="unknown_url")
 
 
+def _client_door(door: Door | None, http: web.BaseRequest, client: Client) -> Door | None:
+    """The endpoints that read or write response ids are made for one client."""
+    if isinstance(door, ResponsesDoor):
+        return ResponsesDoor(door.operation, client.response_ids)
+    named = None if door else stored.PATH.fullmatch(http.path.rstrip("/"))
+    if named and http.method in stored.METHODS[named[2]]:
+        query = http.rel_url.raw_query_string
+        return stored.StoredResponseDoor(http.method, named[1], named[2] or "", query, client.response_ids)
+    return door
+
+
 def _route(model: str, config: Config, client: Client) -> Route:
     route = config.router.find(model)
     if route is None:
@@ -114,7 +134,14 @@ def _route(model: str, config: Config, client: Client) -> Route:
     return route
 
 
-def _storing_route(pin: Pin, config: Config, client: Client) -> Route:
+def _keep_to_routes(request: ClientRequest, route: Route, allowed: frozenset[str], config: Config) -> None:
+    if is_glob(route.name):
+        model_fields.refuse_compound_name(request.model)
+    model_fields.refuse_other_models(request, config.router.models_of(allowed))
+
+
+def _storing_route(pin: Pin | None, config: Config, client: Client) -> Route:
+    assert pin, "a request that names no model names a stored response"
     if route := config.router.storing(pin.provider, client.may_use):
         return route
     raise homeless(pin, 404, "for this client")

@@ -56,7 +56,7 @@ class Boards:
         self.rests = Board("rests")
         self.circuits = Board("circuits")
         self.client_limits = Board("client_limits")
-        self.issuers = Board("issuers", 20_000)
+        self.issuers = Board("issuers", 40_000)
         self.agents, self.models, self.chains = Board("agents"), Board("models"), Board("chains")  # label values
         self.sessions = Board("sessions")
         self.running = Board("running", 100_000)

@@ -29,6 +29,7 @@ class Router:
             if is_glob(name)
         ]
         self._found: dict[str, Route] = {}
+        self._models: dict[frozenset[str], set[str]] = {}
 
     def find(self, model: str) -> Route | None:
         """An exact name wins, then a chain, then the first glob in the file."""
@@ -69,6 +70,12 @@ class Router:
             bare = TargetSettings.model_construct(provider=able[0].name)
             return self._resolver.route(able[0].name, RouteDefaults(), [bare])
         return None
+
+    def models_of(self, route_names: frozenset[str]) -> set[str]:
+        if route_names not in self._models:
+            routes = (self.routes[name] for name in route_names)
+            self._models[route_names] = {target.model for route in routes for target in route.targets if target.enabled}
+        return self._models[route_names]
 
     def unknown(self, model: str, visible: list[str]) -> BadRequestException:
         choices = [f"The routes are: {', '.join(visible)}."] if visible else []

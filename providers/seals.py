@@ -5,6 +5,7 @@ client's own signature field.
 """
 
 import base64
+from collections.abc import Callable
 from typing import Protocol
 
 import msgspec
@@ -18,6 +19,7 @@ from providers.wire import SHAPE_ERRORS, Json, dumps
 FOREIGN_THOUGHT = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 SPLICED = "|"  # as an issuer: several providers. No provider can have this name.
+ANOTHER_CLIENT = "/"  # as an issuer: it was given to another client, so it goes to no provider
 
 _PREFIX = "gwseal1_"
 _NOBODY = Seal("", "", {})
@@ -48,7 +50,7 @@ class Ledger(Protocol):
 
     def issuer_of(self, signature: str) -> str | None: ...
 
-    def recall(self, provider: str, call_id: str) -> list[Seal]: ...
+    def recall(self, provider: str, call: ToolCall, origin_of: Callable[[ToolCall], str]) -> list[Seal]: ...
 
 
 class SealFilter(Struct):
@@ -69,15 +71,15 @@ class SealFilter(Struct):
         self.sent.add(kind)
         return True
 
-    def with_recalled(self, parts: list[Part]) -> list[Part]:
+    def with_recalled(self, parts: list[Part], origin_of: Callable[[ToolCall], str]) -> list[Part]:
         """Many clients rebuild a tool-call turn without its reasoning. Put back what is still remembered."""
-        call_id = None
+        first_call = None
         for part in parts:
             if type(part) is Seal and part.dialect:
                 return parts
             if type(part) is ToolCall:
-                call_id = call_id or part.id
-        return [*self.ledger.recall(self.provider, call_id), *parts] if call_id else parts
+                first_call = first_call or part
+        return [*self.ledger.recall(self.provider, first_call, origin_of), *parts] if first_call else parts
 
     def restore(self, dialect: str, signature: str, block: Json) -> Json | None:
         """Return the block to send in place of the client's, or None to leave it out."""

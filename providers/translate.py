@@ -1,5 +1,7 @@
 """Takes a conversation in the neutral form to one destination's dialect."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from providers.dialects import Dialect
@@ -10,6 +12,7 @@ from providers.dialects.messages import MESSAGES
 from providers.errors import UntranslatableException
 from providers.history import is_filled, portable_name, tidy
 from providers.neutral import Conversation, Media, Part, Seal, Thought, Tool, ToolCall, Turn
+from providers.origins import Origins
 from providers.provider import Destination, Draft
 from providers.seals import SealFilter
 from providers.wire import text
@@ -26,10 +29,12 @@ DIALECTS = {
 
 def translate(conversation: Conversation, destination: Destination, seals: SealFilter, stream: bool) -> Draft:
     dialect = DIALECTS[destination.provider.type]
-    turns = [
-        turn if turn.role == "user" else Turn("assistant", _own_parts(turn.parts, destination, dialect, seals))
-        for turn in conversation.turns
-    ]
+    origins = Origins(conversation)
+    turns = list(conversation.turns)
+    for index, turn in enumerate(turns):
+        if turn.role == "assistant":
+            parts = seals.with_recalled(turn.parts, partial(origins.of, index))
+            turns[index] = Turn("assistant", _own_parts(parts, destination, dialect, seals))
     fitted = replace(
         conversation,
         system=[part for part in conversation.system if is_filled(part)],
@@ -55,7 +60,7 @@ def _own_parts(parts: list[Part], destination: Destination, dialect: Dialect, se
     """Keep of an assistant turn's reasoning only what this provider can use."""
     kept: list[Part] = []
     speaks = False
-    for part in seals.with_recalled(parts):
+    for part in parts:
         if type(part) is Media:
             raise UntranslatableException("an assistant message holds media")
         if type(part) is Seal:

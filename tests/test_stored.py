@@ -1,7 +1,10 @@
 """A response that a provider stores stays with that provider."""
 
+import base64
+
 import pytest
 
+from gateway.response_ids import Location, ResponseIds
 from tests.rig import AZURE_DATED, OPENAI, RESPONSES, chain, eventually, fails, refusal, replies, streams, wire
 
 STORES = RESPONSES | {"strict": False}
@@ -170,3 +173,87 @@ async def test_client_reaches_stored_responses_only_through_its_own_routes(launc
         assert (await refusal(create(outsider, "other", previous_response_id=name))).status_code == 400
         assert (await refusal(create(outsider, previous_response_id=name))).status_code == 403
     assert (len(east.hits), len(west.hits)) == (0, 2)
+
+
+TEAMS = {"search": {"key": "key-of-search"}, "billing": {"key": "key-of-billing"}}
+SECRET, NEXT_SECRET = "0f3a9c1d7e5b2468", "86420b5e7d1c9a3f"
+
+
+async def is_shut_out(client, name):
+    responses = client.responses
+    calls = responses.retrieve, responses.delete, responses.cancel, responses.input_items.list
+    errors = [await refusal(call(name)) for call in calls] + [await refusal(create(client, previous_response_id=name))]
+    return [error.status_code for error in errors] == [404, 404, 404, 404, 400]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_another_client_can_do_nothing_with_an_id(launch, pair, stream):
+    gateway = launch(file_for(east := pair[0], clients=TEAMS))
+    async with gateway.client(api_key="key-of-search") as owner, gateway.client(api_key="key-of-billing") as other:
+        name = (await create(owner, stream=stream)).id
+        assert await is_shut_out(other, name)
+        assert await is_shut_out(other, name[:20] + name[21:])
+        assert await is_shut_out(other, name.replace("resp_gw1_", "resp_gw1-"))
+        assert len(east.hits) == 1
+        assert (await create(owner, previous_response_id=name, stream=stream)).previous_response_id == name
+        assert east.body["previous_response_id"] == "resp_own"
+        assert (await owner.responses.cancel(name)).id == name
+    inside = name.encode() + base64.urlsafe_b64decode(name.removeprefix("resp_gw1_") + "==")
+    assert b"resp_own" not in inside
+
+
+async def test_id_keeps_its_owner_when_every_key_is_rotated_on_another_replica(launch, pair):
+    east, names = pair[0], []
+    for turn, secrets in enumerate([[], [SECRET], [NEXT_SECRET, SECRET]]):
+        clients = {team: {"key": f"key-{turn}-of-{team}"} for team in TEAMS}
+        config = file_for(east, clients=clients, server={"response_id_secret": secrets})
+        config["providers"]["east"]["api_key"] = f"{east.key}-{turn}"
+        gateway = launch(config)
+        async with (
+            gateway.client(api_key=f"key-{turn}-of-search") as owner,
+            gateway.client(api_key=f"key-{turn}-of-billing") as other,
+        ):
+            names.append((await create(owner)).id)
+            for name in names:
+                assert (await owner.responses.retrieve(name)).id == name
+                assert await is_shut_out(other, name)
+    assert ResponseIds("search").read(names[1]) is None
+
+
+async def test_ids_with_no_owner_open_after_client_keys_are_added(launch, pair):
+    async with launch(file_for(*pair)).client() as anyone:
+        keyless = (await create(anyone)).id
+    async with launch(file_for(*pair, clients=TEAMS)).client(api_key="key-of-search") as client:
+        for name in (keyless, "resp_gw1o5sxg5a_0a1b2c_resp_68af"):
+            await client.responses.retrieve(name)
+    assert [one.hits[-1].path for one in pair] == ["/v1/responses/resp_own", "/v1/responses/resp_68af"]
+
+
+def test_owned_id_that_a_client_stored_long_ago_still_opens():
+    """Never change this id: clients hold ones like it."""
+    name = "resp_gw1_4nQsOiqipkJ9moJTrbab5QVZ_jTH_Gq-KCC7VUsmku_55lSj-g"
+    assert ResponseIds("search").read(name) == Location("west", "0a1b2c", "resp_68af")
+
+
+@pytest.mark.parametrize("own_id", ["../files", "..", "resp_1?x=1"])
+async def test_id_cannot_lead_to_another_path_at_the_provider(launch, pair, own_id):
+    name = ResponseIds("search").write(Location("east", "0a1b2c", own_id))
+    async with launch(file_for(*pair, clients=TEAMS)).client(api_key="key-of-search") as client:
+        assert (await refusal(client.responses.retrieve(name))).status_code == 404
+    assert not pair[0].hits
+
+
+async def test_another_clients_item_cannot_be_referred_to(launch, pair):
+    item = {"id": "msg_private", "type": "message", "role": "assistant"}
+    item["content"] = [{"type": "output_text", "text": "Hello", "annotations": []}]
+    east = pair[0].will(replies(200, {"id": "resp_own", "status": "completed", "output": [item]}), stores)
+    gateway = launch(file_for(east, clients=TEAMS))
+    async with gateway.client(api_key="key-of-search") as owner, gateway.client(api_key="key-of-billing") as other:
+        await create(owner)
+        for kind in ({"type": "item_reference"}, {}, {"type": None}, {"type": "reasoning", "summary": []}):
+            items = [{"id": "msg_outside"}, {"id": "msg_private", **kind}]
+            call = other.responses.create(model="chat", input=items, previous_response_id="resp_outside")
+            assert (await refusal(call)).status_code == 400
+        assert len(east.hits) == 1
+        await owner.responses.create(model="chat", input=[{"type": "item_reference", "id": "msg_private"}])
+    assert east.body["input"][0]["id"] == "msg_private"

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from gateway.access import Access, is_loopback
 from gateway.config.document import ConfigError, Document, KeyPath, Snapshot, did_you_mean
+from gateway.config.placeholders import fault_in_own_key
 from gateway.config.resolve import Resolver, SettingError
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
 from gateway.router import Router
@@ -55,13 +56,14 @@ class Source:
             raise ConfigError(document.locate(error.path, str(error))) from None
 
     def _config(self, settings: Settings, document: Document) -> Config:
-        admin_key = settings.server.admin_key or self.environ.get("GATEWAY_ADMIN_KEY", "").strip() or None
+        admin_key = settings.server.admin_key or self._key_variable("GATEWAY_ADMIN_KEY") or None
         server = settings.server.model_copy(update={**self.flags, "admin_key": admin_key})
         clients = dict(settings.clients)
-        shortcut = self.environ.get("GATEWAY_API_KEY", "").strip()
+        shortcut = self._key_variable("GATEWAY_API_KEY")
         if shortcut and not any(shortcut in client.key for client in clients.values()):
             clients.setdefault("default", ClientSettings.model_construct(key=[shortcut]))
-        _check_clients(clients, settings)
+        _check_keys_differ(clients)
+        clients = {name: _with_exact_routes(name, client, settings) for name, client in clients.items()}
         if not (clients or server.open or is_loopback(server.host)):
             raise SettingError(
                 ("server", "host"),
@@ -76,6 +78,12 @@ class Source:
             "shared_state": shared
         }
         return Config(server, shared, router, Access(clients, server), document.files, fixed)
+
+    def _key_variable(self, name: str) -> str:
+        key = self.environ.get(name, "").strip()
+        if fault := fault_in_own_key(key):
+            raise ConfigError(f"the variable {name} {fault}")
+        return key
 
     def _from_environment(self) -> dict[str, Any]:
         providers: dict[str, Any] = {}
@@ -99,17 +107,27 @@ class Source:
         return urlsplit(url).netloc in (f"127.0.0.1:{port}", f"localhost:{port}", f"[::1]:{port}")
 
 
-def _check_clients(clients: Mapping[str, ClientSettings], settings: Settings) -> None:
+def _check_keys_differ(clients: Mapping[str, ClientSettings]) -> None:
     owners: dict[str, str] = {}
-    routes = {name.lower() for name in settings.routes}
     for name, client in clients.items():
         for key in client.key:
             if owners.setdefault(key, name) != name:
                 raise SettingError(("clients", name, "key"), f"is also the key of '{owners[key]}'; give each its own")
-        for route in client.routes or ():
-            if route.lower() not in routes:
-                hint = did_you_mean(route, settings.routes) or "; remove 'routes' to allow them all"
-                raise SettingError(("clients", name, "routes"), f"no route named '{route}'{hint}")
+
+
+def _with_exact_routes(name: str, client: ClientSettings, settings: Settings) -> ClientSettings:
+    """Any letter case will do, but where two routes differ only in that, leave to use one is not leave to use both."""
+    if client.routes is None:
+        return client
+    exact = []
+    for given in client.routes:
+        alike = (route for route in settings.routes if route.lower() == given.lower())
+        route = given if given in settings.routes else next(alike, None)
+        if route is None:
+            hint = did_you_mean(given, settings.routes) or "; remove 'routes' to allow them all"
+            raise SettingError(("clients", name, "routes"), f"no route named '{given}'{hint}")
+        exact.append(route)
+    return client.model_copy(update={"routes": exact})
 
 
 def _explain(error: ErrorDetails) -> tuple[KeyPath, str]:

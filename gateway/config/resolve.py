@@ -9,6 +9,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 from gateway.config import clouds
 from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
+from gateway.config.placeholders import fault_in_provider_key
 from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
 from gateway.targets import Policy, Route, Target
 from providers.classify import custom_rule
@@ -118,6 +119,8 @@ class Resolver:
             keys = [self._environ.get(preset.key_variable, "").strip()]
             if not keys[0] and given.enabled and preset.base_url:
                 raise SettingError(path, f"needs an api_key, or the variable {preset.key_variable}")
+            if given.enabled and (fault := fault_in_provider_key(keys[0])):
+                raise SettingError(path, f"the variable {preset.key_variable} {fault}")
         return tuple(dict.fromkeys(filter(None, keys or ()))) or ("",)
 
     def _address(

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from gateway.config.placeholders import fault_in_header
 from gateway.config.values import (
     AnyCase,
     Duration,
@@ -14,7 +15,9 @@ from gateway.config.values import (
     OneOrMore,
     Parameters,
     Positive,
+    ProviderKey,
     Secret,
+    SecretUrl,
     Section,
     Timeout,
     Url,
@@ -53,7 +56,7 @@ class ProviderSettings(Section):
     type: AnyCase[Literal["openai", "anthropic", "azure", "gemini", "vertex", "bedrock"]] | None = None
     preset: Name | None = None
     base_url: Url | None = None
-    api_key: OneOrMore[Secret] | None = Field(default=None, repr=False)
+    api_key: OneOrMore[ProviderKey] | None = Field(default=None, repr=False)
     headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], HeaderText] = Field(default={}, repr=False)
     enabled: bool = True
     max_concurrency: Positive | None = None
@@ -68,6 +71,13 @@ class ProviderSettings(Section):
     project: Word | None = None
     location: Word | None = None
     credentials_file: Name | None = None
+
+    @model_validator(mode="after")
+    def _headers_hold_real_secrets(self) -> Self:
+        for name, value in self.headers.items():
+            if fault := fault_in_header(name, value):
+                raise problem(fault, "headers", name)
+        return self
 
 
 class Price(Section):
@@ -143,6 +153,7 @@ class ServerSettings(Section):
     port: int = Field(default=8080, ge=0, le=65535)
     workers: int = Field(default=1, ge=1, le=128)
     admin_key: Secret | None = Field(default=None, repr=False)
+    response_id_secret: OneOrMore[Annotated[Secret, Field(min_length=16)]] = Field(default_factory=list, repr=False)
     open: bool = False
     allowed_hosts: OneOrMore[Name] = Field(default_factory=list)
     cors_origins: OneOrMore[Name] = Field(default_factory=list)
@@ -155,7 +166,7 @@ class ServerSettings(Section):
 
 
 class SharedStateSettings(Section):
-    url: Secret = Field(repr=False)
+    url: SecretUrl = Field(repr=False)
     ca_file: Name | None = None
     prefix: Word = "llm-gateway"
 

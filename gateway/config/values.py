@@ -1,6 +1,7 @@
 """The kinds of value in the priority file, each read as people really write it."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
+from gateway.config import placeholders
 from gateway.config.document import Unquoted, did_you_mean, fold_key
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ class Section(BaseModel):
                 hint = did_you_mean(name, cls.model_fields) or f"; the keys here are {', '.join(cls.model_fields)}"
                 # A missing colon can make a secret part of a key, so only a leading word is shown.
                 raise problem(f"unknown key{hint}", re.sub(r"(?s)^([A-Za-z_-]{0,30}+).+", r"\1...", key), line_of=key)
-            if setting is None and name.endswith("key"):
+            if setting is None and name.endswith(("key", "secret")):
                 raise problem("has no value; give it one or remove the line", key)
             settings[name] = setting
         return {name: setting for name, setting in settings.items() if setting is not None and name in cls.model_fields}
@@ -70,10 +72,13 @@ def _header_text(value: str) -> str:
     return str(value)
 
 
-def _secret(value: str) -> str:
-    if re.fullmatch(r"\$[A-Z_]+", value):
-        raise problem(f"write a variable with braces: ${{{value[1:]}}}")
-    return _header_text(value)
+def _refusing(fault_in: Callable[[str], str | None]) -> AfterValidator:
+    def check(value: str) -> str:
+        if fault := fault_in(value):
+            raise problem(fault)
+        return value
+
+    return AfterValidator(check)
 
 
 def _typed(value: Any) -> Any:
@@ -102,7 +107,9 @@ Name = Annotated[str, Field(min_length=1, max_length=256)]
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9._:-]+$")]  # fit to stand in a URL
 Url = Annotated[str, AfterValidator(_url)]
 HeaderText = Annotated[str, AfterValidator(_header_text)]
-Secret = Annotated[str, AfterValidator(_secret)]
+Secret = Annotated[HeaderText, _refusing(placeholders.fault_in_own_key)]
+ProviderKey = Annotated[HeaderText, _refusing(placeholders.fault_in_provider_key)]
+SecretUrl = Annotated[HeaderText, _refusing(placeholders.fault_in_url)]
 Parameters = Annotated[dict[str, Any], BeforeValidator(_typed)]
 AnyCase = Annotated[T, BeforeValidator(_lower)]
 OffOr = Annotated[T | None, BeforeValidator(lambda value: None if _lower(value) in ("off", "false", "no") else value)]

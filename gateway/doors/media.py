@@ -13,8 +13,13 @@ from providers.provider import Call, Draft
 from providers.wire import dumps, field
 
 MAX_FORM_PARTS = 1000
+MAX_PART_HEAD_BYTES = 4096
 
-_PART_NAME = re.compile(rb'content-disposition:[^\r\n]*?[; ]name="?([^";\r\n]*)', re.IGNORECASE)
+_NAME_PARAMETER = re.compile(rb";\s*name\s*[*=]", re.IGNORECASE)
+_PART_NAME = re.compile(
+    rb'\r\ncontent-disposition:[^\r\n]*?; *name=(?P<quote>"?)(?P<name>[^";\\\r\n]*)(?P=quote) *(?:;|\r\n|\Z)',
+    re.IGNORECASE,
+)
 
 
 class MediaDoor(Door):
@@ -59,18 +64,34 @@ class MediaDoor(Door):
 def _boundary(headers: Mapping[str, str]) -> bytes:
     header = Message()
     header["content-type"] = headers["content-type"]
-    if not (headers["content-type"].isascii() and (boundary := header.get_boundary())):
-        raise BadRequestException("The multipart form has no boundary", code="invalid_body")
+    is_clear = headers["content-type"].isascii() and len(re.findall(r"(?i);\s*boundary", headers["content-type"])) == 1
+    if not (is_clear and (boundary := header.get_boundary())):
+        raise BadRequestException("The multipart form has no boundary, or several", code="invalid_body")
     return boundary.encode()
 
 
 def _split_form(body: bytes, boundary: bytes) -> list[tuple[str, bytes]]:
+    """Parts pass as they came, so a form that another parser might read differently is refused."""
     pieces = (b"\r\n" + body).split(b"\r\n--" + boundary, MAX_FORM_PARTS + 1)
-    names = [_PART_NAME.search(part[:4096].partition(b"\r\n\r\n")[0]) for part in pieces[1:-1]]
-    if not (names and all(names) and pieces[-1].startswith(b"--")):
-        message = f"The multipart form is cut, malformed or has over {MAX_FORM_PARTS} parts"
-        raise BadRequestException(message, code="invalid_body")
-    return [(name[1].decode(errors="replace"), part) for name, part in zip(names, pieces[1:-1], strict=True) if name]
+    parts = pieces[1:-1]
+    hides_a_part = any(b"\n--" + boundary in part or b"\r--" + boundary in part for part in parts)
+    if not parts or hides_a_part or not pieces[-1].startswith(b"--"):
+        raise _malformed()
+    return [(_name(part), part) for part in parts]
+
+
+def _name(part: bytes) -> str:
+    head, blank_line, _ = part[:MAX_PART_HEAD_BYTES].partition(b"\r\n\r\n")
+    found = _PART_NAME.search(head)
+    is_whole = blank_line or len(part) < MAX_PART_HEAD_BYTES
+    if not (found and is_whole and len(_NAME_PARAMETER.findall(head)) == 1):
+        raise _malformed()
+    return found["name"].decode(errors="replace")
+
+
+def _malformed() -> BadRequestException:
+    message = f"The multipart form is cut, malformed or has over {MAX_FORM_PARTS} parts"
+    return BadRequestException(message, code="invalid_body")
 
 
 def _value(part: bytes) -> str:

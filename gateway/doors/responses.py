@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from gateway.doors import stored
@@ -10,13 +9,14 @@ from gateway.doors.base import ClientRequest, Leg, Pin, Plan, json_call, own_dra
 from gateway.doors.chat import choose_tools, read_audio, read_file, read_format
 from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
 from gateway.doors.responses_writer import ResponsesWriter, offered_tools
+from gateway.response_ids import NO_OWNER, ResponseIds
 from providers import seals
 from providers.dialects.responses import quirks, reply
 from providers.errors import UntranslatableException
 from providers.neutral import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.provider import Provider
 from providers.sse import named_event
-from providers.wire import SHAPE_ERRORS, Json, dig, dumps, field, text
+from providers.wire import Json, dig, dumps, field, text
 
 _SEQUENCE = re.compile(rb'"sequence_number":\s*(\d{1,12})')
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
@@ -27,6 +27,10 @@ class ResponsesDoor(ConversationDoor):
     history_field = "input"
     cap_fields = ("max_output_tokens",)
     least_cap = quirks.MIN_OUTPUT_TOKENS  # a lower one would be raised to this
+
+    def __init__(self, operation: str, ids: ResponseIds = NO_OWNER) -> None:
+        super().__init__(operation)
+        self._ids = ids
 
     def is_structured(self, request: ClientRequest) -> bool:
         return dig(field(request.fields, "text"), "format", "type") not in (None, "text")
@@ -41,28 +45,24 @@ class ResponsesDoor(ConversationDoor):
         return provider.responses
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
-        if isinstance(previous := field(request.fields, "previous_response_id"), str) and previous:
-            if issuer_of(previous) == seals.SPLICED:
-                raise stored.never_stored("The response that this request names", "previous_response_id")
-            return stored.pin_of(previous, "previous_response_id")
+        by_items = stored.pin_of_items(request.fields, issuer_of)
+        if previous := self._previous(request):
+            return previous.pin(issuer_of)
         if field(request.fields, "conversation") or field(request.fields, "prompt"):
             return Pin("The conversation or prompt that this request names")
-        try:
-            items = quirks.outline(request.fields["input"])
-        except SHAPE_ERRORS:
-            return None
-        for item in items:
-            if item.get("type") in ("item_reference", "compaction") or item.keys() == {"id"}:
-                issuer = issuer_of(reply.item_signature(item))
-                if issuer == seals.SPLICED or quirks.OWN_ID_MARK in (item.get("id") or ""):
-                    raise stored.never_stored("An input item that this request names", "input")
-                return Pin("An input item that this request names", issuer)
+        return by_items
+
+    def _previous(self, request: ClientRequest) -> stored.NamedResponse | None:
+        given = field(request.fields, "previous_response_id")
+        if given and isinstance(given, str):
+            return stored.NamedResponse(given, self._ids, "previous_response_id")
         return None
 
     def pass_through(self, request: ClientRequest, leg: Leg) -> Plan:
-        draft, retag = own_draft(request, leg.destination), partial(stored.tagged, leg)
-        if previous := field(draft.fields, "previous_response_id"):
-            draft.fields["previous_response_id"] = stored.untagged(previous)
+        draft, previous = own_draft(request, leg.destination), self._previous(request)
+        retag = stored.retagger(self._ids, leg, previous)
+        if previous and "previous_response_id" in draft.fields:
+            draft.fields["previous_response_id"] = previous.own_id
         quirks.fit(draft, leg.seals)
         call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
         return Plan(call, draft, lambda got: reply.inspect(got.body, retag), lambda _: reply.ResponsesReader(retag))

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from itertools import groupby
 
-from providers.history import portable_name
-from providers.neutral import Answer, Conversation, Event, Finish, Seal, Text, Thought, ToolCall, Usage
+from providers.history import new_call_id, portable_name
+from providers.neutral import Answer, Conversation, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.origins import Origins, has_random_id
 from providers.provider import Draft
 from providers.reader import Frame
 from providers.wire import Json
@@ -51,7 +52,10 @@ class Writer(ABC):
         self.stored_id: str | None = None  # of a followed answer that its provider stores
         self.torn_ids: list[str] = []  # of followed reasoning that its provider never finished
         self._leftover = b""
-        self.first_call: str | None = None
+        self._conversation = conversation
+        self._call_count = 0
+        self._first_call: ToolCall | None = None  # only if its id is given to no other conversation
+        self._first_arguments: list[str] = []
         self.seals: list[Seal] = []
         self._stops = StopStrings(draft.unsent_stops) if draft.unsent_stops else None
         self._tool_names = {portable_name(tool.name): tool.name for tool in conversation.tools}
@@ -60,6 +64,15 @@ class Writer(ABC):
     def stopped_by(self) -> str | None:
         """The stop string that ended the answer, where the gateway enforced it."""
         return self._stops.hit if self._stops else None
+
+    @property
+    def identifying_call(self) -> ToolCall | None:
+        """The tool call by which this answer can be known again in a later turn, as the client got it."""
+        call = self._first_call
+        return ToolCall(call.id, call.name, "".join(self._first_arguments)) if call else None
+
+    def origin_of(self, call: ToolCall) -> str:
+        return Origins(self._conversation).of(len(self._conversation.turns), call)
 
     def whole(self, answer: Answer) -> Json:
         events: list[Event] = []
@@ -107,9 +120,23 @@ class Writer(ABC):
             if type(event) is Seal:
                 self.seals.append(event)
             elif type(event) is ToolCall:
-                self.first_call = self.first_call or event.id
-                admitted[index] = ToolCall(event.id, self._tool_names.get(event.name, event.name), event.arguments)
+                admitted[index] = self._admit_call(event)
+            elif type(event) is ToolArguments and self._call_count == 1:
+                self._first_arguments.append(event.text)
         return admitted
+
+    def _admit_call(self, given: ToolCall) -> ToolCall:
+        """Reasoning is remembered under the first call's id, so one that may recur is replaced."""
+        self._call_count += 1
+        call = ToolCall(given.id, self._tool_names.get(given.name, given.name), given.arguments)
+        if self._call_count > 1:
+            return call
+        self._first_arguments.append(call.arguments)
+        if has_random_id(given):
+            self._first_call = call
+        elif self.seals:
+            call = self._first_call = ToolCall(new_call_id(), call.name, call.arguments)
+        return call
 
     def _finish(self, finish: Finish) -> Finish:
         return "stop" if self.stopped_by else finish
