@@ -13,6 +13,7 @@ from tests.rig.wire import pieces
 OPENING = "The lighthouse stood on the northern rock. It"
 PROSE = f"{OPENING} was built in 1841, and burned oil.\n\n- Keepers came by boat\n    and left in spring."
 CODE = "def area(r):\n    if r < 0:\n        raise ValueError(r)\n\n    return 3.14 * r * r\n"
+ROW = "\n    [0, 1, 1, 0],"
 CJK = "灯台は北の岩の上に立っていた。それは一八四一年に建てられ、油を燃やした。守り人は船で来て、春に去った。"
 
 
@@ -45,6 +46,16 @@ CASES = {
     "rule": ("Title\n========", "========", True, "Title\n================"),
     "numbers": ("[1, 1, 1,", " 1, 1, 1]", True, "[1, 1, 1, 1, 1, 1]"),
     "chorus": ("Sing: let it be, let it be,", " let it be, oh", True, "Sing: let it be, let it be, let it be, oh"),
+    "matrix_row": (f"grid = [{ROW}", f"{ROW}\n]", True, f"grid = [{ROW}{ROW}\n]"),
+    "rows_alone": (f"{ROW}{ROW}"[1:], ROW * 3, True, (ROW * 5)[1:]),
+    "row_after_its_newline": (f"grid = [{ROW}\n", f"{ROW}\n]", True, f"grid = [{ROW}{ROW}\n]"),
+    "repeated_verse": (
+        "Verse\nWe will rock you",
+        "\nWe will rock you",
+        True,
+        "Verse\nWe will rock you\nWe will rock you",
+    ),
+    "instructed_matrix": (f"grid = [{ROW}{ROW}", f"{ROW.strip()}{ROW}\n]", False, f"grid = [{ROW * 3}\n]"),
     "other_course": (
         f"{OPENING} was",
         "The lighthouse stood on the northern rock. Gulls came.",

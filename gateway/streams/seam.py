@@ -13,11 +13,15 @@ _SENTENCE_END = re.compile(r"[.!?:]\s+|\n+|[。！？]")  # noqa: RUF001
 
 def instruction(said: str) -> str:
     """A chat model rarely begins with a space. Having it repeat a few words shows exactly where its text joins."""
-    anchor = _ANCHOR.search(said.rstrip()[-60:])
     return (
         "Your last message was cut off. Write the rest of it, with no comment and without starting over."
-        f" Begin with its last words, exactly these, and carry straight on: {anchor[0] if anchor else ''}"
+        f" Begin with its last words, exactly these, and carry straight on: {_anchor(said)}"
     )
+
+
+def _anchor(said: str) -> str:
+    found = _ANCHOR.search(said.rstrip()[-60:])
+    return found[0] if found else ""
 
 
 class Seam:
@@ -26,6 +30,7 @@ class Seam:
     def __init__(self, said: str, *, prefilled: bool) -> None:
         self._said = said.strip()
         self._gap = said[len(said.rstrip()) :]
+        self._indent = said[: len(said) - len(said.lstrip())]
         self._prefilled = prefilled
         self._held: list[str] | None = [] if self._said else None
         self._repeat_end: int | None = None  # where in the earlier text the held text has got to
@@ -38,6 +43,11 @@ class Seam:
             self._repeat_end += len(text)
             return ""
         held = "".join(self._held)
+        if self._prefilled:
+            if not (self._indent + self._said).startswith(held):
+                return self.flush()
+            self._repeat_end = len(held) - len(self._indent) if len(held) >= len(self._indent) else None
+            return ""
         if len(held) < LONGEST_PREAMBLE and not held.strip().strip('.…"'):
             return ""
         for core in self._readings(held):
@@ -50,21 +60,38 @@ class Seam:
         held, self._held = "".join(self._held or ()), None
         if not held:
             return ""
+        return self._after_prefill(held) if self._prefilled else self._after_instruction(held)
+
+    def _after_prefill(self, held: str) -> str:
+        """The model writes only what comes next, so a repeated line is meant. But some servers echo the prefill."""
+        if held.startswith(self._indent):
+            core = held.removeprefix(self._indent)
+            common = _common_length(self._said, core)
+            if common == len(self._said) and self._is_repeat(self._said, spaced=False):
+                return self._without_gap(core[common:])
+            if RESTART_CHARACTERS <= common < len(self._said):
+                return self._after_restart(core, common)
+        return self._without_gap(held)
+
+    def _after_instruction(self, held: str) -> str:
+        anchor = _anchor(self._said)
+        # Where the words that were asked for recur, as in a matrix, a longer overlap would swallow new lines.
+        is_whole_words = self._said.removesuffix(anchor)[-1:].isspace()
         for core in dict.fromkeys((held.lstrip(), *self._readings(held))):
+            if is_whole_words and core.startswith(anchor):
+                return self._without_gap(core[len(anchor) :])
             overlap, common = _overlap(self._said, core), _common_length(self._said, core)
             if overlap and self._is_repeat(core[:overlap], spaced=held[0].isspace()):
                 return self._without_gap(core[overlap:])
             if common >= RESTART_CHARACTERS:
                 return self._after_restart(core, common)
-        if self._prefilled:
-            return self._without_gap(held)
         spaced, self._gap = self._spaced(held), ""
         return spaced
 
     def _readings(self, held: str) -> tuple[str, ...]:
         """A model that is told to begin with some words often gives the first a capital."""
         core = _without_preamble(held)
-        return (core,) if self._prefilled else (core, core[:1].lower() + core[1:])
+        return core, core[:1].lower() + core[1:]
 
     def _is_repeat(self, text: str, *, spaced: bool) -> bool:
         """Short overlaps and repetitive text come about by chance: "had had", "ha ha ha", "====", "1, 1, 1"."""
@@ -77,9 +104,9 @@ class Seam:
             return False
         if not before and not spaced:
             return len(text) > 2 or text.isalpha()
-        if len(text.encode()) >= 8 and (len(words) > 1 or not self._prefilled or not text.isascii()):
+        if len(text.encode()) >= 8:
             return True
-        return not self._prefilled and not before[-1:].isalnum() and len(text) >= (5 if spaced or self._gap else 3)
+        return not before[-1:].isalnum() and len(text) >= (5 if spaced or self._gap else 3)
 
     def _after_restart(self, core: str, common: int) -> str:
         """It began again and then took another course: keep its text from the sentence where they part."""
