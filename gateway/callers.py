@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -13,8 +14,8 @@ from gateway.job import Job
 from gateway.ledger import rejects_seal
 from gateway.services import Services
 from gateway.targets import Seat, Target
-from providers.errors import GatewayError, UntranslatableException
-from providers.neutral import Inspected
+from providers.errors import GatewayError, InvalidResponseException, UntranslatableException
+from providers.neutral import Inspected, Usage
 from providers.provider import Destination
 from providers.seals import SealFilter
 from providers.stream import ProviderStream
@@ -78,6 +79,15 @@ class DoorCaller(ABC, Generic[T]):
             fault = f"a '{error.args[0]}' field is missing" if type(error) is KeyError else "a value is out of place"
             raise UntranslatableException(f"the request is malformed: {fault}") from error
 
+    def _judge_empty(self, target: Target, usage: Usage) -> None:
+        """An empty answer stands only if the model chose it, and the request invites that or nobody is left to ask."""
+        job = self._job
+        request = self.request_for(target.destination)
+        spent_tokens, is_uncounted = usage.output > 0, not usage.input
+        is_invited = job.door.invites_silence(request) and (spent_tokens or is_uncounted)
+        if not (is_invited or (spent_tokens and target is job.route.targets[-1])):
+            raise InvalidResponseException("the answer is empty", provider_status=200, scope="request")
+
     def _open(self, plan: Plan, seat: Seat, onward: dict[str, str]) -> Awaitable[Exchange]:
         plan.call.headers |= onward
         return self._services.transport.open(plan.call, seat.key, seat.target.connect_timeout)
@@ -92,6 +102,8 @@ class PlainCaller(DoorCaller[tuple[Inspected, list[str]]]):
         if plan.batch:
             return plan.batch.join(await self._fetch_all([plan, *plan.batch.rest], seat, onward)), plan.draft.dropped
         reply = await self._fetch(plan, seat, onward)
+        if reply.is_empty:
+            self._judge_empty(seat.target, reply.usage)
         self._services.ledger.note_issuer(reply.seals, seat.target.provider)
         if plan.writer:
             self._services.ledger.keep(plan.writer)
@@ -126,7 +138,7 @@ class StreamCaller(DoorCaller[tuple[ProviderStream, Plan]]):
     async def _send(self, plan: Plan | Inspected, seat: Seat, onward: dict[str, str]) -> tuple[ProviderStream, Plan]:
         assert isinstance(plan, Plan)
         reader, limit = plan.reader(plan.draft), self.silence_limit(seat.target)
-        stream = ProviderStream(await self._open(plan, seat, onward), reader)
+        stream = ProviderStream(await self._open(plan, seat, onward), reader, partial(self._judge_empty, seat.target))
         try:
             await stream.first_output(limit.seconds, limit.exceeded("no further output"))
         except BaseException:

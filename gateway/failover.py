@@ -25,6 +25,7 @@ from providers.errors import (
     GatewayError,
     NoLocalAddressException,
     ProviderTimeoutException,
+    StopOrderException,
     StoppedException,
     UntranslatableException,
 )
@@ -174,6 +175,8 @@ class Failover(Generic[P, T]):
 
     def set_aside(self, attempt: Attempt[P], error: GatewayError) -> None:
         error.forget_frames()
+        if isinstance(error, StopOrderException):
+            raise error
         self._itinerary.failed(attempt.seat, error, self._clock.now())
 
     def put_back(self, attempt: Attempt[P]) -> None:

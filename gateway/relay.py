@@ -101,7 +101,7 @@ class Relay(ABC, Generic[T]):
                 self._downstream.abort()
                 return response
             try:
-                return await self._downstream.end(self._job.door.error_frame(envelope, self._downstream.last_sent))
+                return await self._downstream.end(self._job.door.error_frame(envelope, self._downstream))
             except StoppedException:
                 return response
         headers = {name: value for name, value in self._headers.items() if name not in EVENT_STREAM}

@@ -19,6 +19,7 @@ from providers.errors import (
     ProviderOverloadedException,
     RateLimitedException,
     Scope,
+    StopOrderException,
 )
 from providers.fault import MAX_MESSAGE, Fault, read_fault
 from providers.retry_hints import retry_delay
@@ -33,11 +34,14 @@ class Rule:
     codes: str = ""
     phrase: str = ""
     scope: Scope | None = None
+    code_pattern: str = ""  # for a family of codes that a vendor adds to
 
     def matches(self, status: int, codes: frozenset[str], message: str) -> bool:
         if self.statuses and status not in self.statuses:
             return False
-        if not (self.codes or self.phrase):
+        if not (self.codes or self.phrase or self.code_pattern):
+            return True
+        if self.code_pattern and any(re.search(self.code_pattern, code) for code in codes):
             return True
         return not codes.isdisjoint(self.codes.split()) or bool(self.phrase and re.search(self.phrase, message))
 
@@ -62,6 +66,7 @@ _OVERFLOW = (
     "|context size has been exceeded"
 )
 
+_STOP_ORDER = Rule(StopOrderException, code_pattern="^misalignment")
 _RULES = (
     Rule(RateLimitedException, codes="openrouter_in_flight_budget"),
     Rule(InsufficientCreditsException, [402], phrase="can only afford", scope="request"),
@@ -101,9 +106,10 @@ _RULES = (
     Rule(ContextOverflowException, codes="context_length_exceeded exceed_context_size_error"),
     Rule(
         ContentFilterException,
-        codes="content_filter content_policy_violation invalid_prompt responsibleaipolicyviolation refusal"
-        " moderation_blocked",
+        codes="content_filter invalid_prompt refusal moderation_blocked",
+        code_pattern="policy_?violation$|^(bio|cyber|safety|content|usage)_policy$",
     ),
+    Rule(BadRequestException, [200], code_pattern="(^|_)image(_|$)"),  # how a failed response names a bad image
     Rule(
         BadRequestException,
         [400, 404],
@@ -174,7 +180,7 @@ def classify(
     fault = read_fault(status, headers, payload)
     meant = _implied_status(fault) if status == 200 else status
     message = fault.message[:MAX_MESSAGE].lower()
-    rule = next(rule for rule in (*custom, *_RULES) if rule.matches(meant, fault.codes, message))
+    rule = next(rule for rule in (_STOP_ORDER, *custom, *_RULES) if rule.matches(meant, fault.codes, message))
     kind = rule.kind
     code, param = fault.error.get("code"), fault.error.get("param")
     stays_put = not issubclass(kind, FailoverableException)

@@ -11,7 +11,7 @@ GatewayError
 │   └── InvalidResponseException ── EmbeddingsCountMismatchException
 ├── BadRequestException ── UntranslatableException
 ├── ContextOverflowException
-├── ContentFilterException
+├── ContentFilterException ── StopOrderException
 ├── StreamErrorException
 ├── GatewayBusyException ── NoLocalAddressException
 ├── StoppedException
@@ -134,6 +134,12 @@ class ContextOverflowException(GatewayError):
 class ContentFilterException(GatewayError):
     category = "content_filter"
     http_status = 400
+
+
+class StopOrderException(ContentFilterException):
+    """The provider's safety system has stopped the workflow. No setting lets another target carry it on."""
+
+    http_status = 403
 
 
 class StreamErrorException(GatewayError):

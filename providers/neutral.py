@@ -71,8 +71,29 @@ class ToolResult(Struct, frozen=True):
     cache: Json | None = None
 
 
+class Citation(Struct, frozen=True):
+    """A source of the answer. An `end` of 0 means that the vendor did not say which characters rest on it."""
+
+    url: str
+    title: str = ""
+    quote: str = ""
+    start: int = 0
+    end: int = 0
+
+    def located(self, text_length: int) -> Json:
+        """As OpenAI's formats word it."""
+        place = {"url": self.url, "title": self.title, "start_index": self.start, "end_index": self.end or text_length}
+        return place | {"content": self.quote} if self.quote else place
+
+
 class Opaque(Struct, frozen=True):
-    """Output with no neutral form, such as audio or a hosted tool's work. It can be passed on, never continued."""
+    """Output with no neutral form. It can be passed on, never continued.
+
+    `lost` names it where it is part of the answer, such as audio, so that translating the rest would be a loss.
+    A hosted tool's working steps are not.
+    """
+
+    lost: str = ""
 
 
 class Progress(Struct, frozen=True):
@@ -80,7 +101,7 @@ class Progress(Struct, frozen=True):
 
 
 Part = Text | Media | Thought | Seal | ToolCall | ToolResult
-Event = Text | Thought | Seal | ToolCall | ToolArguments | Opaque | Progress
+Event = Text | Media | Citation | Thought | Seal | ToolCall | ToolArguments | Opaque | Progress
 Finish = Literal["stop", "length", "tool_calls", "content_filter"]
 
 
@@ -171,6 +192,11 @@ class Inspected(Struct, frozen=True):
     seals: Sequence[Seal] = ()
     content_type: str = "application/json"
     estimated: bool = False  # worked out by the gateway, with no call
+    is_empty: bool = False  # it claims a normal end, and holds nothing but perhaps reasoning
+
+
+def says_something(events: Sequence[Event]) -> bool:
+    return any(isinstance(event, Text | Media | ToolCall | Opaque) for event in events)
 
 
 def count(value: Any) -> int:

@@ -16,7 +16,7 @@ class Quirks:
     needs_reasoning_content: bool = False
     needs_thought_signature: bool = False
     json_schema: bool = True
-    done_is_finish: bool = False  # [DONE] alone completes a stream
+    states_finish: bool | None = True  # whether each whole stream has a finish reason; None is to be learned
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Preset:
     type: str
     base_url: str | None = None
     key_variable: str | None = None
-    quirks: Quirks = field(default_factory=Quirks)
+    quirks: Quirks = field(default_factory=lambda: Quirks(states_finish=None))
     responses: bool = False
     prefill: bool | None = None  # whether it carries on from a final assistant message; None goes by the model
 
@@ -64,7 +64,7 @@ PRESETS = {
     "vertex": Preset("vertex"),
     "bedrock": Preset("bedrock", None, "AWS_BEARER_TOKEN_BEDROCK"),
     "openrouter": Preset(
-        "openai", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", Quirks(stream_usage=True, done_is_finish=True)
+        "openai", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", Quirks(stream_usage=True, states_finish=False)
     ),
     "groq": Preset(
         "openai", "https://api.groq.com/openai/v1", "GROQ_API_KEY", Quirks(stream_usage=True, plain_messages=True)

@@ -39,6 +39,13 @@ class Provider:
     signer: Signer | None = None
 
 
+@dataclass(slots=True)
+class Habits:
+    """What a model's server has been seen to do."""
+
+    states_finish: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Destination:
     provider: Provider
@@ -47,6 +54,7 @@ class Destination:
     declared_max_output: int | None = None
     override: Mapping[str, Any] = field(default_factory=dict)
     drop: tuple[str, ...] = ()
+    habits: Habits = field(default_factory=Habits, init=False, compare=False)
 
     @property
     def traits(self) -> Traits:
@@ -58,6 +66,12 @@ class Destination:
         if self.declared_prefill is not None:
             return self.declared_prefill
         return self.traits.prefill and self.provider.type != "openai"
+
+    @property
+    def states_finish(self) -> bool:
+        """Whether a chat stream that has [DONE] and no finish reason must have been cut."""
+        known = self.provider.quirks.states_finish
+        return self.habits.states_finish if known is None else known
 
     @property
     def max_output(self) -> int | None:
@@ -79,6 +93,7 @@ class Draft(Struct):
     fields: Json
     dropped: list[str] = []
     unsent_stops: list[str] = []  # the gateway enforces these itself
+    is_translated: bool = False
     hides_usage: bool = False  # the gateway, not the client, asked for usage in the stream
 
     def drop(self, *names: str) -> None:

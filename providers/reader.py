@@ -1,5 +1,6 @@
 """What every dialect's stream reader has in common."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
@@ -12,6 +13,14 @@ from providers.wire import whole_characters
 
 # One provider event: its bytes for a client of the same dialect, and its meaning for any other.
 Frame = tuple[bytes, list[Event]]
+
+PINGS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")
+
+_PING_NAMES = frozenset(name.encode() for name in PINGS)
+# Data that carries nothing: a comment, an empty value, or a word such as `ping`. Other text may be damage or an error.
+_NOISE = re.compile(
+    rb'(?::[^{]*|null|""|\[\s*\]|\{\s*\}|["\[]?(?:p[io]ng|keep[-_ ]?alive|heart[-_ ]?beat)["\]]?)\Z', re.IGNORECASE
+)
 
 
 class StreamReader(ABC):
@@ -58,6 +67,8 @@ class SseReader(StreamReader):
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         for name, payload, raw in self._decoder.feed(data):
+            if name in _PING_NAMES or (payload[:2] != b'{"' and name != b"error" and _NOISE.match(payload)):
+                continue
             try:
                 frame = self.read(name, payload, raw)
             except DecodeError:

@@ -1,7 +1,7 @@
 """A provider's stream, read frame by frame until its dialect says that it is whole."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from providers.errors import (
     GatewayError,
@@ -10,20 +10,25 @@ from providers.errors import (
     ProviderTimeoutException,
 )
 from providers.fault import ReportedError
-from providers.neutral import Progress
+from providers.neutral import Progress, Usage, says_something
 from providers.reader import Frame, StreamReader
 from providers.transport import NETWORK_ERRORS, Exchange
 from providers.wire import SHAPE_ERRORS
 
 MAX_HELD_BYTES = 64 * 2**20
 TRAILER_TIMEOUT = 2.0
+# Vendors send only keep-alives while a model composes a long tool argument. They stretch a silence this many times.
+PING_PATIENCE = 10
 
 
 class ProviderStream:
     """Frames from the finish reason on are withheld until the stream is whole, so a broken one never looks ended."""
 
-    def __init__(self, exchange: Exchange, reader: StreamReader) -> None:
+    def __init__(self, exchange: Exchange, reader: StreamReader, judge_empty: Callable[[Usage], None]) -> None:
+        """`judge_empty` raises unless this request may end normally with nothing said."""
         self.reader = reader
+        self._judge_empty = judge_empty
+        self._has_spoken = False
         self.redact = exchange.redact
         self._exchange = exchange
         self._content = exchange.response.content
@@ -34,7 +39,8 @@ class ProviderStream:
         self._error: GatewayError | None = None
         self._timeout = 0.0
         self._timed_out: GatewayError | None = None
-        self._silence = 0.0
+        self._without_output = 0.0
+        self._heeds_pings = True
         self._waiting_since: float | None = None
         self._watchdog: asyncio.TimerHandle | None = None
 
@@ -91,7 +97,7 @@ class ProviderStream:
                 return
             data = b""
         self._waiting_since = None
-        self._silence += self._loop.time() - started
+        self._without_output += self._loop.time() - started
         try:
             if data:
                 self._take(reader.feed(data))
@@ -99,6 +105,8 @@ class ProviderStream:
                 if not self._content.exception():
                     self._take(reader.flush())
                 self._take(reader.end())
+            if reader.whole and reader.finish == "stop" and not self._has_spoken:
+                self._judge_empty(reader.usage)
         except ReportedError as reported:
             self._error = self._exchange.error(reported.payload)
         except GatewayError as error:
@@ -112,13 +120,15 @@ class ProviderStream:
     def _take(self, frames: Iterator[Frame]) -> None:
         for frame in frames:
             if frame[1]:
-                self._silence = 0.0
+                self._without_output = 0.0
+                self._has_spoken = self._has_spoken or says_something(frame[1])
             if self.reader.finish is None:
                 self._ready.append(frame)
             else:
                 self._ending.append(frame)
                 self._hold(len(frame[0]))
         if self._ending and not self.reader.whole and self.reader.lacks_only_trailer:
+            self._heeds_pings = False
             self._watch(TRAILER_TIMEOUT, ProviderTimeoutException("the stream's end marker never came"))
 
     def _hold(self, size: int) -> None:
@@ -135,7 +145,8 @@ class ProviderStream:
         if self._watchdog:
             self._watchdog.cancel()
         waiting = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
-        left = self._timeout - self._silence - waiting
+        longest_pause = self._timeout * (PING_PATIENCE if self._heeds_pings else 1)
+        left = min(self._timeout, longest_pause - self._without_output) - waiting
         if left > 0:
             self._watchdog = self._loop.call_later(max(left, 0.005), self._check_silence)
         elif self._timed_out and not self._content.is_eof():

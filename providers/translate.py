@@ -46,7 +46,7 @@ def translate(conversation: Conversation, destination: Destination, seals: SealF
     if not fitted.tools and dialect is MESSAGES:
         # It reads tool calls in the history only beside their definitions.
         fitted.tools, fitted.tool_choice = _tools_in_history(fitted.turns), "none"
-    draft = Draft(destination, {}, list(conversation.ignored))
+    draft = Draft(destination, {}, list(conversation.ignored), is_translated=True)
     dialect.encode(fitted, draft, stream)
     return draft
 
@@ -61,7 +61,7 @@ def _own_parts(parts: list[Part], destination: Destination, dialect: Dialect, se
     kept: list[Part] = []
     speaks = False
     for part in parts:
-        if type(part) is Media:
+        if type(part) is Media and dialect is not GEMINI:  # whose models draw, and edit what they drew
             raise UntranslatableException("an assistant message holds media")
         if type(part) is Seal:
             wanted = seals.admits(part, dialect.name)

@@ -153,7 +153,7 @@ async def test_client_gets_the_whole_answer_or_an_error_wherever_the_stream_is_c
             assert response.status == 200, await response.text()
             events = payloads(await response.read())
         text, calls, finishes = HEARD[door](events)
-        if "error" in events[-1]:
+        if "error" in events[-2 if door == "responses" else -1]:
             assert mode == "error" and TEXT.startswith(text) and not finishes
         else:
             assert (text, finishes) == (TEXT, ["tool_calls"])

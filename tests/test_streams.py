@@ -94,7 +94,6 @@ async def test_total_failure_before_output_is_a_real_status(route):
 @cases(
     cut=[0.05, CUT],
     eof=[],
-    done_without_finish=[DONE],
     error=[ERROR],
     error_then_done=[ERROR + DONE],
     finish_error=[chunk(finish="error"), DONE],
@@ -252,3 +251,10 @@ async def test_long_wait_is_kept_alive_and_still_fails_over(route):
             return error.body["error_category"]
 
     assert sorted([await outcome(stream) for stream in opened]) == ["overloaded", "rescued"]
+
+
+@chain(OPENAI | {"settings": {"preset": "vllm"}}, OPENAI)
+async def test_done_with_no_finish_reason_is_a_break_from_a_server_known_to_send_one(route):
+    route.a.will(streams(OPENING, text("one"), 0.05, DONE))
+    _, error = await read_until_error(route)
+    assert error.body["error_category"] == "stream_error"

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -49,6 +49,13 @@ class Pin(NamedTuple):
     what: str
     provider: str | None = None
     account: str | None = None
+
+
+class Sent(Protocol):
+    """What a client has got of its stream."""
+
+    first_sent: bytes
+    last_sent: bytes
 
 
 class Batch(NamedTuple):
@@ -123,6 +130,10 @@ class Door(ABC):
     def plan(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
         """Return a call, or an answer that needs none. Raise UntranslatableException to have the target skipped."""
 
+    def invites_silence(self, request: ClientRequest) -> bool:
+        """Whether the request gives a model a reason to say nothing."""
+        return True
+
     def reread(self, error: GatewayError) -> GatewayError:
         """What a provider's failure means at this endpoint."""
         lacks_endpoint = self.is_sideline and error.provider_status in (404, 405, 501) and not error.code
@@ -133,7 +144,7 @@ class Door(ABC):
     def envelope(self, error: GatewayError, details: Json) -> Json:
         return openai_envelope(error, details)
 
-    def error_frame(self, envelope: Json, last_sent: bytes) -> bytes:
+    def error_frame(self, envelope: Json, sent: Sent) -> bytes:
         """This form makes every official SDK raise."""
         return b"event: error\ndata: %b\n\n" % dumps(envelope)
 

@@ -135,8 +135,8 @@ def _add(conversation: Conversation, message: Json) -> None:
 
 
 def _assistant(message: Json) -> list[Part]:
-    if message.get("function_call") or message.get("audio") or message.get("images"):
-        raise UntranslatableException("an assistant message holds audio, images or a legacy function call")
+    if message.get("function_call") or message.get("audio"):
+        raise UntranslatableException("an assistant message holds audio or a legacy function call")
     details = message.get("reasoning_details") or ()
     parts: list[Part] = [seals.read("chat", reply.detail_signature(detail), detail) for detail in details]
     content = message.get("content")
@@ -146,6 +146,7 @@ def _assistant(message: Json) -> list[Part]:
         parts += _content(content)
     if refusal := message.get("refusal"):
         parts.append(Text(text(refusal)))
+    parts += _content(message.get("images"))
     for call in message.get("tool_calls") or ():
         if "function" not in call:
             raise unsupported("a tool call", call.get("type"))

@@ -6,7 +6,7 @@ from functools import cached_property
 from gateway.doors.writer import Writer
 from providers import seals
 from providers.dialects.chat.stream import DONE
-from providers.neutral import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.neutral import Answer, Event, Finish, Media, Seal, Text, Thought, ToolArguments, ToolCall, Usage
 from providers.reader import Frame
 from providers.sse import data_event, payload_of
 from providers.wire import Json, dig, field, present
@@ -16,6 +16,8 @@ class ChatWriter(Writer):
     _began = False
     _calls = 0
     _details = 0
+    _images = 0
+    _characters = 0
     _lacks_arguments = False
 
     @cached_property
@@ -37,13 +39,18 @@ class ChatWriter(Writer):
             reasoning_content="".join(event.text for event in events if type(event) is Thought) or None,
             reasoning_details=[self._detail(event) for event in events if type(event) is Seal] or None,
             tool_calls=calls or None,
+            images=[self._image(event) for event in events if type(event) is Media] or None,
+            annotations=self._annotations(len(said)) or None,
         )
         choice = {"index": 0, "message": message, "finish_reason": answer.finish, "logprobs": None}
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(answer.usage)}
 
     def _write(self, event: Event) -> bytes:
         if type(event) is Text:
+            self._characters += len(event.text)
             return self._chunk({"content": event.text})
+        if type(event) is Media:
+            return self._chunk({"images": [self._image(event)]})
         if type(event) is Thought:
             return self._chunk({"reasoning_content": event.text})
         if type(event) is Seal:
@@ -57,7 +64,10 @@ class ChatWriter(Writer):
         return self._arguments(event.text) if type(event) is ToolArguments and event.text else b""
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
-        ending = self._close_call() + self._chunk({}, finish)
+        ending = self._close_call()
+        if annotations := self._annotations(self._characters):  # in one chunk, since SDKs cannot merge such lists
+            ending += self._chunk({"annotations": annotations})
+        ending += self._chunk({}, finish)
         if dig(field(self.request, "stream_options"), "include_usage"):
             ending += data_event(self._head | {"choices": [], "usage": _usage(usage)})
         return ending + DONE
@@ -83,6 +93,17 @@ class ChatWriter(Writer):
     def _close_call(self) -> bytes:
         """Clients parse the arguments, so a call with none still needs an object."""
         return self._arguments("{}") if self._lacks_arguments else b""
+
+    def _can_carry(self, image: Media) -> bool:
+        return True
+
+    def _image(self, image: Media) -> Json:
+        """OpenAI has no field for it, so this is the one that OpenRouter's and LiteLLM's clients read."""
+        self._images += 1
+        return {"type": "image_url", "image_url": {"url": image.as_url()}, "index": self._images - 1}
+
+    def _annotations(self, text_length: int) -> list[Json]:
+        return [{"type": "url_citation", "url_citation": one.located(text_length)} for one in self._take_citations()]
 
     def _detail(self, seal: Seal) -> Json:
         self._details += 1

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from gateway.doors.base import ClientRequest, Door, Leg, Plan, json_call, own_draft
 from gateway.doors.writer import Writer
 from providers.errors import UntranslatableException
-from providers.neutral import Conversation, Inspected
+from providers.neutral import Conversation, Inspected, says_something
 from providers.provider import Destination, Provider
 from providers.translate import DIALECTS, translate
 from providers.transport import Reply
-from providers.wire import Json, dumps, field, loads, parsed
+from providers.wire import Json, dig, dumps, field, loads, parsed
 
 _HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
 
@@ -37,6 +37,16 @@ class ConversationDoor(Door):
     def can_continue(self, request: ClientRequest) -> bool:
         """Whether the answer is one run of text, which another model can carry on."""
         return True
+
+    def invites_silence(self, request: ClientRequest) -> bool:
+        """A stop string can come first, a prefill can be complete, and a tool's result can settle the matter."""
+        if field(request.fields, "stop") or field(request.fields, "stop_sequences"):
+            return True
+        history = field(request.fields, self.history_field)
+        last = history[-1] if isinstance(history, list) and history else None
+        parts = content if isinstance(content := dig(last, "content"), list) else []
+        is_result = any(str(dig(part, "type")).endswith(("_result", "_output")) for part in (last, *parts))
+        return is_result or dig(last, "role") in ("assistant", "tool", "function")
 
     def capped(self, fields: Json, caps: dict[str, int]) -> Json:
         """The request with lower output caps."""
@@ -79,7 +89,9 @@ class ConversationDoor(Door):
         writer = self.writer(request.fields, conversation, draft, request.received)
 
         def inspect(reply: Reply) -> Inspected:
-            return Inspected(dumps(writer.whole(answer := dialect.decode(loads(reply.body)))), answer.usage)
+            answer = dialect.decode(loads(reply.body))
+            is_empty = answer.finish == "stop" and not says_something(answer.events)
+            return Inspected(dumps(writer.whole(answer)), answer.usage, is_empty=is_empty)
 
         operation = dialect.stream_operation if request.stream else dialect.plain_operation
         return Plan(json_call(draft, operation), draft, inspect, dialect.reader, writer)

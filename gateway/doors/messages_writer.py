@@ -4,6 +4,7 @@ import secrets
 
 from gateway.doors.writer import Writer
 from providers import seals
+from providers.dialects.messages.quirks import FOREIGN_CITATION
 from providers.history import arguments_object
 from providers.neutral import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
 from providers.reader import Frame
@@ -11,6 +12,7 @@ from providers.sse import named_event, payload_of
 from providers.wire import Json
 
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
+_TEXT = {"type": "text", "text": ""}
 _THINKING = {"type": "thinking", "thinking": "", "signature": ""}
 
 
@@ -51,11 +53,15 @@ class MessagesWriter(Writer):
             elif type(event) is ToolCall:
                 content.append(_tool_use(event) | {"input": arguments_object(event)})
                 thinking = None
+        if citations := self._sources():
+            if not any(block["type"] == "text" for block in content):
+                content.append(dict(_TEXT))
+            next(block for block in reversed(content) if block["type"] == "text")["citations"] = citations
         return self._message(content, answer.usage) | self._stop(answer.finish)
 
     def _write(self, event: Event) -> bytes:
         if type(event) is Text:
-            return self._within({"type": "text", "text": ""}) + self._delta("text_delta", text=event.text)
+            return self._within(_TEXT) + self._delta("text_delta", text=event.text)
         if type(event) is Thought:
             return self._within(_THINKING) + self._delta("thinking_delta", thinking=event.text)
         if type(event) is Seal:
@@ -68,7 +74,8 @@ class MessagesWriter(Writer):
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
         ending = named_event({"type": "message_delta", "delta": self._stop(finish), "usage": _usage(usage)})
-        return self._begin() + self._close() + ending + named_event({"type": "message_stop"})
+        opening = self._within(_TEXT) if self._citations else self._begin()
+        return opening + self._close() + ending + named_event({"type": "message_stop"})
 
     def _stop(self, finish: Finish) -> Json:
         reason = "stop_sequence" if self.stopped_by else _STOP_REASONS[finish]
@@ -94,14 +101,22 @@ class MessagesWriter(Writer):
         if self._open is None:
             return b""
         signature = self._sign(seals.unsigned()) if self._open == "thinking" and not self._signed else b""
+        sources = self._sources() if self._open == "text" else []
+        citations = b"".join(self._delta("citations_delta", citation=source) for source in sources)
         self._open = None
-        return signature + named_event({"type": "content_block_stop", "index": self._index})
+        return signature + citations + named_event({"type": "content_block_stop", "index": self._index})
+
+    def _sources(self) -> list[Json]:
+        return [
+            FOREIGN_CITATION | {"url": citation.url, "title": citation.title, "cited_text": citation.quote}
+            for citation in self._take_citations()
+        ]
 
     def _sign(self, signature: str) -> bytes:
         self._signed = True
         return self._delta("signature_delta", signature=signature)
 
-    def _delta(self, kind: str, **fields: str) -> bytes:
+    def _delta(self, kind: str, **fields: object) -> bytes:
         return named_event({"type": "content_block_delta", "index": self._index, "delta": {"type": kind, **fields}})
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from gateway.doors import stored
-from gateway.doors.base import ClientRequest, Leg, Pin, Plan, json_call, own_draft, passed_headers
+from gateway.doors.base import ClientRequest, Leg, Pin, Plan, Sent, json_call, own_draft, passed_headers
 from gateway.doors.chat import choose_tools, read_audio, read_file, read_format
 from gateway.doors.conversation import ConversationDoor, refuse, take, unsupported
-from gateway.doors.responses_writer import ResponsesWriter, offered_tools
+from gateway.doors.responses_writer import ResponsesWriter, new_id, offered_tools
 from gateway.response_ids import NO_OWNER, ResponseIds
 from providers import seals
 from providers.dialects.responses import quirks, reply
@@ -19,6 +19,7 @@ from providers.sse import named_event
 from providers.wire import Json, dig, dumps, field, text
 
 _SEQUENCE = re.compile(rb'"sequence_number":\s*(\d{1,12})')
+_RESPONSE_ID = re.compile(rb'"id":\s*"(resp[\w-]*)"')
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
@@ -67,11 +68,23 @@ class ResponsesDoor(ConversationDoor):
         call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
         return Plan(call, draft, lambda got: reply.inspect(got.body, retag), lambda _: reply.ResponsesReader(retag))
 
-    def error_frame(self, envelope: Json, last_sent: bytes) -> bytes:
-        """The API documents flat fields, but some SDKs raise only on a nested error, so it has both."""
-        sequence = int(numbers[-1]) + 1 if (numbers := _SEQUENCE.findall(last_sent)) else 0
+    def error_frame(self, envelope: Json, sent: Sent) -> bytes:
+        """The API documents flat fields, and some SDKs raise only on a nested error. Codex and the AI SDK heed
+        neither, and wait for `response.failed`."""
+        sequence = int(numbers[-1]) + 1 if (numbers := _SEQUENCE.findall(sent.last_sent)) else 0
         flat = {name: envelope["error"][name] for name in ("code", "message", "param")}
-        return named_event({"type": "error", "sequence_number": sequence} | flat | envelope)
+        known_id = _RESPONSE_ID.search(sent.first_sent)
+        response: Json = {
+            "id": known_id[1].decode() if known_id else new_id("resp"),
+            "object": "response",
+            "status": "failed",
+            "error": {"code": flat["code"] or "server_error", "message": flat["message"]},
+            "incomplete_details": None,
+            "output": [],
+            "usage": None,
+        }
+        error = named_event({"type": "error", "sequence_number": sequence} | flat | envelope)
+        return error + named_event({"type": "response.failed", "sequence_number": sequence + 1, "response": response})
 
     def parse(self, body: Json) -> Conversation:
         refuse(body, ("previous_response_id", "conversation", "prompt", "background", "top_logprobs", "moderation"))
@@ -108,6 +121,8 @@ def _item(item: Json) -> tuple[str, list[Part]]:
     if kind == "reasoning":
         thought = "".join(part["text"] for part in item.get("content") or item.get("summary") or ())
         return "assistant", [Thought(thought), seals.read("responses", item.get("encrypted_content") or "", item)]
+    if kind == "image_generation_call" and item.get("result"):
+        return "assistant", [Media("image", f"image/{item.get('output_format') or 'png'}", text(item["result"]))]
     if kind == "additional_tools":
         return "system", []  # read with the other tools
     raise unsupported("an input item", kind)

@@ -10,7 +10,7 @@ from providers import seals
 from providers.dialects.responses.quirks import OWN_ID_MARK
 from providers.dialects.responses.reply import full_name
 from providers.history import arguments_object
-from providers.neutral import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.neutral import Answer, Event, Finish, Media, Seal, Text, Thought, ToolArguments, ToolCall, Usage
 from providers.reader import Frame
 from providers.sse import named_event, payload_of
 from providers.wire import Json, field, present
@@ -54,8 +54,8 @@ class ResponsesWriter(Writer):
 
     @cached_property
     def _response(self) -> Json:
-        return {name: field(self.request, name) for name in _ECHOED} | {
-            "id": _new_id("resp"),
+        return {
+            "id": new_id("resp"),
             "object": "response",
             "created_at": self.created,
             "model": self.model,
@@ -68,7 +68,7 @@ class ResponsesWriter(Writer):
             "tools": field(self.request, "tools") or [],
             "tool_choice": field(self.request, "tool_choice") or "auto",
             "parallel_tool_calls": field(self.request, "parallel_tool_calls") is not False,
-        }
+        } | {name: field(self.request, name) for name in _ECHOED}
 
     def follow(self, frame: Frame) -> None:
         event = payload_of(frame[0])
@@ -79,7 +79,7 @@ class ResponsesWriter(Writer):
             self.stored_id = self._response["id"]
         elif kind == "output_item.added":
             self._open = {
-                "id": _new_id("msg"),
+                "id": new_id("msg"),
                 "summary" if event["item"]["type"] == "reasoning" else "content": [],
             } | event["item"]
             self._open.pop("encrypted_content", None)  # only a finished item's is valid
@@ -106,12 +106,15 @@ class ResponsesWriter(Writer):
     def _whole(self, answer: Answer) -> Json:
         for event in answer.events:
             self._write(event)
-        self._close(_status(answer.finish))
+        self._close_last(answer.finish)
         return self._final(answer.finish, answer.usage)
 
     def _write(self, event: Event) -> bytes:
         if type(event) is Text:
             return self._within_message() + self._delta("output_text", event.text, **self._part(), logprobs=[])
+        if type(event) is Media:
+            image = {"status": "completed", "result": event.data, "output_format": event.mime.removeprefix("image/")}
+            return self._within("image_generation_call", "ig", **image) + self._close()
         if type(event) is Thought:
             return self._within_summary() + self._delta("reasoning_summary_text", event.text, **self._part())
         if type(event) is Seal:
@@ -128,10 +131,14 @@ class ResponsesWriter(Writer):
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
         return (
-            self._begin()
-            + self._close(_status(finish))
-            + self._event(_status(finish), response=self._final(finish, usage))
+            self._begin() + self._close_last(finish) + self._event(_status(finish), response=self._final(finish, usage))
         )
+
+    def _can_carry(self, image: Media) -> bool:
+        return bool(image.data)
+
+    def _close_last(self, finish: Finish) -> bytes:
+        return (self._within_message() if self._citations else b"") + self._close(_status(finish))
 
     def _final(self, finish: Finish, usage: Usage) -> Json:
         return self._response | {
@@ -157,7 +164,7 @@ class ResponsesWriter(Writer):
         if self._open and self._open["type"] == kind:
             return b""
         before = self._begin() + self._close()
-        self._open = {"id": _new_id(prefix), "type": kind, **fields}
+        self._open = {"id": new_id(prefix), "type": kind, **fields}
         self._output.append(self._open)
         return before + self._event("output_item.added", output_index=len(self._output) - 1, item=self._open)
 
@@ -185,7 +192,7 @@ class ResponsesWriter(Writer):
     def _close(self, status: str = "completed") -> bytes:
         if (item := self._open) is None:
             return b""
-        out = self._close_part(item) if item["type"] in ("message", "reasoning") else self._close_call(item)
+        out = self._close_call(item) if "call_id" in item else self._close_part(item)
         if "status" in item:
             item["status"] = status
         self._open = self._part_index = None
@@ -198,8 +205,13 @@ class ResponsesWriter(Writer):
         said, where = "".join(self._pieces), self._part()
         if item["type"] == "message":
             item["content"].append(part := _text_part(said))
+            part["annotations"] = [{"type": "url_citation"} | one.located(len(said)) for one in self._take_citations()]
+            sources = b"".join(
+                self._item_event("output_text.annotation.added", **where, annotation_index=index, annotation=annotation)
+                for index, annotation in enumerate(part["annotations"])
+            )
             done = self._item_event("output_text.done", **where, text=said, logprobs=[])
-            return done + self._item_event("content_part.done", **where, part=part)
+            return sources + done + self._item_event("content_part.done", **where, part=part)
         item["summary"].append(part := {"type": "summary_text", "text": said})
         done = self._item_event("reasoning_summary_text.done", **where, text=said)
         return done + self._item_event("reasoning_summary_part.done", **where, part=part)
@@ -239,5 +251,5 @@ def _text_part(said: str) -> Json:
     return {"type": "output_text", "text": said, "annotations": [], "logprobs": []}
 
 
-def _new_id(prefix: str) -> str:
+def new_id(prefix: str) -> str:
     return f"{prefix}{OWN_ID_MARK}{secrets.token_hex(16)}"

@@ -3,8 +3,23 @@
 from abc import ABC, abstractmethod
 from itertools import groupby
 
+from providers.errors import InvalidResponseException
 from providers.history import new_call_id, portable_name
-from providers.neutral import Answer, Conversation, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.neutral import (
+    Answer,
+    Citation,
+    Conversation,
+    Event,
+    Finish,
+    Media,
+    Opaque,
+    Seal,
+    Text,
+    Thought,
+    ToolArguments,
+    ToolCall,
+    Usage,
+)
 from providers.origins import Origins, has_random_id
 from providers.provider import Draft
 from providers.reader import Frame
@@ -33,7 +48,7 @@ class StopStrings:
                     self._held = self._held[:start]
                 kept += self._release(0 if self.hit else self._longest - 1)
             else:
-                kept += [*self._release(0), event] if type(event) in (ToolCall, Seal, Thought) else [event]
+                kept += [*self._release(0), event] if type(event) in (ToolCall, Seal, Thought, Media) else [event]
         return kept + self._release(0) if last else kept
 
     def _release(self, keep: int) -> list[Event]:
@@ -56,6 +71,7 @@ class Writer(ABC):
         self._call_count = 0
         self._first_call: ToolCall | None = None  # only if its id is given to no other conversation
         self._first_arguments: list[str] = []
+        self._citations: dict[Citation, None] = {}  # they wait for the end of the text that they belong to
         self.seals: list[Seal] = []
         self._stops = StopStrings(draft.unsent_stops) if draft.unsent_stops else None
         self._tool_names = {portable_name(tool.name): tool.name for tool in conversation.tools}
@@ -117,13 +133,27 @@ class Writer(ABC):
     def _admit(self, events: list[Event], *, last: bool) -> list[Event]:
         admitted = self._stops.filter(events, last=last) if self._stops else list(events)
         for index, event in enumerate(admitted):
-            if type(event) is Seal:
+            if type(event) is Citation:
+                self._citations[event] = None
+            elif type(event) is Opaque and event.lost:
+                raise _cannot_carry(event.lost)
+            elif type(event) is Media and not self._can_carry(event):
+                raise _cannot_carry("an image")
+            elif type(event) is Seal:
                 self.seals.append(event)
             elif type(event) is ToolCall:
                 admitted[index] = self._admit_call(event)
             elif type(event) is ToolArguments and self._call_count == 1:
                 self._first_arguments.append(event.text)
-        return admitted
+        return [event for event in admitted if type(event) is not Citation]
+
+    def _can_carry(self, image: Media) -> bool:
+        return False
+
+    def _take_citations(self) -> list[Citation]:
+        citations = list(self._citations)
+        self._citations.clear()
+        return citations
 
     def _admit_call(self, given: ToolCall) -> ToolCall:
         """Reasoning is remembered under the first call's id, so one that may recur is replaced."""
@@ -140,3 +170,8 @@ class Writer(ABC):
 
     def _finish(self, finish: Finish) -> Finish:
         return "stop" if self.stopped_by else finish
+
+
+def _cannot_carry(what: str) -> InvalidResponseException:
+    reason = f"the answer holds {what}, which this endpoint's format cannot carry"
+    return InvalidResponseException(reason, provider_status=200, scope="request")

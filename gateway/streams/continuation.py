@@ -9,8 +9,8 @@ from gateway.job import Job
 from gateway.streams.live import Live, Send, broken, render
 from gateway.streams.seam import Seam, instruction
 from gateway.streams.withheld import Withheld
-from providers.errors import GatewayError
-from providers.neutral import Conversation, Event, Opaque, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.errors import GatewayError, StopOrderException
+from providers.neutral import Conversation, Event, Media, Opaque, Seal, Text, Thought, ToolArguments, ToolCall, Usage
 from providers.provider import Destination
 from providers.reader import Frame
 from providers.stream import ProviderStream
@@ -83,7 +83,7 @@ class Continuation(Live):
         return None
 
     def explain(self, error: GatewayError) -> GatewayError:
-        return broken(self._first_break) if self._first_break else error
+        return broken(self._first_break) if self._first_break and not isinstance(error, StopOrderException) else error
 
     @property
     def spliced_writer(self) -> Writer | None:
@@ -92,7 +92,8 @@ class Continuation(Live):
     def _pass(self, frames: list[Frame], stream: ProviderStream, plan: Plan, own: Writer) -> bytes:
         for frame in frames:
             self._writer = own
-            self._note(frame[1])
+            if not stream.drained:
+                self._note(frame[1])
             if plan.writer is None and self._possible and not stream.drained:
                 own.follow(frame)
         return render(frames, stream, plan)
@@ -123,7 +124,7 @@ class Continuation(Live):
                 if isinstance(event, Text):
                     self._job.lease.hold(len(event.text))
                     self._said.append(event.text)
-            elif type(event) is Opaque:
+            elif isinstance(event, Opaque | Media):
                 self._possible = False
 
     def _count_broken_leg(self, reported: Usage) -> None:

@@ -11,6 +11,7 @@ from providers.errors import StoppedException
 KEEP_ALIVE_SECONDS = 15.0
 KEEP_ALIVE = b": keep-alive\n\n"
 SLICE_BYTES = 2**18
+OPENING_BYTES = 1024  # enough to hold the id of the answer
 
 EVENT_STREAM = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
@@ -23,8 +24,8 @@ class Downstream:
     ) -> None:
         self.headers = headers
         self.response: web.StreamResponse | None = None  # once the 200 is out
-        self.last_sent = b""
         self.between_frames = True  # not once the ending has begun, nor while a large write is half done
+        self.first_sent = self.last_sent = b""
         self._write = request.writer.write
         self._response = web.StreamResponse()
         self._request, self._keep_alive, self._read_timeout = request, keep_alive, read_timeout
@@ -36,6 +37,7 @@ class Downstream:
 
     async def write(self, data: bytes) -> None:
         """Returns when the client has room for more, which is what slows a provider down to the client's pace."""
+        self.first_sent = self.first_sent or data[:OPENING_BYTES]
         self.last_sent = data
         if len(data) > SLICE_BYTES:
             self.between_frames = False

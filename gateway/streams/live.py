@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from gateway.doors.base import ClientRequest, Plan
 from gateway.doors.writer import Writer
 from gateway.job import Job
-from providers.errors import GatewayError, StreamErrorException
+from providers.errors import GatewayError, StopOrderException, StreamErrorException
 from providers.provider import Destination
 from providers.reader import Frame
 from providers.stream import ProviderStream
@@ -61,5 +61,7 @@ def render(frames: list[Frame], stream: ProviderStream, plan: Plan) -> bytes:
     return stream.redact(output)
 
 
-def broken(cause: GatewayError) -> StreamErrorException:
+def broken(cause: GatewayError) -> GatewayError:
+    if isinstance(cause, StopOrderException):
+        return cause  # agents know it by its code, and must not be told to try again
     return StreamErrorException(cause.reason, said=f"The answer broke off: {cause.message}", code=cause.category)

@@ -4,12 +4,12 @@ import base64
 from collections.abc import Iterator
 
 from providers.dialects.bedrock.eventstream import EventStreamDecoder
-from providers.errors import InvalidResponseException
 from providers.fault import ReportedError, parse_error_body
+from providers.finish import judge_ending
 from providers.neutral import (
     Answer,
+    Citation,
     Event,
-    Finish,
     Opaque,
     Progress,
     Seal,
@@ -23,28 +23,28 @@ from providers.neutral import (
 from providers.reader import Frame, StreamReader
 from providers.wire import Json, dig, dumps, loads, text
 
-_FINISHES: dict[str, Finish] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "guardrail_intervened": "content_filter",
-    "content_filtered": "content_filter",
-}
-
 
 def decode(reply: Json) -> Answer:
     events: list[Event] = []
     for block in reply["output"]["message"]["content"]:
-        if call := block.get("toolUse"):
+        if dig(block, "toolUse", "type") == "server_tool_use":
+            events.append(Opaque())
+        elif call := block.get("toolUse"):
             events.append(
                 ToolCall(text(call["toolUseId"]), text(call["name"]), dumps(call.get("input") or {}).decode())
             )
         elif reasoning := block.get("reasoningContent"):
             thought = dig(reasoning, "reasoningText", "text")
             events += ([Thought(text(thought))] if thought else []) + _sealed(reasoning)
+        elif cited := block.get("citationsContent"):
+            events += [Text(text(part["text"])) for part in cited.get("content") or ()]
+            events += map(_source, cited.get("citations") or ())
         elif block.get("text"):
             events.append(Text(text(block["text"])))
-    called = any(type(event) is ToolCall for event in events)
-    return Answer(events, _finish(reply["stopReason"], called), _usage(reply.get("usage") or {}))
+        elif block.keys() - {"text"}:
+            events.append(_other_output(block))
+    calls = [event.arguments for event in events if type(event) is ToolCall]
+    return Answer(events, judge_ending(text(reply["stopReason"]), calls), _usage(reply.get("usage") or {}))
 
 
 class BedrockReader(StreamReader):
@@ -54,7 +54,8 @@ class BedrockReader(StreamReader):
         super().__init__()
         self._decoder = EventStreamDecoder()
         self._reasoning: dict[str, list[str]] = {}
-        self._called = self._has_usage = False
+        self._calls: list[list[str]] = []  # the pieces of each one's arguments
+        self._in_hosted_tool = self._has_usage = False
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         for headers, payload in self._decoder.feed(data):
@@ -72,12 +73,15 @@ class BedrockReader(StreamReader):
         if kind == "contentBlockDelta":
             return self._delta(event["delta"])
         if kind == "contentBlockStart" and (call := dig(event, "start", "toolUse")):
-            self._called = True
+            self._in_hosted_tool = call.get("type") == "server_tool_use"
+            if self._in_hosted_tool:
+                return [Opaque()]
+            self._calls.append([])
             return [ToolCall(text(call["toolUseId"]), text(call["name"]))]
         if kind == "contentBlockStop":
             return self._close_reasoning() or [Progress()]
         if kind == "messageStop":
-            self.finish = _finish(event["stopReason"], self._called)
+            self.finish = judge_ending(text(event["stopReason"]), ["".join(pieces) for pieces in self._calls])
             return [Progress()]
         if kind == "metadata":
             self.usage, self._has_usage = _usage(event.get("usage") or {}), True
@@ -87,9 +91,14 @@ class BedrockReader(StreamReader):
         if "text" in delta:
             return [Text(delta["text"])] if text(delta["text"]) else []
         if "toolUse" in delta:
-            return [ToolArguments(text(delta["toolUse"]["input"]))]
+            if self._in_hosted_tool:
+                return [Progress()]
+            self._calls[-1].append(text(delta["toolUse"]["input"]))
+            return [ToolArguments(delta["toolUse"]["input"])]
+        if "citation" in delta:
+            return [_source(delta["citation"])]
         if "reasoningContent" not in delta:
-            return [Opaque()]
+            return [_other_output(delta)]
         for name, piece in delta["reasoningContent"].items():
             self._reasoning.setdefault(name, []).append(text(piece))
         return [Thought(thought)] if (thought := delta["reasoningContent"].get("text")) else [Progress()]
@@ -106,10 +115,13 @@ def _sealed(reasoning: Json) -> list[Event]:
     return [Seal("bedrock", text(signature), {"reasoningContent": reasoning})] if signature else []
 
 
-def _finish(reason: str, called: bool) -> Finish:
-    if reason in ("malformed_model_output", "malformed_tool_use"):
-        raise InvalidResponseException(f"the answer ended with {reason}", provider_status=200, scope="request")
-    return _FINISHES.get(reason, "tool_calls" if called else "stop")
+def _source(citation: Json) -> Event:
+    url = dig(citation, "location", "web", "url") or citation.get("source")
+    return Citation(text(url), str(citation.get("title") or "")) if url else Opaque()
+
+
+def _other_output(block: Json) -> Opaque:
+    return Opaque("" if "toolResult" in block else "a part that is not text")
 
 
 def _usage(usage: Json) -> Usage:

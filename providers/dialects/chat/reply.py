@@ -5,13 +5,15 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from providers.dialects.chat import citations
 from providers.fault import ReportedError
+from providers.finish import judge_ending
 from providers.history import new_call_id
 from providers.neutral import (
     Answer,
     Event,
-    Finish,
     Inspected,
+    Media,
     Opaque,
     Seal,
     Text,
@@ -22,12 +24,7 @@ from providers.neutral import (
 )
 from providers.wire import Json, dig, dumps, loads, text
 
-_FAILED = ("error", "insufficient_system_resource", "aborted")
-FINISHES: dict[str | None, Finish] = {
-    "length": "length",
-    "model_length": "length",
-    "content_filter": "content_filter",
-}
+_FAILED = ("error", "insufficient_system_resource", "aborted")  # the provider's failure, and not this answer's alone
 
 
 def read_usage(usage: Any) -> Usage:
@@ -54,6 +51,15 @@ class _Message(Struct):
     content: Raw = Raw(b"null")
     tool_calls: Any = None
     reasoning_details: Any = None
+    refusal: Any = None
+    function_call: Any = None
+    audio: Any = None
+    images: Any = None
+
+    @property
+    def is_empty(self) -> bool:
+        has_text = len(self.content) > len(b"null") or loads(self.content)
+        return not (has_text or self.tool_calls or self.refusal or self.function_call or self.audio or self.images)
 
 
 class _Choice(Struct):
@@ -79,38 +85,53 @@ def inspect(body: bytes) -> Inspected:
         raise ValueError("no answer")
     seals: list[Seal] = []
     misnamed = []
+    empty_choices = 0
     for position, choice in enumerate(reply.choices):
         raise_failure(choice.error, choice.finish_reason)
-        if (message := choice.message) is None:
-            if not choice.text:
-                raise ValueError("no message")
-        elif message.tool_calls or message.reasoning_details:
+        message = choice.message
+        if message is None and not choice.text:
+            raise ValueError("no message")
+        finish = judge_ending(text(choice.finish_reason or "stop"), _arguments(message) if message else ())
+        if message is None:
+            continue  # a text completion, which may well have nothing to add
+        if message.tool_calls or message.reasoning_details:
             seals += _seals({"tool_calls": message.tool_calls, "reasoning_details": message.reasoning_details})
-            if message.tool_calls and choice.finish_reason in ("stop", None):
-                misnamed.append(position)
-        elif not choice.finish_reason and len(message.content) < 5 and not loads(message.content):
+        if message.tool_calls and finish in ("stop", "tool_calls") and choice.finish_reason != "tool_calls":
+            misnamed.append(position)
+        if message.is_empty and not choice.finish_reason:
             raise ValueError("no content")
+        empty_choices += message.is_empty and finish == "stop"
     if misnamed:
         whole = loads(body)
         for position in misnamed:
             whole["choices"][position]["finish_reason"] = "tool_calls"
         body = dumps(whole)
-    return Inspected(body, read_usage(reply.usage), seals)
+    return Inspected(body, read_usage(reply.usage), seals, is_empty=empty_choices == len(reply.choices))
+
+
+def _arguments(message: _Message) -> list[str]:
+    """Of each function call. A custom tool takes free text."""
+    functions = [call.get("function") for call in message.tool_calls or ()] + [message.function_call]
+    return [_arguments_text(function) for function in functions if function]
+
+
+def _arguments_text(function: Json) -> str:
+    arguments = function.get("arguments") or ""
+    return arguments if isinstance(arguments, str) else dumps(arguments).decode()
 
 
 def decode(reply: Json) -> Answer:
     choice = reply["choices"][0]
     raise_failure(reply.get("error") or choice.get("error"), choice.get("finish_reason"))
     message = choice["message"]
-    events = events_of(message)
-    calls = message.get("tool_calls") or []
-    for call in calls:
-        arguments = call["function"].get("arguments") or ""
-        arguments = arguments if isinstance(arguments, str) else dumps(arguments).decode()
-        events.append(ToolCall(call.get("id") or new_call_id(), text(call["function"]["name"]), arguments))
+    calls = [
+        ToolCall(call.get("id") or new_call_id(), text(call["function"]["name"]), _arguments_text(call["function"]))
+        for call in message.get("tool_calls") or ()
+    ]
+    events = [*events_of(message), *citations.of_reply(reply), *calls]
     if not (events or choice.get("finish_reason")):
         raise ValueError("no content")
-    finish = FINISHES.get(choice.get("finish_reason"), "tool_calls" if calls else "stop")
+    finish = judge_ending(text(choice.get("finish_reason") or "stop"), [call.arguments for call in calls])
     return Answer(events, finish, read_usage(reply.get("usage")))
 
 
@@ -127,18 +148,22 @@ def events_of(message: Json) -> list[Event]:
     events += _seals(message)
     content = message.get("content") or ""
     parts: list[Json] = content if isinstance(content, list) else [{"type": "text", "text": content}]
-    for part in parts:
-        if part["type"] == "thinking":  # Mistral
+    for part in [*parts, *(message.get("images") or ())]:
+        if "image_url" in part:
+            image = part["image_url"]
+            events.append(Media.from_url("image", text(dig(image, "url") or image)))
+        elif part["type"] == "thinking":  # Mistral
             events += [Thought(piece["text"]) for piece in part["thinking"] if piece.get("text")]
         elif part["type"] != "text":
-            events.append(Opaque())
+            events.append(Opaque("" if part["type"].endswith("reference") else "a part that is not text"))
         elif text(part["text"]):
             events.append(Text(part["text"]))
     if refusal := message.get("refusal"):
         events += [Text(text(refusal)), Opaque()]
-    if message.get("audio") or message.get("images") or message.get("function_call"):
-        events.append(Opaque())
-    return events
+    for name, what in (("audio", "audio"), ("function_call", "a legacy function call")):
+        if any((message.get(name) or {}).values()):  # some servers fill every field with empty values
+            events.append(Opaque(what))
+    return [*events, *citations.of_message(message)]
 
 
 def _seals(message: Json) -> list[Seal]:

@@ -6,11 +6,14 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from providers.dialects.chat.reply import FINISHES, events_of, raise_failure, read_usage
+from providers.dialects.chat import citations
+from providers.dialects.chat.reply import events_of, raise_failure, read_usage
 from providers.dialects.chat.tool_calls import ToolCalls
 from providers.errors import InvalidResponseException
 from providers.fault import ReportedError, is_error
+from providers.finish import judge_ending
 from providers.neutral import (
+    Citation,
     Event,
     Progress,
     Seal,
@@ -18,9 +21,9 @@ from providers.neutral import (
     count,
 )
 from providers.provider import Draft
-from providers.reader import Frame, SseReader
+from providers.reader import PINGS, Frame, SseReader
 from providers.sse import data_event
-from providers.wire import Json, dig, field, loads
+from providers.wire import Json, dig, field, loads, text
 
 DONE = b"data: [DONE]\n\n"
 
@@ -57,7 +60,8 @@ class ChatReader(SseReader):
         batch = len(prompts) if isinstance(prompts, list) and prompts and not isinstance(prompts[0], int) else 1
         self._expected = max(count(field(draft.fields, "n")), 1) * batch
         self._hides_usage = draft.hides_usage
-        self._done_is_finish = draft.destination.provider.quirks.done_is_finish
+        self._destination = draft.destination
+        self._sources: list[Citation] = []
         self._reasons: dict[int, str | None] = {}
         self._tools: dict[int, ToolCalls] = {}
         self._after_tools: list[Event] = []
@@ -66,7 +70,7 @@ class ChatReader(SseReader):
 
     def end(self) -> Iterator[Frame]:
         super().end()
-        yield DONE, []
+        yield DONE, [*self._sources]
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
         if self._in_text and not name:
@@ -76,8 +80,6 @@ class ChatReader(SseReader):
                 self._in_text = False
         if data == b"[DONE]":
             return self._done()
-        if name == b"ping":
-            return None
         chunk = loads(data)
         if name == b"error" or "choices" not in chunk or "error" in chunk or "x_groq" in chunk:
             if name == b"error" or is_error(chunk):
@@ -85,7 +87,11 @@ class ChatReader(SseReader):
             raise_failure(dig(chunk, "x_groq", "error"), None)
         if usage := chunk.get("usage"):
             self.usage = read_usage(usage)
+        if "citations" in chunk or "search_results" in chunk:
+            self._sources = citations.of_reply(chunk) or self._sources
         if not (choices := chunk.get("choices")):
+            if chunk.get("type") in PINGS:
+                return None
             return None if usage and self._hides_usage else (raw, [])
         self._last = chunk
         events = self._read_choice(choices[0])
@@ -113,6 +119,7 @@ class ChatReader(SseReader):
             self._in_text = False
             events = self._read_delta(index, delta)
         if reason:
+            self._destination.habits.states_finish = True
             events += self._close(index, choice)
         return events
 
@@ -132,20 +139,22 @@ class ChatReader(SseReader):
 
     def _close(self, index: int, choice: Json) -> list[Event]:
         events: list[Event] = []
-        if tools := self._tools.get(index):
-            if choice["finish_reason"] not in FINISHES and choice["finish_reason"] != "tool_calls":
-                choice["finish_reason"], self._changed = "tool_calls", True
+        tools = self._tools.get(index)
+        finish = judge_ending(text(choice["finish_reason"]), tools.arguments() if tools else ())
+        if tools:
+            if finish == "tool_calls" and choice["finish_reason"] != finish:
+                choice["finish_reason"], self._changed = finish, True
             events, self._after_tools = tools.rest() + self._after_tools, []
         self._reasons[index] = choice["finish_reason"]
         if len(self._reasons) >= self._expected and all(self._reasons.values()):
-            self.finish = FINISHES.get(choice["finish_reason"], "tool_calls" if tools else "stop")
+            self.finish = finish
         return events or [Progress()]
 
     def _done(self) -> Frame:
         raw, events = b"", []
         for index in [index for index, reason in self._reasons.items() if not reason]:
             tools = self._tools.get(index)
-            if not (tools.are_complete() if tools else self._done_is_finish):
+            if not (tools.are_complete() if tools else not self._destination.states_finish):
                 raise InvalidResponseException("the stream ended with no finish reason", provider_status=200)
             choice = {"index": index, "delta": {}, "finish_reason": "stop"}
             events += self._close(index, choice)
@@ -153,4 +162,4 @@ class ChatReader(SseReader):
         if not self._reasons:
             raise InvalidResponseException("the stream held no answer", provider_status=200)
         self.finish, self.whole = self.finish or "stop", True
-        return raw + DONE, events
+        return raw + DONE, [*events, *self._sources]

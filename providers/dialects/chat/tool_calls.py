@@ -1,10 +1,36 @@
 """Puts streamed tool calls in order, whatever a vendor does with their indexes and ids."""
 
+import re
 from dataclasses import dataclass, field
 
 from providers.history import new_call_id
 from providers.neutral import Event, ToolArguments, ToolCall
-from providers.wire import SHAPE_ERRORS, Json, dumps, loads, text
+from providers.wire import Json, dumps, text
+
+_STRUCTURE = re.compile(r'[{}"]|\\.?', re.DOTALL)
+
+
+class _ObjectEnd:
+    """Tells whether a growing JSON object has closed. It reads each piece once, however often it is asked."""
+
+    def __init__(self) -> None:
+        self._pieces_read = 0
+        self._depth = 0
+        self._has_opened = False
+        self._in_string = False
+        self._after_backslash = False
+
+    def is_reached(self, pieces: list[str]) -> bool:
+        unread = "".join(pieces[self._pieces_read :])
+        self._pieces_read = len(pieces)
+        for mark in _STRUCTURE.findall(f"\\{unread}" if self._after_backslash else unread):
+            self._after_backslash = mark == "\\"
+            if mark == '"':
+                self._in_string = not self._in_string
+            elif mark in ("{", "}") and not self._in_string:
+                self._depth += 1 if mark == "{" else -1
+                self._has_opened = True
+        return self._has_opened and self._depth == 0
 
 
 @dataclass(slots=True)
@@ -13,12 +39,10 @@ class _Call:
     name: str
     pieces: list[str] = field(default_factory=list)
     given_id: str | None = None  # `id` differs where the vendor gave none, or one already used
+    _end: _ObjectEnd = field(default_factory=_ObjectEnd)
 
     def is_complete(self) -> bool:
-        try:
-            return isinstance(loads("".join(self.pieces)), dict)
-        except SHAPE_ERRORS:
-            return False
+        return self._end.is_reached(self.pieces)
 
     def is_followed_by(self, call_id: str | None, index: int | None, name: str, piece: str) -> bool:
         """Whether a named delta in this call's place begins another call. Some vendors merely repeat the name."""
@@ -41,6 +65,9 @@ class ToolCalls:
 
     def are_complete(self) -> bool:
         return all(call.is_complete() for call in self._calls)
+
+    def arguments(self) -> list[str]:
+        return ["".join(call.pieces) for call in self._calls]
 
     def add(self, delta: Json) -> Event:
         """Correct the delta in place, and return its meaning."""

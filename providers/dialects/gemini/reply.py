@@ -2,22 +2,29 @@
 
 from collections.abc import Iterator
 
-from providers.errors import ContentFilterException, InvalidResponseException
+from providers.errors import ContentFilterException
 from providers.fault import ReportedError, is_error
+from providers.finish import judge_ending
 from providers.history import new_call_id
-from providers.neutral import Answer, Event, Finish, Opaque, Progress, Seal, Text, Thought, ToolCall, Usage, count
+from providers.neutral import (
+    Answer,
+    Citation,
+    Event,
+    Media,
+    Opaque,
+    Progress,
+    Seal,
+    Text,
+    Thought,
+    ToolCall,
+    Usage,
+    count,
+)
 from providers.reader import Frame, SseReader
 from providers.wire import Json, dig, dumps, loads, text
 
-_FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE")
-_FAILED = (
-    "MALFORMED_FUNCTION_CALL",
-    "MALFORMED_RESPONSE",
-    "UNEXPECTED_TOOL_CALL",
-    "TOO_MANY_TOOL_CALLS",
-    "MISSING_THOUGHT_SIGNATURE",
-    "OTHER",
-)
+_WORDS = {"text", "thought", "thoughtSignature", "partMetadata"}
+_HOSTED_TOOL_STEPS = {"executableCode", "codeExecutionResult", "toolCall", "toolResponse"}
 
 
 def decode(reply: Json) -> Answer:
@@ -33,14 +40,14 @@ class GeminiReader(SseReader):
     def __init__(self) -> None:
         super().__init__()
         self._reason: str | None = None
-        self._called = False
+        self._calls: list[str] = []
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame:
         return b"", self.read_reply(loads(data))
 
     def end(self) -> Iterator[Frame]:
         if self._reason:
-            self.finish, self.whole = self._finish(self._reason), True
+            self.finish, self.whole = judge_ending(self._reason, self._calls), True
         return super().end()
 
     def read_reply(self, reply: Json) -> list[Event]:
@@ -58,25 +65,33 @@ class GeminiReader(SseReader):
             return []
         candidate = reply["candidates"][0]
         self._reason = candidate.get("finishReason") or self._reason
-        if self._reason in _FAILED:
-            raise InvalidResponseException(
-                f"the answer ended with {self._reason}", provider_status=200, scope="request"
-            )
+        if self._reason:
+            judge_ending(text(self._reason), ())  # the parts of a failed answer must not reach the client
         events = [event for part in dig(candidate, "content", "parts") or () for event in self._part(part)]
-        return events or ([Progress()] if self._reason else [])
+        return [*events, *_sources(candidate)] or ([Progress()] if self._reason else [])
 
     def _part(self, part: Json) -> list[Event]:
         signature = part.get("thoughtSignature")
         seal: list[Event] = [Seal("gemini", text(signature), {"thoughtSignature": signature})] if signature else []
         if call := part.get("functionCall"):
-            self._called = True
             arguments = dumps(call.get("args") or {}).decode()
+            self._calls.append(arguments)
             return [*seal, ToolCall(call.get("id") or new_call_id(), text(call["name"]), arguments)]
         if part.get("text"):
             return [(Thought if part.get("thought") else Text)(text(part["text"])), *seal]
-        return seal if part.keys() <= {"text", "thought", "thoughtSignature"} else [Opaque(), *seal]
+        if part.keys() <= _WORDS or part.get("thought"):  # such as a sketch on the way to an image
+            return seal
+        mime = dig(part, "inlineData", "mimeType") or ""
+        if mime.startswith("image/"):
+            return [Media("image", mime, text(part["inlineData"]["data"])), *seal]
+        return [Opaque("" if part.keys() & _HOSTED_TOOL_STEPS else "audio, video or a file"), *seal]
 
-    def _finish(self, reason: str) -> Finish:
-        if reason.removeprefix("IMAGE_") in _FILTERED:
-            return "content_filter"
-        return "length" if reason == "MAX_TOKENS" else "tool_calls" if self._called else "stop"
+
+def _sources(candidate: Json) -> list[Citation]:
+    """The pages that ground the answer, and those that it recites."""
+    grounds = [
+        page for chunk in dig(candidate, "groundingMetadata", "groundingChunks") or () for page in chunk.values()
+    ]
+    recited = candidate.get("citationMetadata") or {}
+    pages = [*grounds, *(recited.get("citationSources") or recited.get("citations") or ())]
+    return [Citation(text(page["uri"]), str(page.get("title") or "")) for page in pages if dig(page, "uri")]

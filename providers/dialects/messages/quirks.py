@@ -17,6 +17,8 @@ from providers.seals import SealFilter
 from providers.wire import Json, dig, field, loads
 
 MIN_BUDGET = 1024
+# Marks a source that another vendor cited. Anthropic takes back only those that it has signed with an index.
+FOREIGN_CITATION = {"type": "web_search_result_location", "encrypted_index": ""}
 
 _VALID_ID = re.compile(r"[a-zA-Z0-9_-]+")
 
@@ -24,6 +26,7 @@ _VALID_ID = re.compile(r"[a-zA-Z0-9_-]+")
 class _BlockOutline(TypedDict, total=False):
     type: str
     text: msgspec.Raw
+    citations: Any
     id: str
     tool_use_id: str
     signature: str | None
@@ -118,7 +121,7 @@ def _repair(history: list[Json], seals: SealFilter | None, prefill: bool) -> lis
     def repair_block(block: Json) -> Json | None:
         kind = block.get("type")
         if kind == "text":
-            return None if _is_blank(block["text"]) else block
+            return None if _is_blank(block["text"]) else _without_foreign_citations(block)
         if kind in THINKING and seals:
             return seals.restore("messages", block_signature(block), block)
         if kind == "tool_use":
@@ -143,6 +146,12 @@ def _repair(history: list[Json], seals: SealFilter | None, prefill: bool) -> lis
     if repaired and repaired[-1]["role"] == "assistant":
         _end_with_assistant(repaired, prefill)
     return repaired
+
+
+def _without_foreign_citations(block: Json) -> Json:
+    if any(citation.get("encrypted_index") == "" for citation in block.get("citations") or ()):
+        return {name: value for name, value in block.items() if name != "citations"}
+    return block
 
 
 def _end_with_assistant(history: list[Json], prefill: bool) -> None:

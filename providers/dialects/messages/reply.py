@@ -1,16 +1,18 @@
 """Reads Messages replies, plain and streamed."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from providers.errors import InvalidResponseException
 from providers.fault import ReportedError, is_error
+from providers.finish import judge_ending
 from providers.neutral import (
     Answer,
+    Citation,
     Event,
-    Finish,
     Inspected,
     Opaque,
     Progress,
@@ -22,17 +24,12 @@ from providers.neutral import (
     Usage,
     count,
 )
-from providers.reader import Frame, SseReader
+from providers.provider import Draft
+from providers.reader import PINGS, Frame, SseReader
 from providers.sse import named_event
 from providers.wire import Json, dig, dumps, loads, text
 
 THINKING = ("thinking", "redacted_thinking")
-
-_FINISHES: dict[str | None, Finish] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
 
 
 def block_signature(block: Json) -> str:
@@ -41,8 +38,13 @@ def block_signature(block: Json) -> str:
 
 class _Block(Struct):
     type: str
+    text: Raw = Raw(b'""')
     signature: Any = None
     data: Any = None
+
+    @property
+    def says_something(self) -> bool:
+        return len(self.text) > len(b'""') if self.type == "text" else self.type not in THINKING
 
 
 class _Message(Struct):
@@ -59,32 +61,39 @@ def inspect(body: bytes) -> Inspected:
     reply = _outline(body)
     if not (reply.content or reply.stop_reason):
         raise ValueError("no content")
-    _finish(reply.stop_reason, called=False)
+    finish = judge_ending(reply.stop_reason or "end_turn", (), may_be_new=True)
+    is_empty = finish == "stop" and not any(block.says_something for block in reply.content)
     seals = [
         Seal("messages", str(block.signature or block.data), {}) for block in reply.content if block.type in THINKING
     ]
-    return Inspected(body, _usage(reply.usage or {}), seals)
+    return Inspected(body, _usage(reply.usage or {}), seals, is_empty=is_empty)
 
 
 def decode(reply: Json) -> Answer:
     if not (reply["content"] or reply.get("stop_reason")):
         raise ValueError("no content")
     events = [event for block in reply["content"] for event in _opened(block) + _sealed(block)]
-    called = any(type(event) is ToolCall for event in events)
-    return Answer(events, _finish(reply.get("stop_reason"), called=called), _usage(reply.get("usage") or {}))
+    calls = [event.arguments for event in events if type(event) is ToolCall]
+    finish = judge_ending(text(reply.get("stop_reason") or "end_turn"), calls)
+    return Answer(events, finish, _usage(reply.get("usage") or {}))
 
 
 class MessagesReader(SseReader):
-    def __init__(self) -> None:
+    def __init__(self, draft: Draft) -> None:
         super().__init__()
+        # Claude always ends with message_stop. Other servers of this API may not.
+        self.trailer_is_optional = not draft.destination.traits.claude
+        self._passes_bytes = not draft.is_translated
         self._counts: Json = {}
         self._block: Json = {}
         self._thinking: list[str] = []
-        self._called = False
+        self._calls: list[list[str]] = []  # the pieces of each one's arguments
+
+    def end(self) -> Iterator[Frame]:
+        super().end()
+        yield named_event({"type": "message_stop"}), []
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
-        if name == b"ping":
-            return None
         event = loads(data)
         kind = event.get("type") or name.decode()
         events: list[Event] = []
@@ -92,7 +101,8 @@ class MessagesReader(SseReader):
             events = self._delta(event["delta"])
         elif kind == "content_block_start":
             self._block, self._thinking = event["content_block"], []
-            self._called |= self._block["type"] == "tool_use"
+            if self._block["type"] == "tool_use":
+                self._calls.append([])
             events = _opened(self._block) or [Progress()]
         elif kind == "content_block_stop":
             if self._thinking:
@@ -101,12 +111,13 @@ class MessagesReader(SseReader):
             self.seals += [seal for seal in seals if type(seal) is Seal]
             events = seals or [Progress()]
         elif kind == "message_start":
-            self._count(event["message"])
+            events = self._start(event["message"])
         elif kind == "message_delta":
             self._count(event)
             if reason := dig(event, "delta", "stop_reason"):
-                self.finish, events = _finish(reason, called=self._called), [Progress()]
-                if self._called and reason == "end_turn":
+                self._stop(reason)
+                events = [Progress()]
+                if self._calls and reason == "end_turn":
                     event["delta"]["stop_reason"] = "tool_use"
                     raw = named_event(event)
         elif kind == "message_stop":
@@ -115,9 +126,22 @@ class MessagesReader(SseReader):
             self.whole = True
         elif kind == "error" or is_error(event):
             raise ReportedError(event)
-        elif kind == "ping":
+        elif kind in PINGS:
             return None
         return raw, events
+
+    def _start(self, message: Json) -> list[Event]:
+        """After a programmatic tool call, this one event can hold the whole answer."""
+        self._count(message)
+        blocks = message.get("content") or ()
+        self._calls += [[] for block in blocks if block["type"] == "tool_use"]
+        if reason := message.get("stop_reason"):
+            self._stop(reason)
+        return [event for block in blocks for event in _opened(block) + _sealed(block)]
+
+    def _stop(self, reason: str) -> None:
+        calls = ["".join(pieces) for pieces in self._calls]
+        self.finish = judge_ending(text(reason), calls, may_be_new=self._passes_bytes)
 
     def _delta(self, delta: Json) -> list[Event]:
         kind = delta["type"]
@@ -127,7 +151,10 @@ class MessagesReader(SseReader):
             self._thinking.append(text(delta["thinking"]))
             return [Thought(delta["thinking"])] if delta["thinking"] else []
         if kind == "input_json_delta" and self._block.get("type") == "tool_use":
-            return [ToolArguments(text(delta["partial_json"]))]
+            self._calls[-1].append(text(delta["partial_json"]))
+            return [ToolArguments(delta["partial_json"])]
+        if kind == "citations_delta":
+            return [_source(delta["citation"])]
         if kind == "signature_delta":
             self._block["signature"] = (self._block.get("signature") or "") + delta["signature"]
         return [Progress()]
@@ -141,13 +168,14 @@ class MessagesReader(SseReader):
 def _opened(block: Json) -> list[Event]:
     kind = block["type"]
     if kind == "text":
-        return [Text(text(block["text"]))] if block.get("text") else []
+        said = [Text(text(block["text"]))] if block.get("text") else []
+        return [*said, *map(_source, block.get("citations") or ())]
     if kind in THINKING:
         return [Thought(text(block["thinking"]))] if block.get("thinking") else []
     if kind == "tool_use":
         arguments = dumps(block["input"]).decode() if block.get("input") else ""
         return [ToolCall(text(block["id"]), text(block["name"]), arguments)]
-    return [Opaque()]
+    return [Opaque("an image or a file" if "source" in block else "")]
 
 
 def _sealed(block: Json) -> list[Event]:
@@ -155,10 +183,11 @@ def _sealed(block: Json) -> list[Event]:
     return [Seal("messages", signature, block)] if signature else []
 
 
-def _finish(reason: str | None, *, called: bool) -> Finish:
-    if reason == "schema_enforcement_failed":
-        raise InvalidResponseException("the model failed to follow the schema", provider_status=200, scope="request")
-    return _FINISHES.get(reason, "tool_calls" if called else "stop")
+def _source(citation: Json) -> Event:
+    url = citation.get("url") or citation.get("source")
+    if not url:
+        return Opaque()  # a place in one of the request's documents
+    return Citation(text(url), str(citation.get("title") or ""), str(citation.get("cited_text") or ""))
 
 
 def _usage(usage: Json) -> Usage:

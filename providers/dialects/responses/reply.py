@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from providers.errors import InvalidResponseException
 from providers.fault import ReportedError, is_error
+from providers.finish import judge_ending
 from providers.neutral import (
     Event,
     Finish,
@@ -22,7 +23,7 @@ from providers.neutral import (
     Usage,
     count,
 )
-from providers.reader import Frame, SseReader
+from providers.reader import PINGS, Frame, SseReader
 from providers.sse import named_event
 from providers.wire import Json, dig, dumps, field, loads, present, split_fields, text
 
@@ -31,9 +32,22 @@ Retag = Callable[[str], str]
 _CALLS = ("function_call", "custom_tool_call")
 
 
+class _Part(Struct):
+    text: Raw = Raw()
+
+
 class _Item(Struct):
+    type: str = "message"
     id: str | None = None
     encrypted_content: str | None = None
+    arguments: Any = None
+    content: list[_Part] | str | None = None
+
+    @property
+    def says_something(self) -> bool:
+        if self.type == "message" and not isinstance(self.content, str):
+            return any(len(part.text) != len(b'""') for part in self.content or ())
+        return self.type != "reasoning"
 
 
 _outline = msgspec.json.Decoder(list[_Item]).decode
@@ -49,9 +63,18 @@ def inspect(body: bytes, retag: Retag) -> Inspected:
     response = split_fields(body)
     if field(response, "error") or field(response, "status") == "failed":
         raise ReportedError({"error": field(response, "error") or "the response failed"})
-    marks = [mark for item in _outline(response["output"]) for mark in (item.id, item.encrypted_content) if mark]
+    items = _outline(response["output"])
+    is_finished = field(response, "status") == "completed" and not field(response, "incomplete_details")
+    if is_finished:
+        judge_ending("completed", [item.arguments for item in items if _is_function_call(item.type, item.arguments)])
+    is_empty = is_finished and not any(item.says_something for item in items)
+    marks = [mark for item in items for mark in (item.id, item.encrypted_content) if mark]
     seals = [Seal("responses", mark, {}) for mark in marks]
-    return Inspected(dumps(retagged(response, retag)), _usage(field(response, "usage")), seals)
+    return Inspected(dumps(retagged(response, retag)), _usage(field(response, "usage")), seals, is_empty=is_empty)
+
+
+def _is_function_call(kind: str, arguments: object) -> bool:
+    return kind == "function_call" and isinstance(arguments, str)
 
 
 def retagged(response: Json, retag: Retag) -> Json:
@@ -62,7 +85,7 @@ class ResponsesReader(SseReader):
     def __init__(self, retag: Retag) -> None:
         super().__init__()
         self._retag = retag
-        self._called = False
+        self._calls: list[str] = []
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
         if data == b"[DONE]":
@@ -87,7 +110,7 @@ class ResponsesReader(SseReader):
             raise ReportedError({"error": dig(event, "response", "error") or "the response failed"})
         if kind == "error" or is_error(event):
             raise ReportedError(event)
-        if kind in ("ping", "keepalive"):
+        if kind in PINGS:
             return None
         if "response" in event:
             return self._lifecycle(kind, event)
@@ -99,23 +122,30 @@ class ResponsesReader(SseReader):
             return [Seal("responses", item["encrypted_content"], item)]
         if item["type"] not in _CALLS:
             return [Progress()]
-        self._called = True
         arguments = item["arguments"] if "arguments" in item else dumps({"input": item["input"]}).decode()
+        self._calls.append(text(arguments))
         return [ToolCall(item["call_id"], full_name(item), arguments)]
 
     def _lifecycle(self, kind: str, event: Json) -> Frame:
         response = event["response"]
+        events: list[Event] = []
         if kind in ("response.completed", "response.incomplete"):
-            self.finish, self.usage, self.whole = self._finish(response), _usage(response.get("usage")), True
+            self.finish, self.usage, self.whole = self._finish(kind, response), _usage(response.get("usage")), True
+            # Some servers send no deltas, and give the answer only here.
+            if any(item.says_something for item in _outline(dumps(response.get("output") or []))):
+                events.append(Opaque())
             # The closing event can carry the same reasoning encrypted afresh.
             marks = [item.get("encrypted_content") for item in response.get("output") or ()]
             self.seals += [Seal("responses", mark, {}) for mark in marks if mark]
-        return named_event(event | present(type=kind, response=retagged(response, self._retag))), []
+        return named_event(event | present(type=kind, response=retagged(response, self._retag))), events
 
-    def _finish(self, response: Json) -> Finish:
-        if reason := dig(response, "incomplete_details", "reason"):
+    def _finish(self, kind: str, response: Json) -> Finish:
+        if response.get("error") or response.get("status") in ("failed", "cancelled"):
+            raise ReportedError({"error": response.get("error") or "the response failed"})
+        reason = dig(response, "incomplete_details", "reason")
+        if reason or kind == "response.incomplete":
             return "content_filter" if reason == "content_filter" else "length"
-        return "tool_calls" if self._called else "stop"
+        return judge_ending("completed", self._calls)
 
 
 def full_name(tool: Json) -> str:
