@@ -11,11 +11,14 @@ from typing import Any
 MAX_DEPTH = 256
 MAX_CONTAINERS = 250_000  # objects and arrays
 MAX_VALUES = 1_000_000
+MAX_LONG_DIGITS = 500_000  # in numbers of 100 digits or more, which take quadratic time to convert
 MAX_FIELDS = 1000  # at the top of a request
 
 UNCOUNTED_BYTES = 2 * MAX_CONTAINERS  # no JSON of this size can pass a limit on counts
 
 _WINDOW_BYTES = 2**18
+_LONG_NUMBER = b"0" * 100
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # as signed bytes, 1 and -1
 
@@ -51,6 +54,7 @@ class _Tally:
     def __init__(self) -> None:
         self._containers = 0
         self._values = 0
+        self._long_digits = 0
 
     def add(self, text: bytes) -> None:
         depth = 0
@@ -73,6 +77,7 @@ class _Tally:
             depth += 2 * opened - len(steps)
             # A value follows each comma and opening bracket. Quotes count only in a flood of them that is not JSON.
             self._count(opened, max(opened + outside_strings.count(b","), quotes // 8))
+            self._count_long_digits(outside_strings)
             if depth < 0:
                 return  # not JSON, and no parser reads on from here
 
@@ -83,3 +88,8 @@ class _Tally:
             raise LimitError(f"holds more than {MAX_CONTAINERS:,} objects and arrays")
         if self._values > MAX_VALUES:
             raise LimitError(f"holds more than {MAX_VALUES:,} values")
+
+    def _count_long_digits(self, outside_strings: bytes) -> None:
+        self._long_digits += len(_LONG_NUMBER) * outside_strings.translate(_DIGITS_AS_ZEROS).count(_LONG_NUMBER)
+        if self._long_digits > MAX_LONG_DIGITS:
+            raise LimitError(f"holds more than {MAX_LONG_DIGITS:,} digits in very long numbers")
