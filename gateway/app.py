@@ -96,7 +96,7 @@ class Gateway:
         }
         counts = self._metrics.take_counts()
         dropped = self._log.dropped
-        counts["log_lines_dropped",] = [dropped - self._dropped_lines_reported]
+        counts["log_lines_dropped",] = (dropped - self._dropped_lines_reported,)
         self._dropped_lines_reported = dropped
         return self._recorder.report(counts, gauges)
 
@@ -149,6 +149,7 @@ class Gateway:
             return error_response(error, openai_envelope(error, {}), challenge)
         if (report := await self.whole_report()) is None:  # one worker's numbers would look like a counter reset
             return json_response({"status": "the supervisor does not answer"}, status=503)
+        await asyncio.sleep(0)  # with a large file each step takes some milliseconds, so requests get a turn
         health, now, routes = self.services.health, self.services.clock.now(), routes_in_use(self.config.router, report)
         if http.path == "/metrics":
             samples = report.series() | states(routes, lambda target: health.best_standing(target, now))

@@ -61,7 +61,8 @@ class Metrics:
 
     def take_counts(self) -> Samples:
         """What has been counted since the last call."""
-        counts = {series: [value] for series, value in self._counts.items()} | self._histograms
+        counts: Samples = {series: (value,) for series, value in self._counts.items()}
+        counts |= {series: tuple(values) for series, values in self._histograms.items()}
         self._counts.clear()
         self._histograms.clear()
         return counts
@@ -130,12 +131,15 @@ class Metrics:
 def states(routes: list[Route], standing_of: Callable[[Target], Standing]) -> Samples:
     samples: Samples = {}
     for route in routes:
-        samples["route_targets", route.name] = [sum(target.enabled for target in route.targets)]
-        samples["route_targets_healthy", route.name] = [sum(standing_of(one) is HEALTHY for one in route.targets)]
+        healthy = 0
         for target in route.targets:
-            series = ("target_state", target.provider, target.model or "*")
+            standing = standing_of(target)
+            healthy += standing is HEALTHY
+            series, state = ("target_state", target.provider, target.model or "*"), (int(standing.state),)
             # A target that one route has disabled may be in use in another.
-            samples[series] = min(samples.get(series, [math.inf]), [standing_of(target).state.value])
+            samples[series] = min(samples.get(series, state), state)
+        samples["route_targets", route.name] = (sum(target.enabled for target in route.targets),)
+        samples["route_targets_healthy", route.name] = (healthy,)
     return samples
 
 

@@ -20,7 +20,7 @@ _UNREMARKABLE = (events.AttemptEnded, events.RequestFinished, events.AgentFailed
 
 
 class Report(Struct):
-    counts: list[tuple[tuple[str, ...], list[float]]] = field(default_factory=list)
+    counts: list[tuple[tuple[str, ...], tuple[float, ...]]] = field(default_factory=list)
     gauges: dict[str, float] = field(default_factory=dict)
     recent: list[Json] = field(default_factory=list)
     reload_error: str | None = None
@@ -31,7 +31,7 @@ class Report(Struct):
             "config_last_reload_successful": float(self.reload_error is None),
             "config_restart_needed": float(bool(self.restart_needed)),
         }
-        return dict(self.counts) | {(name,): [value] for name, value in gauges.items()}
+        return dict(self.counts) | {(name,): (value,) for name, value in gauges.items()}
 
 
 def routes_in_use(router: Router, report: Report) -> list[Route]:
@@ -51,6 +51,8 @@ def routes_in_use(router: Router, report: Report) -> list[Route]:
 
     return [
         replace(route, targets=[one for target in route.targets for one in each_model(route, target)])
+        if not all(target.model for target in route.targets)
+        else route
         for route in routes.values()
     ]
 
@@ -64,7 +66,7 @@ class Totals:
     def add(self, report: Report) -> None:
         for series, values in report.counts:
             before = self._counts.get(series)
-            self._counts[series] = list(map(add, before, values)) if before else values
+            self._counts[series] = tuple(map(add, before, values)) if before else values
 
     def whole(self, latest: list[Report]) -> Report:
         """`latest` has each process's last report. The state of the priority file is taken from the first."""
