@@ -16,7 +16,8 @@ BACKLOG = 4096
 IDLE_SECONDS = 75  # longer than the usual load balancer's 60, so that it closes first
 IDLE_SECONDS_WHEN_FULL = 1  # a connection younger than this may have a request on its way
 ACCEPTS_AT_ONCE = 128
-PAUSE_SECONDS = 0.02
+# A pause is counted in turns of the event loop: however busy that is, a request that has arrived reaches its handler.
+PAUSE_TURNS, TURN_SECONDS = 4, 0.005
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -32,7 +33,7 @@ class HttpServer(web.Server):
         self._opening: set[asyncio.Task[None]] = set()
         self._open: set[web.RequestHandler] = set()
         self._idle_since: OrderedDict[web.RequestHandler, float] = OrderedDict()
-        self._pause: asyncio.TimerHandle | None = None
+        self._pause: asyncio.Task[None] | None = None
 
     def start_accepting(self) -> None:
         self._listener.setblocking(False)
@@ -62,7 +63,7 @@ class HttpServer(web.Server):
         finally:
             if connection in self._open:
                 self._idle_since[connection] = self._clock.now()
-        if self._room() < self._max_connections // 8 and not response.prepared:
+        if self._room() < self._max_connections // 4 and not response.prepared:
             response.force_close()  # a client that is told so cannot lose a request to the closing of an idle one
         return response
 
@@ -71,7 +72,7 @@ class HttpServer(web.Server):
 
     def _accept(self) -> None:
         if self._room() <= 0:
-            self._make_room()
+            self._pause_accepting()
             return
         for _ in range(min(self._room(), ACCEPTS_AT_ONCE)):
             try:
@@ -82,7 +83,7 @@ class HttpServer(web.Server):
                 continue  # it left while it waited
             except OSError as error:
                 _logger.error("cannot accept a connection: %s", error.strerror)
-                self._make_room()
+                self._pause_accepting()
                 return
             task = asyncio.create_task(self._set_up(client))
             self._opening.add(task)
@@ -96,15 +97,24 @@ class HttpServer(web.Server):
         except OSError:
             client.close()
 
-    def _make_room(self) -> None:
-        """Close the longest idle, and pause: the listener stays readable, so watching it would spin."""
-        idle_before = self._clock.now() - IDLE_SECONDS_WHEN_FULL
+    def _pause_accepting(self) -> None:
+        """The listener stays readable, so watching it would spin."""
+        asyncio.get_running_loop().remove_reader(self._listener.fileno())
+        self._pause = asyncio.create_task(self._make_room())
+
+    async def _make_room(self) -> None:
+        """Closing an idle connection can cost a request that is on its way, so others get time to end first."""
+        idle_before, room_before = self._clock.now() - IDLE_SECONDS_WHEN_FULL, self._room()
+        for _ in range(PAUSE_TURNS):
+            await self._clock.sleep(TURN_SECONDS)
+        if self._room() - room_before <= self._max_connections // 32:
+            self._close_idle(idle_before)
+        self.start_accepting()
+
+    def _close_idle(self, idle_before: float) -> None:
         for _ in range(min(len(self._idle_since), ACCEPTS_AT_ONCE)):
             connection, since = next(iter(self._idle_since.items()))
             if since > idle_before:
-                break
+                return
             del self._idle_since[connection]
             connection.force_close()
-        loop = asyncio.get_running_loop()
-        loop.remove_reader(self._listener.fileno())
-        self._pause = loop.call_later(PAUSE_SECONDS, self.start_accepting)
