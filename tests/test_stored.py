@@ -8,14 +8,19 @@ from gateway.response_ids import Location, ResponseIds
 from tests.rig import AZURE_DATED, OPENAI, RESPONSES, chain, eventually, fails, refusal, replies, streams, wire
 
 STORES = RESPONSES | {"strict": False}
+MESSAGE = {"type": "message", "id": "msg_1", "role": "assistant", "content": [{"type": "output_text", "text": "Hi"}]}
 
 
 async def stores(request, hit):
     """Every response is `resp_own`."""
-    response = {"id": "resp_own", "object": "response", "status": "completed", "output": []}
+    response = {"id": "resp_own", "object": "response", "status": "completed", "output": [MESSAGE]}
     response["previous_response_id"] = hit.body.get("previous_response_id")
     if hit.body.get("stream") or request.query.get("stream"):
-        events = (wire.event(f"response.{step}", response=response) for step in ("created", "completed"))
+        events = [
+            wire.event("response.created", response=response),
+            wire.event("response.output_text.delta", item_id="msg_1", output_index=0, content_index=0, delta="Hi"),
+            wire.event("response.completed", response=response),
+        ]
         return await streams(*events)(request, hit)
     seen = {"method": request.method, "query": dict(request.query)}
     page = {"object": "list", "data": [], "has_more": False}
@@ -57,7 +62,8 @@ async def test_fetch_list_cancel_and_delete_reach_the_provider_that_stores_it(ro
     name, responses = await stored_at_backup(route), route.client.responses
     fetched = await responses.retrieve(name, include=["reasoning.encrypted_content"])
     assert (fetched.id, fetched.method, fetched.query) == (name, "GET", {"include[]": "reasoning.encrypted_content"})
-    assert [event.response.id async for event in await responses.retrieve(name, stream=True)] == [name, name]
+    replayed = [event async for event in await responses.retrieve(name, stream=True)]
+    assert [event.response.id for event in replayed[::2]] == [name, name]
     assert (await responses.input_items.list(name, limit=3)).query == {"limit": "3"}
     assert (await responses.cancel(name)).method == "POST"
     assert (await responses.with_raw_response.delete(name)).http_response.json()["method"] == "DELETE"

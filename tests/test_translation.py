@@ -224,7 +224,7 @@ async def test_stop_reasons_become_finish_reasons(route, stream):
     expected = {
         "end_turn": "stop",
         "stop_sequence": "stop",
-        "pause_turn": "stop",
+        "pause_turn": "length",
         "max_tokens": "length",
         "model_context_window_exceeded": "length",
         "refusal": "content_filter",
