@@ -10,14 +10,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gateway.board import Board
 from gateway.clock import Clock
-from gateway.doors import all_doors
-from gateway.doors.base import Leg, Plan
-from gateway.doors.conversation import ConversationDoor
-from gateway.ledger import SealLedger
+from gateway.proxy.reasoning_memory import SealLedger
+from gateway.state.ttl_table import Board
+from providers.formats.conversation import ConversationDoor
+from providers.formats.endpoint import Leg, Plan
+from providers.formats.registry import all_doors
+from providers.neutral.signed_reasoning import SealFilter
 from providers.provider import Destination, Provider
-from providers.seals import SealFilter
 from providers.wire import Json
 
 SMALL, LARGE = 200_000, 2_000_000

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from gateway.targets import Target
+from gateway.routes import Target
 from gateway.telemetry.tracing import Trace
 from providers.errors import GatewayError
-from providers.neutral import Usage
+from providers.neutral.types import Usage
 from providers.wire import Json, present
 
 

@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from providers import wire
-from providers.classify import Rule
 from providers.errors import UntranslatableException
-from providers.models import Traits, traits
-from providers.neutral import Tool
-from providers.presets import Quirks
+from providers.errors.classify import Rule
+from providers.neutral.types import Tool
+from providers.profiles.models import Traits, traits
+from providers.vendors.presets import Quirks
 from providers.wire import Json
 
 # The gateway searches each piece of an answer for each stop string that the provider has no room for.

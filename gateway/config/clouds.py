@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gateway.config.schema import ProviderSettings
-from providers.credentials import AwsSigner, GoogleSigner
 from providers.provider import Signer
+from providers.vendors.credentials import AwsSigner, GoogleSigner
 
 
 class MissingSettingError(Exception):

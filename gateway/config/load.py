@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.access import Access, is_loopback
+from gateway.admission.auth import Access, is_loopback
 from gateway.config.document import ConfigError, Document, KeyPath, Snapshot, did_you_mean
 from gateway.config.placeholders import fault_in_own_key
 from gateway.config.resolve import Resolver, SettingError
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
-from gateway.router import Router
-from providers.presets import PRESETS
+from gateway.routing.router import Router
+from providers.vendors.presets import PRESETS
 
 MAX_PROBLEMS_SHOWN = 10
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from gateway.access import is_loopback
+from gateway.admission.auth import is_loopback
 from gateway.config.document import ConfigError, Snapshot, read_file
 from gateway.config.load import Config, Source
 from gateway.events import ConfigRejected, ConfigReloaded, Emit

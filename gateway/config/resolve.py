@@ -11,11 +11,11 @@ from gateway.config import clouds
 from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
 from gateway.config.placeholders import fault_in_provider_key
 from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
-from gateway.targets import Policy, Route, Target
-from providers.classify import custom_rule
+from gateway.routes import Policy, Route, Target
 from providers.errors import DependencyError
-from providers.presets import PRESETS, Preset
+from providers.errors.classify import custom_rule
 from providers.provider import Destination, Provider, Signer
+from providers.vendors.presets import PRESETS, Preset
 
 DEFAULT_DEADLINE = 300
 

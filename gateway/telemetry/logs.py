@@ -16,7 +16,7 @@ from structlog.dev import ConsoleRenderer
 from structlog.processors import JSONRenderer
 
 from gateway import events
-from gateway.targets import Target
+from gateway.routes import Target
 from gateway.telemetry.encodable import encode_anyway
 from providers.wire import Json, present
 

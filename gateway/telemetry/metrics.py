@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice, permutations, product
 
 from gateway import events
-from gateway.board import Board, Boards
 from gateway.clock import Clock
 from gateway.config.load import Config
-from gateway.health import HEALTHY, Standing
-from gateway.targets import Route, Target
+from gateway.failover.health import HEALTHY, Standing
+from gateway.routes import Route, Target
+from gateway.state.ttl_table import Board, Boards
 from gateway.telemetry.encodable import valid_text
 from gateway.telemetry.exposition import BUCKETS, HISTOGRAMS, Samples
 from providers.errors import BY_CATEGORY, StoppedException
-from providers.neutral import Usage
+from providers.neutral.types import Usage
 
 MAX_CLIENT_VALUES = 100
 MAX_FORETOLD_SERIES = 10_000

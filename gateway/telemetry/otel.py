@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from gateway import events
 from gateway.config.document import ConfigError
-from gateway.targets import Target
+from gateway.routes import Target
 from providers.errors import GatewayError, StoppedException
 
 

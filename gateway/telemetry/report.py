@@ -8,8 +8,8 @@ from operator import add, itemgetter
 from msgspec import Struct, field
 
 from gateway import events
-from gateway.router import Router
-from gateway.targets import Route, Target
+from gateway.routes import Route, Target
+from gateway.routing.router import Router
 from gateway.telemetry.exposition import Samples
 from gateway.telemetry.logs import describe
 from providers.wire import Json

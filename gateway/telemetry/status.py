@@ -6,8 +6,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from gateway.health import Health, State
-from gateway.targets import Route, Target
+from gateway.failover.health import Health, State
+from gateway.routes import Route, Target
 from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.report import Report
 from providers.wire import Json, dumps

@@ -7,7 +7,7 @@ from providers.errors import DependencyError
 
 if TYPE_CHECKING:
     from gateway.events import Event
-    from gateway.targets import Target
+    from gateway.routes import Target
 
 
 class Trace(Protocol):

@@ -14,11 +14,11 @@ import redis
 import trustme
 import yaml
 
-from gateway.board import Boards
 from gateway.clock import Clock
 from gateway.config.schema import SharedStateSettings
-from gateway.fleet.gossip import Gossip
-from gateway.fleet.store import Store
+from gateway.state.gossip import Gossip
+from gateway.state.redis import Store
+from gateway.state.ttl_table import Boards
 from tests.real.services import require
 from tests.rig import eventually, fails, limited, says
 from tests.rig.fleet import ask, file_for, first_target, locked, status
@@ -234,7 +234,7 @@ async def test_changed_store_or_workers_asks_for_a_restart(store, replica, a, b)
 
 def test_missing_extra_is_named(store, a, tmp_path):
     (tmp_path / "priorities.yaml").write_text(yaml.safe_dump(file_for(a, shared_state=store.settings)))
-    program = "import sys; sys.modules['redis'] = None; from gateway.cli import main; sys.exit(main())"
+    program = "import sys; sys.modules['redis'] = None; from gateway.cli.main import main; sys.exit(main())"
     command = [sys.executable, "-c", program, "check", "--config", "priorities.yaml"]
     done = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True, text=True, timeout=PATIENCE, check=False)
     said = done.stdout + done.stderr

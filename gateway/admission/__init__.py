@@ -1,0 +1,1 @@
+"""Who may call, and the limits on what they send."""

@@ -1,0 +1,125 @@
+"""Who may use the gateway: client keys, the admin key, and the guard against web pages when there are no keys."""
+
+import base64
+import contextlib
+import hashlib
+import ipaddress
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gateway.config.schema import ClientSettings, ServerSettings
+from gateway.state.ttl_table import Board
+from providers.errors import BadRequestException, RateLimitedException
+from providers.formats.responses.ids import NO_OWNER, ResponseIds
+
+_EXPOSED = (
+    "x-request-id, retry-after, x-should-retry,"
+    " x-gateway-provider, x-gateway-model, x-gateway-attempts, x-gateway-dropped, x-gateway-estimated"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    name: str = ""
+    routes: frozenset[str] | None = None
+    requests_per_minute: int | None = None
+    response_ids: ResponseIds = NO_OWNER
+
+    def may_use(self, route: str) -> bool:
+        return self.routes is None or route in self.routes
+
+    def spend_request(self, limits: Board, now: float) -> None:
+        """Each request runs up a debt of its share of a minute, which time pays off. A minute's debt is the limit."""
+        if self.requests_per_minute:
+            share, debt = 60 / self.requests_per_minute, limits.get(self.name, now)
+            if debt and (excess := debt.until - now + share - 60) > 1e-6:
+                message = f"Client '{self.name}' is over its limit of {self.requests_per_minute} requests per minute"
+                raise RateLimitedException(message, code="client_rate_limit", retry_after=excess)
+            limits.post(self.name, "", share, now, "add")
+
+
+ANYONE = Client()
+
+
+class Access:
+    """Keys are looked up by their SHA-256, so the time taken tells nothing of how much of a guess was right."""
+
+    def __init__(self, clients: Mapping[str, ClientSettings], server: ServerSettings) -> None:
+        self.clients = {
+            _digest(key): _client(name, client, server) for name, client in clients.items() for key in client.key
+        }
+        self.is_locked = bool(self.clients)
+        self._admin = _digest(server.admin_key) if server.admin_key else None
+        self._any_host = server.open
+        self._hosts = {"localhost", "127.0.0.1", *(host.lower() for host in server.allowed_hosts)}
+        self._origins = {origin.lower().rstrip("/") for origin in server.cors_origins}
+
+    def client(self, headers: Mapping[str, str]) -> Client:
+        if not self.is_locked:
+            self._refuse_web_pages(headers)
+            return ANYONE
+        for key in (_credentials(headers, "bearer"), headers.get("x-api-key")):
+            if key and (client := self.clients.get(_digest(key))):
+                return client
+        message = "Send a key from the gateway's 'clients' as 'Authorization: Bearer' or 'x-api-key'"
+        raise BadRequestException(message, http_status=401, code="invalid_api_key")
+
+    def admit_admin(self, headers: Mapping[str, str]) -> None:
+        if self._admin is None and not self.is_locked:
+            return self._refuse_web_pages(headers)
+        key = _credentials(headers, "bearer")
+        with contextlib.suppress(ValueError):
+            key = key or base64.b64decode(_credentials(headers, "basic")).decode().partition(":")[2]
+        if _digest(key) != self._admin:
+            how = "as a Bearer token or a Basic password" if self._admin else "which the priority file does not set yet"
+            raise BadRequestException(f"This needs server.admin_key, {how}", http_status=401, code="invalid_admin_key")
+        return None
+
+    def cors_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        if not (self._origins and (origin := headers.get("origin")) and self._allows_origin(origin)):
+            return {}
+        cors = {"Access-Control-Allow-Origin": origin, "Access-Control-Expose-Headers": _EXPOSED, "Vary": "Origin"}
+        if "access-control-request-method" in headers:
+            cors["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
+            cors["Access-Control-Allow-Headers"] = headers.get("access-control-request-headers", "")
+            cors["Access-Control-Max-Age"] = "600"
+        return cors if all(value.isascii() for value in cors.values()) else {}
+
+    def _allows_origin(self, origin: str) -> bool:
+        return origin.lower() in self._origins or "*" in self._origins
+
+    def _refuse_web_pages(self, headers: Mapping[str, str]) -> None:
+        """With no key to lack, any page could spend the user's credits, directly or by rebinding its own name."""
+        authority, origin = headers.get("host", "localhost").lower(), headers.get("origin")
+        host = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
+        if not (host in self._hosts or self._any_host or is_loopback(host)):
+            message = "This Host is refused while there are no client keys; add it to server.allowed_hosts"
+            raise BadRequestException(message, http_status=403, code="foreign_host")
+        if origin is not None and origin.lower() != f"http://{authority}" and not self._allows_origin(origin):
+            message = "Web pages are refused while there are no client keys; add this Origin to server.cors_origins"
+            raise BadRequestException(message, http_status=403, code="foreign_origin")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _client(name: str, given: ClientSettings, server: ServerSettings) -> Client:
+    return Client(
+        name,
+        routes=None if given.routes is None else frozenset(given.routes),
+        requests_per_minute=given.requests_per_minute,
+        response_ids=ResponseIds(name, server.response_id_secret),
+    )
+
+
+def _credentials(headers: Mapping[str, str], scheme: str) -> str:
+    given, _, credentials = headers.get("authorization", "").partition(" ")
+    return credentials.strip() if given.lower() == scheme else ""
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="replace")).digest()

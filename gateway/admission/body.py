@@ -1,0 +1,62 @@
+"""Reads a request's body, within limits of size and pace."""
+
+import asyncio
+
+from aiohttp import StreamReader, web
+from aiohttp.http import HttpProcessingError
+
+from gateway.admission.capacity import BusyException, Lease
+from gateway.config.schema import ServerSettings
+from providers.errors import BadRequestException
+
+SLOWEST_BYTES_PER_SECOND = 4096
+
+
+async def read_body(http: web.BaseRequest, server: ServerSettings, lease: Lease) -> bytes:
+    content, announced = http.content, http.content_length or 0
+    _check_size(announced, server)
+    if content.is_eof() and content.total_bytes == announced and not content.exception():
+        lease.hold(announced)
+        return content.read_nowait()  # a small body comes with its headers, and needs no timer
+    if not lease.has_room(announced):
+        raise BusyException("max_buffered_mb")
+    pieces: list[bytes] = []
+    size, watch = 0, _PaceWatch(content, server.client_timeout)
+    try:
+        if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
+            http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        while piece := await content.readany():
+            size += len(piece)
+            _check_size(size, server)
+            lease.hold(len(piece))
+            pieces.append(piece)
+    except TimeoutError:
+        raise BadRequestException("The body came too slowly", http_status=408, code="request_timeout") from None
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise BadRequestException("The body is cut or wrongly encoded", code="invalid_body") from None
+    finally:
+        watch.timer.cancel()
+    return b"".join(pieces)
+
+
+class _PaceWatch:
+    """Fails the read of a body that brings too little in any one period."""
+
+    def __init__(self, content: StreamReader, period: float) -> None:
+        self._content, self._period = content, period
+        self._arm()
+
+    def _arm(self) -> None:
+        self.timer = asyncio.get_running_loop().call_later(self._period, self._check, self._content.total_bytes)
+
+    def _check(self, before: int) -> None:
+        if self._content.total_bytes - before >= SLOWEST_BYTES_PER_SECOND * self._period:
+            self._arm()
+        elif not self._content.is_eof():
+            self._content.set_exception(TimeoutError())
+
+
+def _check_size(size: int, server: ServerSettings) -> None:
+    if size > server.max_body_mb * 2**20:
+        message = f"The body is larger than max_body_mb ({server.max_body_mb:g} MB)"
+        raise BadRequestException(message, http_status=413, code="request_too_large")

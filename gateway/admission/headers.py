@@ -1,0 +1,44 @@
+"""The request headers that the gateway itself reads."""
+
+import math
+import random
+from collections.abc import Mapping
+
+from providers.errors import BadRequestException
+
+VIA = "x-gateway-via"
+MAX_HOPS = 8
+
+
+def label(headers: Mapping[str, str], name: str) -> str:
+    """A header that will stand in logs, labels and replies, made short and printable."""
+    value = headers.get(name, "")[:200]
+    return value if value.isprintable() else "".join(one if one.isprintable() else "?" for one in value)
+
+
+def run_id(headers: Mapping[str, str]) -> str:
+    return label(headers, "x-request-id") or f"{random.getrandbits(128):032x}"
+
+
+def own_timeout(headers: Mapping[str, str]) -> float | None:
+    if (given := headers.get("x-gateway-timeout")) is None:
+        return None
+    try:
+        seconds = float(given)
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds < math.inf:
+        raise BadRequestException("x-gateway-timeout must be a positive number of seconds", code="invalid_header")
+    return seconds
+
+
+def onward_headers(headers: Mapping[str, str], gateway_id: str) -> dict[str, str]:
+    """The headers that go to every provider. One lists the gateways passed so far, by which a loop is known."""
+    passed = label(headers, VIA)
+    if gateway_id in passed or passed.count(",") >= MAX_HOPS - 1:
+        message = "This request has been through this gateway already: a provider's base_url leads back to it"
+        raise BadRequestException(message, http_status=508, code="loop_detected")
+    onward = {VIA: f"{passed},{gateway_id}" if passed else gateway_id}
+    if "traceparent" in headers:
+        onward |= {name: value for name in ("traceparent", "tracestate") if (value := label(headers, name))}
+    return onward

@@ -1,0 +1,118 @@
+"""`llm-gateway check`: each route's resolved chain, its weak points, and with --live a call to every target."""
+
+import asyncio
+import re
+import time
+from collections.abc import Iterator
+from itertools import groupby
+from urllib.parse import urlsplit
+
+from gateway.clock import Clock
+from gateway.config.load import Config, Source
+from gateway.proxy.reasoning_memory import SealLedger
+from gateway.routes import Route, Seat, Target
+from gateway.state.ttl_table import Board
+from providers.errors import GatewayError
+from providers.formats.endpoint import Leg, Plan
+from providers.formats.registry import all_doors
+from providers.http.transport import Transport
+from providers.neutral.signed_reasoning import SealFilter
+from providers.wire import Json, dumps
+
+CALLS_AT_ONCE = 8
+
+# The smallest request for each kind of model, which is told by its name. The last one fits any name.
+_PROBES: tuple[tuple[str, str | None, Json], ...] = (
+    ("rerank", "rerank", {"query": "a", "documents": ["a"]}),
+    (r"embed|minilm|\b(bge|e5|gte)\b", "embeddings", {"input": "a"}),
+    ("moderation", "moderations", {"input": "a"}),
+    ("whisper|transcribe|tts|dall-e|gpt-image|flux", None, {}),
+    ("", "chat/completions", {"messages": [{"role": "user", "content": "Say OK"}], "max_tokens": 16}),
+)
+
+
+def check(source: Source, *, live: bool) -> int:
+    config = source.load()
+    for route in config.router.routes.values():
+        print(f"{route.name}: {_chain(route)}")
+        for weakness in _weaknesses(route):
+            print(f"  warning: {weakness}")
+    if config.access.is_locked and not config.server.admin_key:
+        print("warning: with client keys and no server.admin_key, nobody can read /metrics or /status")
+    failures = asyncio.run(_call_all(config)) if live else 0
+    counted = f"{len(config.router.providers)} providers, {len(config.router.routes)} routes"
+    print(f"FAILED: {failures} of the calls" if failures else f"OK: {counted}")
+    return int(bool(failures))
+
+
+def _chain(route: Route) -> str:
+    steps = []
+    for _, group in groupby(route.targets, lambda target: target.rank):
+        peers = list(group)
+        total = sum(peer.weight for peer in peers)
+        shares = [f" {peer.weight / total:.0%}" if len(peers) > 1 else "" for peer in peers]
+        names = [
+            f"{peer}{share}{'' if peer.enabled else ' (disabled)'}" for peer, share in zip(peers, shares, strict=True)
+        ]
+        steps.append(" | ".join(names))
+    return " -> ".join(steps)
+
+
+def _weaknesses(route: Route) -> Iterator[str]:
+    first, enabled = route.targets[0], [target for target in route.targets if target.enabled]
+    if not enabled:
+        yield "every target is disabled"
+    elif len({urlsplit(target.destination.provider.base_url).netloc for target in enabled}) == 1:
+        yield "one vendor only, so its outage is the route's outage"
+    if _probe(first)[0] == "embeddings":
+        for target in route.targets:
+            if not target.shares_vectors_with(first):
+                yield f"{target} is unlike {first} and will get no embeddings; if they match, declare a vector_space"
+    if len(enabled) > 1 and enabled[0].timeout >= route.policy.deadline:
+        yield f"if {enabled[0]} hangs, its timeout uses up the deadline and no backup is tried"
+
+
+def _probe(target: Target) -> tuple[str | None, Json]:
+    name = "embed" if target.vector_space else target.model.lower()
+    return next((operation, body) for pattern, operation, body in _PROBES if re.search(pattern, name))
+
+
+async def _call_all(config: Config) -> int:
+    targets = [target for route in config.router.routes.values() for target in route.targets if target.enabled]
+    seats = {seat.name: seat for target in targets for seat in target.seats}
+    transport, slots = Transport(time.time), asyncio.Semaphore(CALLS_AT_ONCE)
+
+    async def report(seat: Seat) -> bool:
+        async with slots:
+            verdict, detail = await _call(transport, seat)
+        which = f" (key {seat.target.seats.index(seat) + 1})" if len(seat.target.seats) > 1 else ""
+        print(f"{verdict:4} {seat.target}{which}: {detail}")
+        return verdict == "FAIL"
+
+    try:
+        return sum(await asyncio.gather(*map(report, seats.values())))
+    finally:
+        await transport.close()
+
+
+async def _call(transport: Transport, seat: Seat) -> tuple[str, str]:
+    target = seat.target
+    operation, body = _probe(target)
+    if not target.model:
+        return "skip", "the client names the model"
+    if not operation:
+        return "skip", "image and audio models have no tiny call"
+    door, started = all_doors()[f"/v1/{operation}"], time.monotonic()
+    try:
+        request = door.read(dumps(body | {"model": target.model}), {}, time.time())
+        seals = SealFilter(target.provider, SealLedger(Board("issuers"), Clock()))
+        plan = door.plan(request, Leg(target.destination, seat.account, seals))
+        assert isinstance(plan, Plan)
+        async with asyncio.timeout(target.timeout):
+            exchange = await transport.open(plan.call, seat.key, target.connect_timeout)
+            await exchange.answer(plan.inspect, lambda _: None)
+    except TimeoutError:
+        return "FAIL", f"timeout: no answer within {target.timeout:g} s"
+    except GatewayError as error:
+        return "FAIL", f"{error.category}: {error.message[:300]!r}"
+    return "ok", f"{(time.monotonic() - started) * 1000:.0f} ms"

@@ -1,0 +1,71 @@
+"""`llm-gateway serve`: opens the port, and starts one gateway or a supervisor, with the reloader and the store."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+from functools import partial
+
+from gateway.clock import Clock
+from gateway.config.document import ConfigError
+from gateway.config.load import Config, Source
+from gateway.config.reload import Reloader
+from gateway.server.app import Gateway
+from gateway.server.connections import BACKLOG
+from gateway.server.lifecycle import Shutdown, run_until_stopped
+from gateway.server.tuning import process
+from gateway.state.gossip import Gossip
+from gateway.telemetry.logs import Log
+from gateway.telemetry.tracing import tracer_from
+from gateway.workers.supervisor import Supervisor
+
+
+def serve(source: Source) -> None:
+    process(partial(_serve, source, source.load()))
+
+
+async def _serve(source: Source, config: Config, log: Log, clock: Clock) -> None:
+    loop, tracer, gateway_id = asyncio.get_running_loop(), tracer_from(source.environ), secrets.token_hex(6)
+    head: Gateway | Supervisor
+    if config.server.workers == 1:
+        head = Gateway(config, log, tracer, clock, gateway_id)
+    else:
+        head = Supervisor(source, config, log, clock, gateway_id)
+    reloader = Reloader(source, config, head.configure, head.emit)
+    loop.add_signal_handler(signal.SIGHUP, reloader.reload_now)
+    chores = [asyncio.create_task(reloader.watch())]
+    if config.shared_state:
+        from gateway.state.redis import Store
+
+        gossip = head.gossip if isinstance(head, Supervisor) else Gossip(head.services.boards, clock)
+        chores.append(await Store(config.shared_state, gossip, head.emit).start())
+
+    listeners = _listen(config.server.host, config.server.port, config.server.workers)
+    log.write("Listening", host=config.server.host, port=listeners[0].getsockname()[1], workers=len(listeners))
+    if isinstance(head, Supervisor):
+        await head.run(listeners)
+    else:
+        shutdown = Shutdown()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, shutdown.on_signal, number)
+        await run_until_stopped(head, listeners[0], shutdown)
+    for chore in chores:
+        chore.cancel()
+
+
+def _listen(host: str, port: int, count: int) -> list[socket.socket]:
+    """With a socket for each worker, the kernel spreads connections evenly."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    bind = partial(socket.create_server, family=family, backlog=BACKLOG, dualstack_ipv6=host == "::")
+    try:
+        if count == 1:
+            return [bind((host, port))]
+        with socket.socket(family) as alone:  # a shared port would let us join another gateway unnoticed
+            alone.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            alone.bind((host, port))
+            port = alone.getsockname()[1]
+        return [bind((host, port), reuse_port=True) for _ in range(count)]
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+        raise ConfigError(f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port.") from None

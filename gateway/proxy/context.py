@@ -1,0 +1,24 @@
+from aiohttp import web
+from msgspec import Struct
+
+from gateway.admission.capacity import Lease
+from gateway.events import Run
+from gateway.routes import Route
+from providers.formats.endpoint import ClientRequest, Door, Pin
+
+
+class Job(Struct):
+    """One routed request. It keeps the route that it began with, whatever is reloaded meanwhile."""
+
+    http: web.BaseRequest
+    door: Door
+    request: ClientRequest
+    route: Route
+    pin: Pin | None
+    session: str | None
+    run: Run
+    lease: Lease
+    reply_headers: dict[str, str]
+    onward_headers: dict[str, str]
+    own_timeout: float | None
+    client_timeout: float

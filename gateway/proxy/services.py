@@ -1,0 +1,30 @@
+from dataclasses import dataclass
+
+from gateway.admission.capacity import Capacity
+from gateway.clock import Clock
+from gateway.events import Emit
+from gateway.failover.health import Health
+from gateway.failover.hedging import Hedges
+from gateway.proxy.cutoff import Cutoff
+from gateway.proxy.reasoning_memory import SealLedger
+from gateway.routing.affinity import Sessions
+from gateway.state.ttl_table import Boards
+from gateway.telemetry.tracing import Tracer
+from providers.http.transport import Transport
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """What all requests of one process share. It outlives a reload."""
+
+    clock: Clock
+    emit: Emit
+    transport: Transport
+    health: Health
+    ledger: SealLedger
+    sessions: Sessions
+    hedges: Hedges
+    capacity: Capacity
+    cutoff: Cutoff
+    boards: Boards
+    tracer: Tracer | None

@@ -1,0 +1,97 @@
+"""From the model name that a client sends to a route, and to the order in which its seats are tried."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from gateway.config.resolve import Resolver
+from gateway.config.schema import RouteDefaults, Settings, TargetSettings
+from gateway.routes import Route
+from providers.errors import BadRequestException
+
+MAX_CHAIN = 16
+MAX_REMEMBERED = 1000
+
+
+class Router:
+    def __init__(self, settings: Settings, resolver: Resolver) -> None:
+        routes = (resolver.route(name, route, route.targets) for name, route in settings.routes.items())
+        # Health is kept by model, so a bare provider gets its model as soon as that is known.
+        self.routes = {route.name: route if is_glob(route.name) else route.for_model(route.name) for route in routes}
+        self.providers = resolver.providers
+        self._resolver = resolver
+        self._allow_chains = settings.allow_chains
+        self._exact = {name: route for name, route in self.routes.items() if not is_glob(name)}
+        self._globs = [
+            (re.compile(fnmatch.translate(name), re.IGNORECASE), route)
+            for name, route in self.routes.items()
+            if is_glob(name)
+        ]
+        self._found: dict[str, Route] = {}
+        self._models: dict[frozenset[str], set[str]] = {}
+
+    def find(self, model: str) -> Route | None:
+        """An exact name wins, then a chain, then the first glob in the file."""
+        if route := self._found.get(model):
+            return route
+        if not (0 < len(model) <= 1024 and model.isprintable()):
+            raise BadRequestException("'model' must be at most 1,024 printable characters", param="model")
+        route = (
+            self._exact.get(model)
+            or next((route for name, route in self._exact.items() if name.lower() == model.lower()), None)
+            or self._chain(model)
+            or next((route for pattern, route in self._globs if pattern.match(model)), None)
+        )
+        if route is None:
+            return None
+        if len(self._found) >= MAX_REMEMBERED:
+            self._found.clear()
+        route = self._found[model] = route.for_model(model)
+        return route
+
+    def storing(self, provider: str | None, may_use: Callable[[str], bool]) -> Route | None:
+        """A route by which a client may reach what this provider stores, or what the first one that stores any does."""
+        able = [
+            one
+            for name, one in self.providers.items()
+            if one.responses and (provider is None or provider.lower() == name)
+        ]
+        ways = [
+            (route, target)
+            for route in self.routes.values()
+            for target in route.targets
+            if may_use(route.name) and any(target.destination.provider is one for one in able)
+        ]
+        if ways:
+            route, target = next((way for way in ways if way[1].enabled), ways[0])
+            return replace(route, targets=[target])
+        if able and may_use(""):
+            bare = TargetSettings.model_construct(provider=able[0].name)
+            return self._resolver.route(able[0].name, RouteDefaults(), [bare])
+        return None
+
+    def models_of(self, route_names: frozenset[str]) -> set[str]:
+        if route_names not in self._models:
+            routes = (self.routes[name] for name in route_names)
+            self._models[route_names] = {target.model for route in routes for target in route.targets if target.enabled}
+        return self._models[route_names]
+
+    def unknown(self, model: str, visible: list[str]) -> BadRequestException:
+        choices = [f"The routes are: {', '.join(visible)}."] if visible else []
+        if self._allow_chains:
+            names = ", ".join(provider.name for provider in self.providers.values())
+            choices.append(f"Name a chain as 'provider/model,provider/model'. The providers are: {names}.")
+        message = f"No route for model '{model[:100]}'. {' '.join(choices)}"
+        return BadRequestException(message, http_status=404, code="model_not_found", param="model")
+
+    def _chain(self, model: str) -> Route | None:
+        links = [link.strip().partition("/") for link in model.split(",")] if self._allow_chains else []
+        if not 0 < len(links) <= MAX_CHAIN or not all(p.lower() in self.providers and m for p, _, m in links):
+            return None
+        listed = [TargetSettings.model_construct(provider=provider, model=name) for provider, _, name in links]
+        return self._resolver.route(model, RouteDefaults(), listed)
+
+
+def is_glob(name: str) -> bool:
+    return "*" in name or "?" in name

@@ -1,0 +1,1 @@
+"""One serving process: its parts, its connections, its start and its stop."""

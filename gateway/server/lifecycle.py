@@ -1,0 +1,64 @@
+"""Serves one gateway on a socket until it is told to stop, then lets running requests finish."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Callable
+
+from aiohttp import web
+
+from gateway.server.app import Gateway
+from gateway.server.connections import HttpServer
+
+QUIET_SECONDS = 1
+LAST_WORDS_SECONDS = 1  # for the requests that are cut to send their errors
+
+
+class Shutdown:
+    def __init__(self) -> None:
+        self.cause: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self.at_once = False
+
+    def begin(self, number: int) -> None:
+        if not self.cause.done():
+            self.cause.set_result(number)
+
+    def on_signal(self, number: int) -> None:
+        """A second signal means now."""
+        self.at_once = self.cause.done()
+        self.begin(number)
+
+
+async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown: Shutdown) -> None:
+    services = gateway.services
+    server = HttpServer(gateway.handle, listener, services.capacity.max_connections, services.clock)
+    runner = web.ServerRunner(server, shutdown_timeout=0.25)
+    await runner.setup()
+    server.start_accepting()
+
+    cause = await shutdown.cause
+    gateway.draining = True
+    settings = gateway.config.server
+    clock, began = services.clock, services.clock.now()
+
+    async def until(done: Callable[[], bool], seconds: float) -> None:
+        while not (done() or shutdown.at_once) and clock.now() < began + seconds:
+            await clock.sleep(0.02)
+
+    if cause == signal.SIGTERM:
+        # Load balancers take a moment to see /readyz fail, and what they send until then is served.
+        await until(
+            lambda: not services.capacity.requests and clock.now() - gateway.last_request > QUIET_SECONDS,
+            min(settings.drain_delay, settings.shutdown_grace),
+        )
+    server.stop_accepting()
+    await clock.sleep(0.05)  # a connection accepted just now has yet to become a request
+    await until(lambda: not services.capacity.requests, settings.shutdown_grace)
+    services.cutoff.cut_all()
+    if services.cutoff.running:
+        await asyncio.wait(services.cutoff.running, timeout=LAST_WORDS_SECONDS)
+    await runner.cleanup()
+    await services.transport.close()
+    gateway.tell_listeners()
+    if services.tracer:
+        await asyncio.to_thread(services.tracer.close)

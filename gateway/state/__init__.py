@@ -1,0 +1,1 @@
+"""Facts that expire, and how workers and replicas share them."""

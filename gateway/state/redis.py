@@ -1,0 +1,140 @@
+"""Shares facts between replicas through Redis or Valkey. It runs beside the requests, which never wait for it."""
+
+import asyncio
+import contextlib
+import secrets
+from typing import Any
+
+import msgspec
+from redis.asyncio import Redis
+from redis.asyncio.client import PubSub
+
+from gateway.config.schema import SharedStateSettings
+from gateway.events import Emit, SharedStateChanged
+from gateway.state.gossip import Fact, Gossip
+
+HEARTBEAT, PATIENCE, RETRY = 1.0, 2.0, 0.5
+START_WAIT = 0.5
+BATCH, MAX_BACKLOG = 500, 50_000
+
+_KEPT = ("rests", "circuits", "client_limits", "sessions", "issuers")
+_SHARED = (*_KEPT, "running")  # a running request's claim is renewed every few seconds, so it needs no catching up
+
+# Keys expire by the store's own clock, and are read back as the time that is left.
+_APPLY = """
+local prefix, channel, message = ARGV[1], ARGV[2], ARGV[3]
+for _, fact in ipairs(cjson.decode(message)[2]) do
+  local key, value, ms, merge = prefix .. fact[1] .. ':' .. fact[2], fact[3], math.ceil(fact[4] * 1000), fact[5]
+  local left = math.max(redis.call('PTTL', key), 0)
+  if merge == 'add' then ms = ms + left end
+  if ms <= 0 then
+    redis.call('DEL', key)
+  elseif merge ~= 'later' or ms > left then
+    redis.call('SET', key, value, 'PX', ms)
+  end
+end
+return redis.call('PUBLISH', channel, message)
+"""
+_read_message = msgspec.json.Decoder(tuple[str, list[Fact]]).decode
+
+
+class Store:
+    def __init__(self, settings: SharedStateSettings, gossip: Gossip, emit: Emit) -> None:
+        self._settings, self._gossip, self._emit = settings, gossip, emit
+        self._prefix = f"{settings.prefix}:1:"
+        self._name = secrets.token_hex(8)
+        self._outbox: list[Fact] | None = None  # None while there is no connection
+        self._wake, self._tried = asyncio.Event(), asyncio.Event()
+        self._up: bool | None = None
+
+    async def start(self) -> "asyncio.Task[None]":
+        """A new replica gives the store a moment, so as not to call a provider that the others know to be resting."""
+        self._gossip.links.append(self._queue)
+        task = asyncio.create_task(self._run())
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._tried.wait(), START_WAIT)
+        return task
+
+    def _queue(self, facts: list[Fact]) -> None:
+        if self._outbox is not None and len(self._outbox) < MAX_BACKLOG:
+            self._outbox += [fact for fact in facts if fact.board in _SHARED]
+            self._wake.set()
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                await self._session()
+            except Exception as error:  # whatever the store does, the replica carries on alone
+                cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+                self._outbox = None
+                self._report(False, type(cause).__name__)
+            await asyncio.sleep(RETRY)
+
+    async def _session(self) -> None:
+        options: dict[str, Any] = {"socket_timeout": PATIENCE, "socket_connect_timeout": PATIENCE}
+        if self._settings.ca_file:
+            options["ssl_ca_certs"] = self._settings.ca_file
+        async with (
+            Redis.from_url(self._settings.url, decode_responses=True, **options) as redis,
+            redis.pubsub() as news,
+        ):
+            channel = (
+                f"{self._prefix}{redis.connection_pool.connection_kwargs.get('db', 0)}"  # channels ignore the database
+            )
+            async with asyncio.timeout(PATIENCE):
+                await news.subscribe(channel)
+                await news.get_message(timeout=PATIENCE)
+            self._outbox = self._gossip.standing_facts(_KEPT)
+            await self._catch_up(redis)
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._speak(redis, channel))
+                group.create_task(self._listen(news))
+
+    async def _catch_up(self, redis: Redis) -> None:
+        cursor = 0
+        while True:
+            async with asyncio.timeout(PATIENCE), redis.pipeline(transaction=False) as pipeline:
+                cursor, keys = await redis.scan(cursor, match=f"{self._prefix}*", count=BATCH)
+                for key in keys:
+                    pipeline.get(key)
+                    pipeline.pttl(key)
+                replies = await pipeline.execute()
+            facts = []
+            for key, value, left in zip(keys, replies[::2], replies[1::2], strict=True):
+                board, _, name = str(key).removeprefix(self._prefix).partition(":")
+                if board in _KEPT and value is not None and left > 0:
+                    facts.append(Fact(board, name, value, left / 1000, "later"))
+            self._gossip.receive(facts, self._queue)
+            if not cursor:
+                return
+
+    async def _speak(self, redis: Redis, channel: str) -> None:
+        """An empty batch is the heartbeat, which `_listen` expects to hear."""
+        assert self._outbox is not None
+        while True:
+            if len(self._outbox) >= MAX_BACKLOG:
+                raise OverflowError("facts were lost; connecting anew catches up")
+            self._wake.clear()
+            batch, self._outbox = self._outbox[:BATCH], self._outbox[BATCH:]
+            async with asyncio.timeout(PATIENCE):
+                await redis.eval(_APPLY, 0, self._prefix, channel, msgspec.json.encode((self._name, batch)))
+            self._report(True)
+            if not self._outbox:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(HEARTBEAT):
+                        await self._wake.wait()
+
+    async def _listen(self, news: PubSub) -> None:
+        while message := await news.get_message(timeout=HEARTBEAT + PATIENCE):
+            if message["type"] != "message":
+                raise ConnectionError("the subscription was renewed, so facts may have been missed")
+            sender, facts = _read_message(message["data"])
+            if facts and sender != self._name:
+                self._gossip.receive(facts, self._queue)
+        raise TimeoutError("not even our own heartbeat came back")
+
+    def _report(self, up: bool, reason: str | None = None) -> None:
+        self._tried.set()
+        if up != self._up:
+            self._up = up
+            self._emit(SharedStateChanged(up, reason))

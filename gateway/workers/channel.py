@@ -1,0 +1,106 @@
+"""The messages between the supervisor and a worker, over a socket pair."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from gateway.state.gossip import Fact
+from gateway.telemetry.encodable import encode_anyway
+from gateway.telemetry.report import Report
+
+MAX_UNSENT_BYTES = 64 * 2**20
+HEARTBEAT_SECONDS = 1.0  # a worker that dies takes at most this much of its counting with it
+
+
+class Start(Struct, tag=True):
+    """A worker gets the last good files, not their names, so it can start while those on disk are broken."""
+
+    gateway_id: str
+    path: str | None
+    flags: dict[str, Any]
+    files: dict[str, bytes | None]
+    facts: list[Fact]
+
+
+class Reload(Struct, tag=True):
+    files: dict[str, bytes | None]
+
+
+class Facts(Struct, tag=True):
+    facts: list[Fact]
+
+
+class Ask(Struct, tag=True):
+    """To a worker: for its own report. To the supervisor: for the whole gateway's."""
+
+
+class Tell(Struct, tag=True):
+    report: Report
+
+
+class Heartbeat(Struct, tag=True):
+    """A worker's report that nobody asked for. It shows that the worker's event loop is turning."""
+
+    report: Report
+
+
+class Stop(Struct, tag=True):
+    signal: int
+    at_once: bool
+
+
+Message = Start | Reload | Facts | Ask | Tell | Heartbeat | Stop
+
+
+class Channel:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+        self._decode = msgpack.Decoder(Message).decode
+        self._answer: asyncio.Future[Report | None] | None = None
+        self._asking = asyncio.Lock()
+
+    @classmethod
+    async def over(cls, end: socket.socket) -> "Channel":
+        return cls(*await asyncio.open_connection(sock=end))
+
+    def send(self, message: Message) -> None:
+        if self._writer.is_closing():
+            return
+        if self._writer.transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
+            self._writer.transport.abort()  # the other side has stopped reading, and counts as dead
+            return
+        data = encode_anyway(msgpack.encode, message)
+        self._writer.write(len(data).to_bytes(4) + data)
+
+    def send_facts(self, facts: list[Fact]) -> None:
+        self.send(Facts(facts))
+
+    async def ask(self, patience: float) -> Report | None:
+        """Return the other side's report, or None if it is too slow or gone."""
+        try:
+            async with asyncio.timeout(patience), self._asking:
+                self._answer = asyncio.get_running_loop().create_future()
+                self.send(Ask())
+                return await self._answer
+        except TimeoutError:
+            return None
+
+    async def messages(self) -> AsyncIterator[Message]:
+        """They end when the other side does."""
+        try:
+            while True:
+                size = int.from_bytes(await self._reader.readexactly(4))
+                message: Message = self._decode(await self._reader.readexactly(size))
+                if isinstance(message, Tell):
+                    self._resolve(message.report)
+                yield message
+        except (asyncio.IncompleteReadError, ConnectionError):
+            self._resolve(None)
+            self._writer.close()
+
+    def _resolve(self, report: Report | None) -> None:
+        if self._answer and not self._answer.done():
+            self._answer.set_result(report)

@@ -1,0 +1,167 @@
+"""`--workers N`: keeps the workers alive, passes their facts round, adds up their reports and sends them reloads."""
+
+import asyncio
+import contextlib
+import signal
+import socket
+import sys
+from dataclasses import dataclass, field
+
+from gateway.clock import Clock
+from gateway.config.load import Config, Source
+from gateway.events import Event, WorkerReplaced
+from gateway.state.gossip import Gossip
+from gateway.state.ttl_table import Boards
+from gateway.telemetry.listeners import tell
+from gateway.telemetry.logs import Log
+from gateway.telemetry.report import Recorder, Report, Totals, recent_events
+from gateway.workers.channel import (
+    HEARTBEAT_SECONDS,
+    Ask,
+    Channel,
+    Facts,
+    Heartbeat,
+    Message,
+    Reload,
+    Start,
+    Stop,
+    Tell,
+)
+
+REPORT_SECONDS = 1.0  # how long a scrape waits for a worker, before it makes do with that worker's last heartbeat
+MISSED_BEATS = 10
+MISSED_BEATS_AT_START = 15
+SHORTEST_LIFE = 1.0
+EXIT_SECONDS = 5  # beyond the time it was given, a worker that has not left is stuck
+
+
+@dataclass(eq=False)
+class _Worker:
+    process: asyncio.subprocess.Process
+    channel: Channel
+    report: Report = field(default_factory=Report)
+    is_up: bool = False
+    missed_beats: int = 0
+    frozen: bool = False
+
+
+class Supervisor:
+    def __init__(self, source: Source, config: Config, log: Log, clock: Clock, gateway_id: str) -> None:
+        self.gossip = Gossip(Boards(), clock)
+        self._source, self._config, self._log, self._clock, self._gateway_id = source, config, log, clock, gateway_id
+        self._flags = {name: getattr(config.server, name) for name in ("host", "port", "workers")}
+        self._recorder = Recorder()
+        self._workers: set[_Worker] = set()
+        self._totals = Totals()
+        self._departed = Report()  # the recent events of workers that are gone
+        self._start_patience = MISSED_BEATS_AT_START
+        self._stop: Stop | None = None
+
+    def emit(self, event: Event) -> None:
+        tell((self._log.listen, self._recorder.listen), event, self._clock.wall())
+
+    def configure(self, config: Config) -> None:
+        self._config = config
+        self._tell_all(Reload(self._files()))
+
+    async def run(self, listeners: list[socket.socket]) -> None:
+        """Each listener outlives its worker, so connections wait for the replacement and are not refused."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number, listeners)
+        watching = asyncio.create_task(self._watch())
+        await asyncio.gather(*map(self._keep_alive, listeners))
+        watching.cancel()
+
+    def _on_signal(self, number: int, listeners: list[socket.socket]) -> None:
+        self._stop = Stop(number, at_once=self._stop is not None)
+        self._tell_all(self._stop)
+        for listener in listeners:
+            listener.close()
+        grace = 0 if self._stop.at_once else self._config.server.shutdown_grace
+        asyncio.get_running_loop().call_later(grace + EXIT_SECONDS, self._kill_all)
+
+    def _kill_all(self) -> None:
+        for worker in self._workers:
+            with contextlib.suppress(ProcessLookupError):
+                worker.process.kill()
+
+    async def _keep_alive(self, listener: socket.socket) -> None:
+        while not self._stop:
+            born = self._clock.now()
+            worker = await self._run_worker(listener)
+            exit_code = await _reap(worker.process)
+            if not self._stop:
+                self.emit(WorkerReplaced(exit_code, worker.frozen))
+                await self._clock.sleep(max(born + SHORTEST_LIFE - self._clock.now(), 0))
+
+    async def _run_worker(self, listener: socket.socket) -> _Worker:
+        ours, theirs = socket.socketpair()
+        with theirs, listener.dup() as shared:
+            descriptors = (shared.fileno(), theirs.fileno())
+            command = (sys.executable, "-P", "-m", "gateway.workers.worker", *map(str, descriptors))
+            process = await asyncio.create_subprocess_exec(*command, pass_fds=descriptors)
+        worker = _Worker(process, channel := await Channel.over(ours))
+        path = str(self._source.path) if self._source.path else None
+        channel.send(Start(self._gateway_id, path, self._flags, self._files(), self.gossip.standing_facts()))
+        if self._stop:
+            channel.send(self._stop)
+        self._workers.add(worker)
+        self.gossip.links.append(channel.send_facts)
+        await self._attend(worker)
+        self.gossip.links.remove(channel.send_facts)
+        self._workers.remove(worker)
+        self._departed = Report(recent=recent_events([self._departed, worker.report]))
+        return worker
+
+    async def _attend(self, worker: _Worker) -> None:
+        async with asyncio.TaskGroup() as answers:
+            async for message in worker.channel.messages():
+                worker.missed_beats = 0
+                if isinstance(message, Facts):
+                    self.gossip.receive(message.facts, worker.channel.send_facts)
+                elif isinstance(message, Tell | Heartbeat):
+                    self._totals.add(message.report)
+                    worker.report, worker.is_up = message.report, True
+                elif isinstance(message, Ask):
+                    answers.create_task(self._tell_whole(worker.channel))
+
+    async def _tell_whole(self, channel: Channel) -> None:
+        await self._refresh_reports()
+        own = self._recorder.report({}, {"workers": sum(worker.is_up for worker in self._workers)})
+        channel.send(Tell(self._totals.whole([own, self._departed, *(worker.report for worker in self._workers)])))
+
+    async def _watch(self) -> None:
+        """Silence is counted in our own turns, not by the clock, so a pause of the supervisor's costs no worker."""
+        while True:
+            await self._clock.sleep(HEARTBEAT_SECONDS)
+            for worker in self._workers:
+                worker.missed_beats += 1
+            frozen = [worker for worker in self._workers if self._is_frozen(worker)]
+            if any(not worker.is_up for worker in frozen):
+                self._start_patience *= 2  # on a machine that is only slow, a replacement must get further
+            elif all(worker.is_up for worker in self._workers) and len(self._workers) == self._flags["workers"]:
+                self._start_patience = MISSED_BEATS_AT_START
+            for worker in frozen:
+                worker.frozen = True
+                with contextlib.suppress(ProcessLookupError):
+                    worker.process.kill()
+
+    def _is_frozen(self, worker: _Worker) -> bool:
+        return worker.missed_beats > (MISSED_BEATS if worker.is_up else self._start_patience)
+
+    async def _refresh_reports(self) -> None:
+        await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))
+
+    def _tell_all(self, message: Message) -> None:
+        for worker in self._workers:
+            worker.channel.send(message)
+
+    def _files(self) -> dict[str, bytes | None]:
+        return {str(path): content for path, content in self._config.files.items()}
+
+
+async def _reap(process: asyncio.subprocess.Process) -> int:
+    with contextlib.suppress(TimeoutError):
+        return await asyncio.wait_for(process.wait(), EXIT_SECONDS)
+    process.kill()
+    return await process.wait()

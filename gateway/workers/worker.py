@@ -1,0 +1,93 @@
+"""A worker process. Its arguments are two descriptors: the socket to serve, and the channel to the supervisor."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from gateway.clock import Clock
+from gateway.config.load import Config, Source
+from gateway.server.app import Gateway
+from gateway.server.lifecycle import Shutdown, run_until_stopped
+from gateway.server.tuning import process
+from gateway.state.gossip import Gossip
+from gateway.telemetry.logs import Log
+from gateway.telemetry.report import Report
+from gateway.telemetry.tracing import tracer_from
+from gateway.workers.channel import (
+    HEARTBEAT_SECONDS,
+    Ask,
+    Channel,
+    Facts,
+    Heartbeat,
+    Message,
+    Reload,
+    Start,
+    Stop,
+    Tell,
+)
+
+WHOLE_REPORT_SECONDS = 5
+
+
+class Worker:
+    def __init__(self, channel: Channel, start: Start, log: Log, clock: Clock) -> None:
+        self._channel = channel
+        self._source = Source(Path(start.path) if start.path else None, os.environ, start.flags)
+        self._gateway = Gateway(self._load(start.files), log, tracer_from(os.environ), clock, start.gateway_id)
+        self._gateway.whole_report = self._whole_report
+        self._gossip = Gossip(self._gateway.services.boards, clock)
+        self._gossip.receive(start.facts, channel.send_facts)
+        self._gossip.links.append(channel.send_facts)
+        self._shutdown = Shutdown()
+
+    async def run(self, listener: socket.socket, messages: AsyncIterator[Message]) -> None:
+        # A signal sent to the whole process group also comes by way of the supervisor, and must count once.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._shutdown.begin, signal.SIGTERM)
+        async with asyncio.TaskGroup() as group:
+            chores = [group.create_task(self._beat()), group.create_task(self._obey(messages))]
+            await run_until_stopped(self._gateway, listener, self._shutdown)
+            self._channel.send(Heartbeat(self._gateway.take_report()))
+            for chore in chores:
+                chore.cancel()
+
+    async def _beat(self) -> None:
+        while True:
+            self._channel.send(Heartbeat(self._gateway.take_report()))
+            await self._gateway.services.clock.sleep(HEARTBEAT_SECONDS)
+
+    async def _obey(self, messages: AsyncIterator[Message]) -> None:
+        async for message in messages:
+            match message:
+                case Facts(facts):
+                    self._gossip.receive(facts, self._channel.send_facts)
+                case Ask():
+                    self._channel.send(Tell(self._gateway.take_report()))
+                case Reload(files):
+                    self._gateway.configure(await asyncio.to_thread(self._load, files))
+                case Stop(number, at_once):
+                    self._shutdown.begin(number)
+                    self._shutdown.at_once |= at_once
+        self._shutdown.begin(signal.SIGINT)  # the supervisor is gone
+
+    async def _whole_report(self) -> Report | None:
+        return await self._channel.ask(WHOLE_REPORT_SECONDS)
+
+    def _load(self, files: dict[str, bytes | None]) -> Config:
+        return self._source.load(self._source.document({Path(path): content for path, content in files.items()}))
+
+
+async def _main(log: Log, clock: Clock) -> None:
+    listener, end = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
+    channel = await Channel.over(end)
+    messages = channel.messages()
+    if isinstance(start := await anext(messages, None), Start):
+        await Worker(channel, start, log, clock).run(listener, messages)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    process(_main)

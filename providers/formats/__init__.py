@@ -1,0 +1,1 @@
+"""One folder for each wire format, as clients and as providers speak it."""

@@ -1,0 +1,8 @@
+"""OpenAI's chat completions, as OpenAI and the servers compatible with it speak them."""
+
+from providers.formats.chat.reply import decode
+from providers.formats.chat.request import encode
+from providers.formats.chat.stream import ChatReader
+from providers.formats.wire_format import Dialect
+
+CHAT = Dialect("chat", "chat/completions", "chat/completions", encode, decode, ChatReader)

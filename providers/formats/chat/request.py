@@ -1,0 +1,124 @@
+"""The neutral form as a chat completions request."""
+
+from collections.abc import Iterator, Sequence
+
+from providers.errors import UntranslatableException
+from providers.formats.chat.quirks import fit
+from providers.neutral import schemas
+from providers.neutral.history import framed, lift_media, result_text
+from providers.neutral.types import Conversation, Format, Media, Part, Seal, Text, Thought, Tool, ToolCall, ToolResult
+from providers.provider import Draft
+from providers.wire import Json, present
+
+MAX_STOPS = 4
+
+_AUDIO_FORMATS = {"audio/wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
+
+
+def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
+    destination = draft.destination
+    system = [part.text for part in conversation.system]
+    if conversation.format and not conversation.format.schema:
+        system.append(schemas.as_instruction(conversation.format))  # JSON mode demands that the prompt names it
+    messages: list[Json] = [{"role": "system", "content": "\n\n".join(system)}] if system else []
+    for turn in framed(conversation.turns, destination.prefill):
+        messages += _user(turn.parts) if turn.role == "user" else [_assistant(turn.parts)]
+
+    draft.fields = conversation.sampling | present(
+        model=destination.model,
+        messages=messages,
+        max_tokens=conversation.max_tokens,
+        stop=draft.limit_stops(conversation.stop, MAX_STOPS if destination.traits.stop_strings else 0),
+        response_format=conversation.format and _format(conversation.format),
+        stream=stream or None,
+    )
+    draft.drop("top_k")
+    wanted = conversation.format
+    if wanted and wanted.strict and wanted.schema and not draft.fields["response_format"]["json_schema"]["strict"]:
+        draft.dropped.append("response_format.strict")
+    if stream and destination.provider.quirks.stream_usage is not False:
+        draft.fields["stream_options"] = {"include_usage": True}
+    if conversation.tools:
+        draft.fields["tools"] = [_tool(tool) for tool in conversation.tools]
+        draft.note_lost_strictness(conversation.tools, [tool["function"] for tool in draft.fields["tools"]])
+        if conversation.forced_tool:
+            draft.fields["tool_choice"] = {"type": "function", "function": {"name": conversation.forced_tool}}
+        elif conversation.tool_choice != "auto":
+            draft.fields["tool_choice"] = conversation.tool_choice
+        if not conversation.parallel_tools:
+            draft.fields["parallel_tool_calls"] = False
+    if conversation.effort not in (None, "none"):
+        draft.fields["reasoning_effort"] = conversation.plain_effort
+        if not destination.traits.takes_effort:
+            draft.drop("reasoning_effort")
+    fit(draft, None, is_sound=True)
+
+
+def _user(parts: list[Part]) -> Iterator[Json]:
+    rest: list[Part] = []
+    for part in lift_media(parts):
+        if type(part) is ToolResult:
+            yield {"role": "tool", "tool_call_id": part.id, "content": result_text(part, marks_error=True)}
+        else:
+            rest.append(part)
+    if rest:
+        yield {"role": "user", "content": _content(rest)}
+
+
+def _content(parts: Sequence[Part]) -> str | list[Json]:
+    texts = [part.text for part in parts if type(part) is Text]
+    if len(texts) == len(parts):
+        return "\n\n".join(texts)
+    return [
+        {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part)
+        for part in parts
+        if isinstance(part, Text | Media)
+    ]
+
+
+def _media(media: Media) -> Json:
+    if media.kind == "image":
+        return {"type": "image_url", "image_url": present(url=media.as_url(), detail=media.detail)}
+    if media.mime in _AUDIO_FORMATS:
+        return {"type": "input_audio", "input_audio": {"data": media.data, "format": _AUDIO_FORMATS[media.mime]}}
+    if media.kind == "document" and media.data:
+        return {"type": "file", "file": {"filename": media.name or "document.pdf", "file_data": media.as_url()}}
+    raise UntranslatableException(f"chat completions take no such {media.kind}, nor one given by URL")
+
+
+def _assistant(parts: list[Part]) -> Json:
+    message: Json = {
+        "role": "assistant",
+        "content": "\n\n".join([part.text for part in parts if type(part) is Text]) or None,
+    }
+    calls: list[Json] = [
+        {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": part.arguments or "{}"}}
+        for part in parts
+        if type(part) is ToolCall
+    ]
+    if calls:
+        message["tool_calls"] = calls
+    if thoughts := [part.text for part in parts if type(part) is Thought]:
+        message["reasoning_content"] = "".join(thoughts)
+    for part in parts:
+        if type(part) is Seal:
+            if "google" in part.block:
+                (calls[0] if calls else message)["extra_content"] = part.block
+            else:
+                message.setdefault("reasoning_details", []).append(part.block)
+    return message
+
+
+def _tool(tool: Tool) -> Json:
+    strict = (tool.strict and schemas.fits_openai_strict(tool.schema)) or None
+    parameters = schemas.as_object(tool.schema)
+    function = present(name=tool.name, description=tool.description, parameters=parameters, strict=strict)
+    return {"type": "function", "function": function}
+
+
+def _format(wanted: Format) -> Json:
+    if not wanted.schema:
+        return {"type": "json_object"}
+    strict = wanted.strict and schemas.fits_openai_strict(wanted.schema)
+    definition = present(name=wanted.name, description=wanted.description or None, schema=wanted.schema, strict=strict)
+    return {"type": "json_schema", "json_schema": definition}

@@ -1,0 +1,112 @@
+"""A door whose requests can be translated for a provider of any dialect."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+from providers.errors import UntranslatableException
+from providers.formats.endpoint import ClientRequest, Door, Leg, Plan, json_call, own_draft
+from providers.formats.translate import DIALECTS, translate
+from providers.formats.writer import Writer
+from providers.http.transport import Reply
+from providers.neutral.types import Conversation, Inspected, says_something
+from providers.provider import Destination, Provider
+from providers.wire import Json, dig, dumps, field, loads, parsed
+
+_HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
+
+
+class ConversationDoor(Door):
+    writer: type[Writer]
+    history_field = "messages"
+    cap_fields: tuple[str, ...] = ("max_tokens",)
+    least_cap = 1
+
+    @abstractmethod
+    def is_native(self, provider: Provider) -> bool: ...
+
+    @abstractmethod
+    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan: ...
+
+    @abstractmethod
+    def parse(self, body: Json) -> Conversation:
+        """Take from `body` each field that is understood, and leave the rest."""
+
+    @abstractmethod
+    def is_structured(self, request: ClientRequest) -> bool: ...
+
+    def can_continue(self, request: ClientRequest) -> bool:
+        """Whether the answer is one run of text, which another model can carry on."""
+        return True
+
+    def invites_silence(self, request: ClientRequest) -> bool:
+        """A stop string can come first, a prefill can be complete, and a tool's result can settle the matter."""
+        if field(request.fields, "stop") or field(request.fields, "stop_sequences"):
+            return True
+        history = field(request.fields, self.history_field)
+        last = history[-1] if isinstance(history, list) and history else None
+        parts = content if isinstance(content := dig(last, "content"), list) else []
+        is_result = any(str(dig(part, "type")).endswith(("_result", "_output")) for part in (last, *parts))
+        return is_result or dig(last, "role") in ("assistant", "tool", "function")
+
+    def capped(self, fields: Json, caps: dict[str, int]) -> Json:
+        """The request with lower output caps."""
+        return fields | caps
+
+    def continued(self, fields: Json, said: str, instruction: str | None) -> Json:
+        """The request with the answer so far as the assistant's turn. The system prompt is left alone."""
+        history = field(fields, self.history_field)
+        history = [{"role": "user", "content": history}] if isinstance(history, str) else list(history)
+        if history and history[-1].get("role") == "assistant" and not history[-1].get("tool_calls"):
+            opening = history.pop()["content"] or ""  # the client's own prefill
+            said = (opening if isinstance(opening, str) else "".join(part.get("text", "") for part in opening)) + said
+        if instruction:
+            history += [{"role": "assistant", "content": said}, {"role": "user", "content": instruction}]
+        else:
+            history.append(self._prefill(said))
+        return fields | {self.history_field: history}
+
+    def _prefill(self, said: str) -> Json:
+        return {"role": "assistant", "content": said}
+
+    def plan(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
+        native = self.is_native(leg.destination.provider)
+        return self.pass_through(request, leg) if native else self.translated(request, leg)
+
+    def conversation(self, request: ClientRequest, destination: Destination) -> Conversation:
+        """A target's `drop` list comes first, since it can waive a field that would rule the target out."""
+        if request.conversation and not destination.drop:
+            return request.conversation
+        own = own_draft(request, destination)
+        conversation = self.parse(body := parsed(own.fields))
+        conversation.ignored += own.dropped + [name for name in body if name not in _HANDLED_ELSEWHERE]
+        if not destination.drop:
+            request.conversation = conversation
+        return conversation
+
+    def translated(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
+        conversation, dialect = self.conversation(request, leg.destination), DIALECTS[leg.destination.provider.type]
+        draft = translate(conversation, leg.destination, leg.seals, request.stream)
+        writer = self.writer(request.fields, conversation, draft, request.received)
+
+        def inspect(reply: Reply) -> Inspected:
+            answer = dialect.decode(loads(reply.body))
+            is_empty = answer.finish == "stop" and not says_something(answer.events)
+            return Inspected(dumps(writer.whole(answer)), answer.usage, is_empty=is_empty)
+
+        operation = dialect.stream_operation if request.stream else dialect.plain_operation
+        return Plan(json_call(draft, operation), draft, inspect, dialect.reader, writer)
+
+
+def refuse(body: Json, names: Iterable[str]) -> None:
+    """These fields change what the answer is, and no other dialect can honour them."""
+    for name in names:
+        if body.pop(name, None) not in (None, False, [], {}):
+            raise UntranslatableException(f"'{name}' cannot be translated for this provider")
+
+
+def unsupported(what: str, kind: object) -> UntranslatableException:
+    return UntranslatableException(f"{what} of type '{str(kind)[:40]}' cannot be translated for this provider")
+
+
+def take(body: Json, *names: str) -> Json:
+    return {name: body.pop(name) for name in names if name in body}

@@ -1,0 +1,7 @@
+"""Amazon Bedrock's Converse API."""
+
+from providers.formats.converse.reply import BedrockReader, decode
+from providers.formats.converse.request import encode
+from providers.formats.wire_format import Dialect
+
+BEDROCK = Dialect("bedrock", "converse", "converse-stream", encode, decode, lambda _: BedrockReader())

@@ -1,0 +1,167 @@
+"""The neutral form as a Converse request."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+
+from providers.errors import UntranslatableException
+from providers.formats.messages.quirks import fit_sampling, fit_thinking, thinking_settings
+from providers.neutral import schemas
+from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, lift_media, result_text
+from providers.neutral.types import Conversation, Media, Part, Seal, Text, Tool, ToolCall, ToolResult, Turn
+from providers.provider import Draft
+from providers.wire import Json, dumps, present
+
+_IMAGES = {f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")}
+_AUDIO = {f"audio/{name}": name for name in ("mp3", "wav")}
+_DOCUMENTS = {
+    "application/pdf": "pdf",
+    "text/csv": "csv",
+    "text/html": "html",
+    "text/plain": "txt",
+    "text/markdown": "md",
+}
+
+
+def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
+    destination, wanted = draft.destination, conversation.format
+    claude = destination.traits.claude
+    full_featured = bool(claude) or "amazon.nova" in destination.model or destination.model.startswith("arn:")
+    uses_tools = bool(conversation.tools) and conversation.tool_choice != "none"
+    turns = framed(conversation.turns, destination.prefill)
+    if uses_tools:
+        check_arguments(turns)
+    else:  # tool blocks need a toolConfig, and that cannot forbid further calls
+        turns = [Turn(turn.role, [_in_words(part) for part in lift_media(turn.parts)]) for turn in turns]
+    settings = _settings(conversation, draft, turns)
+
+    system, output = list(conversation.system), None
+    if wanted and wanted.schema and schemas.is_closed(wanted.schema) and not 0 < claude < 4.5:
+        schema = schemas.for_claude_strict(schemas.of_format(wanted))
+        definition = {"name": wanted.name, "schema": dumps(schema).decode()}
+        output = {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": definition}}}
+    elif wanted and wanted.strict:
+        raise UntranslatableException("this model cannot enforce the JSON schema")
+    elif wanted:
+        system.append(Text(schemas.as_instruction(wanted)))
+
+    blocks = _Blocks(full_featured, hears=not claude)
+    inference = present(
+        maxTokens=settings.pop("max_tokens", None),
+        temperature=settings.pop("temperature", None),
+        topP=settings.pop("top_p", None),
+        stopSequences=conversation.stop or None,
+    )
+    draft.fields = present(
+        system=[block for part in system for block in blocks.of(part)] or None,
+        messages=[message for turn in turns for message in blocks.messages(turn)],
+        inferenceConfig=inference or None,
+        toolConfig=_tool_config(conversation, draft) if uses_tools else None,
+        outputConfig=output,
+        additionalModelRequestFields=settings or None,
+    )
+    last = draft.fields["messages"][-1]
+    if last["role"] == "assistant" and "text" in last["content"][-1]:
+        last["content"][-1] = {"text": last["content"][-1]["text"].rstrip()}
+
+
+def _settings(conversation: Conversation, draft: Draft, turns: list[Turn]) -> Json:
+    """Sampling, cap and thinking under Anthropic's names, whose rules Claude keeps here too."""
+    destination, traits = draft.destination, draft.destination.traits
+    cap = conversation.max_tokens or (destination.default_cap if traits.claude else None)
+    draft.fields = conversation.sampling | present(max_tokens=cap and destination.capped(cap))
+    draft.drop("seed", "presence_penalty", "frequency_penalty", *(() if traits.claude else ("top_k",)))
+    if traits.claude:
+        draft.fields |= thinking_settings(conversation, traits)
+        fit_thinking(
+            draft, may_think=conversation.tool_choice != "required" and _began_with_seal(turns), fit_budget=True
+        )
+    elif conversation.effort not in (None, "none"):
+        draft.dropped.append("reasoning_effort")
+    fit_sampling(draft, thinking="thinking" in draft.fields)
+    return draft.fields
+
+
+def _began_with_seal(turns: list[Turn]) -> bool:
+    opening: Part | None = None
+    for turn in reversed(turns):
+        if turn.role == "assistant":
+            opening = turn.parts[0]
+        elif type(turn.parts[0]) is not ToolResult:
+            break
+    return opening is None or type(opening) is Seal
+
+
+def _in_words(part: Part) -> Part:
+    if type(part) is ToolCall:
+        return Text(f"[Called {part.name} with {part.arguments or '{}'}]")
+    return Text(f"[Tool result: {result_text(part, marks_error=True)}]") if type(part) is ToolResult else part
+
+
+class _Blocks:
+    def __init__(self, full_featured: bool, hears: bool) -> None:
+        self._full_featured, self._hears = full_featured, hears
+        self._document_numbers = count(1)
+
+    def messages(self, turn: Turn) -> Iterator[Json]:
+        content = [block for part in lift_media(turn.parts) for block in self.of(part)]
+        while "reasoningContent" in content[-1]:
+            content.pop()
+        if any("document" in block for block in content) and not any("text" in block for block in content):
+            content.append({"text": FILLER})
+        results = sum("toolResult" in block for block in content)
+        if not self._full_featured and 0 < results < len(content):  # some models allow nothing beside a result
+            yield {"role": "user", "content": content[:results]}
+            yield {"role": "assistant", "content": [{"text": FILLER}]}
+            content = content[results:]
+        yield {"role": turn.role, "content": content}
+
+    def of(self, part: Part) -> list[Json]:
+        if type(part) is Text:
+            return self._cached({"text": part.text}, part.cache)
+        if type(part) is ToolCall:
+            return [{"toolUse": {"toolUseId": part.id, "name": part.name, "input": arguments_object(part)}}]
+        if type(part) is ToolResult:
+            said = result_text(part, marks_error=not self._full_featured)
+            status = "error" if part.is_error and self._full_featured else None
+            result = present(toolUseId=part.id, content=[{"text": said if said.strip() else FILLER}], status=status)
+            return self._cached({"toolResult": result}, part.cache)
+        if type(part) is Seal:
+            return [part.block]
+        assert type(part) is Media
+        return [self._media(part)]
+
+    def _cached(self, block: Json, cache: Json | None) -> list[Json]:
+        return [block, {"cachePoint": {"type": "default"}}] if cache and self._full_featured else [block]
+
+    def _media(self, media: Media) -> Json:
+        if media.kind == "audio" and not self._hears:
+            raise UntranslatableException("this model takes no audio")
+        kind = {"image": _IMAGES, "audio": _AUDIO, "document": _DOCUMENTS}[media.kind].get(media.mime)
+        if not kind:
+            raise UntranslatableException(f"Bedrock takes no {media.kind} of this type, nor one given by URL")
+        block = {"format": kind, "source": {"bytes": media.data}}
+        if media.kind == "document":  # names must be plain and unique
+            words = re.findall(r"[A-Za-z0-9-]+", media.name[:100]) or ["document"]
+            block["name"] = " ".join([*words, str(next(self._document_numbers))])
+        return {media.kind: block}
+
+
+def _tool_config(conversation: Conversation, draft: Draft) -> Json:
+    traits = draft.destination.traits
+    config: Json = {"tools": [_tool(tool, traits.claude >= 4.5) for tool in conversation.tools]}
+    draft.note_lost_strictness(conversation.tools, [tool["toolSpec"] for tool in config["tools"]])
+    if conversation.tool_choice == "required":
+        if not traits.forced_tools:
+            raise UntranslatableException("this model cannot be forced to call a tool")
+        config["toolChoice"] = {"tool": {"name": conversation.forced_tool}} if conversation.forced_tool else {"any": {}}
+    if not conversation.parallel_tools:
+        draft.dropped.append("parallel_tool_calls")
+    return config
+
+
+def _tool(tool: Tool, enforces_schemas: bool) -> Json:
+    schema = schemas.as_object(tool.schema)
+    strict = (enforces_schemas and tool.strict and schemas.is_closed(schema)) or None
+    shape = {"json": schemas.for_claude_strict(schema) if strict else schema}
+    return {"toolSpec": present(name=tool.name, description=tool.description or None, inputSchema=shape, strict=strict)}

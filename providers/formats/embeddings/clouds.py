@@ -1,0 +1,98 @@
+"""Embeddings on Gemini, Vertex and Bedrock. Each takes fewer inputs a call than OpenAI, so a batch is split."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from providers.errors import EmbeddingsCountMismatchException, UntranslatableException
+from providers.formats.embeddings.compatible import encoded
+from providers.neutral.types import Inspected, Usage, count
+from providers.provider import Destination
+from providers.wire import Json, dig, dumps, loads, present
+
+MAX_INPUTS = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Embedder:
+    operation: str
+    batch_size: int
+    encode: Callable[[list[str], str, int | None], Json]  # texts, model, dimensions
+    decode: Callable[[Json], tuple[list[list[float]], Any]]  # vectors, tokens
+
+    def rows(self, body: bytes, first: int, expected: int, *, packed: bool) -> Inspected:
+        """One call's vectors as OpenAI's rows, without the brackets, ready to be joined."""
+        vectors, tokens = self.decode(loads(body))
+        if len(vectors) != expected or not all(vectors):
+            raise EmbeddingsCountMismatchException(f"{len(vectors)} vectors for {expected} inputs", provider_status=200)
+        rows = [
+            {"object": "embedding", "index": index, "embedding": encoded(vector, packed)}
+            for index, vector in enumerate(vectors, first)
+        ]
+        return Inspected(dumps(rows)[1:-1], Usage(count(int(tokens or 0))))
+
+
+def join(parts: list[Inspected], model: str) -> Inspected:
+    tokens = sum(part.usage.input for part in parts)
+    rest = dumps({"model": model, "usage": {"prompt_tokens": tokens, "total_tokens": tokens}})[1:]
+    return Inspected(b'{"object":"list","data":[%b],%b' % (b",".join(part.body for part in parts), rest), Usage(tokens))
+
+
+def embedder_for(destination: Destination) -> Embedder:
+    kind, model = destination.provider.type, destination.model
+    if kind == "gemini":
+        return Embedder("batchEmbedContents", 100, _gemini, _from_gemini)
+    if kind == "vertex" and ("gemini" in model or "maas" in model):
+        return Embedder("embedContent", 1, _vertex_content, _from_gemini)
+    if kind == "vertex":
+        return Embedder("predict", 8, _vertex, _from_vertex)  # 20,000 tokens a call
+    if kind == "bedrock" and "cohere" in model:
+        return Embedder("invoke", 96, _cohere, _from_cohere)
+    if kind == "bedrock" and "titan" in model:
+        return Embedder("invoke", 1, _titan, lambda reply: ([reply["embedding"]], reply.get("inputTextTokenCount")))
+    raise UntranslatableException("this provider or model has no embeddings that the gateway knows")
+
+
+def texts_of(given: Any) -> list[str]:
+    texts = [given] if isinstance(given, str) else given
+    if not (isinstance(texts, list) and 0 < len(texts) <= MAX_INPUTS and all(isinstance(one, str) for one in texts)):
+        raise UntranslatableException(f"this provider embeds 1 to {MAX_INPUTS} texts, and no token arrays")
+    return texts
+
+
+def _gemini(texts: list[str], model: str, dimensions: int | None) -> Json:
+    shared = present(model=f"models/{model.removeprefix('models/')}", outputDimensionality=dimensions)
+    return {"requests": [shared | {"content": {"parts": [{"text": one}]}} for one in texts]}
+
+
+def _vertex_content(texts: list[str], model: str, dimensions: int | None) -> Json:
+    config = dimensions and {"outputDimensionality": dimensions}
+    return present(content={"parts": [{"text": texts[0]}]}, embedContentConfig=config)
+
+
+def _from_gemini(reply: Json) -> tuple[list[list[float]], Any]:
+    rows = reply["embeddings"] if "embeddings" in reply else [reply["embedding"]]
+    return [row["values"] for row in rows], dig(reply, "usageMetadata", "promptTokenCount")
+
+
+def _vertex(texts: list[str], model: str, dimensions: int | None) -> Json:
+    parameters = dimensions and {"outputDimensionality": dimensions}
+    return present(instances=[{"content": one} for one in texts], parameters=parameters)
+
+
+def _from_vertex(reply: Json) -> tuple[list[list[float]], Any]:
+    rows = [prediction["embeddings"] for prediction in reply["predictions"]]
+    return [row["values"] for row in rows], sum(dig(row, "statistics", "token_count") or 0 for row in rows)
+
+
+def _titan(texts: list[str], model: str, dimensions: int | None) -> Json:
+    return present(inputText=texts[0], dimensions=dimensions)
+
+
+def _cohere(texts: list[str], model: str, dimensions: int | None) -> Json:
+    return present(texts=texts, input_type="search_document", output_dimension=dimensions)
+
+
+def _from_cohere(reply: Json) -> tuple[list[list[float]], Any]:
+    vectors = reply["embeddings"]
+    return vectors["float"] if isinstance(vectors, dict) else vectors, 0

@@ -1,0 +1,61 @@
+"""Checks an embeddings reply, and gives its vectors the encoding that the client asked for."""
+
+import base64
+import struct
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from providers.errors import EmbeddingsCountMismatchException
+from providers.formats.chat.reply import read_usage
+from providers.neutral.types import Inspected
+from providers.wire import Json, dumps, field, loads
+
+
+class _Row(Struct):
+    embedding: Raw
+
+
+class _Embeddings(Struct):
+    data: list[_Row]
+    usage: Any = None
+
+
+_outline = msgspec.json.Decoder(_Embeddings).decode
+_items = msgspec.json.Decoder(list[Raw]).decode
+
+
+def inspect(body: bytes, request: Json) -> Inspected:
+    reply, expected = _outline(body), _input_count(request.get("input", Raw(b"null")))
+    if len(reply.data) != expected:
+        raise EmbeddingsCountMismatchException(f"{len(reply.data)} vectors for {expected} inputs", provider_status=200)
+    if any(len(row.embedding) < 3 or _first_byte(row.embedding) not in b'["' for row in reply.data):
+        raise ValueError("an empty vector")
+    # Some servers ignore encoding_format, and one official SDK then misreads floats as base64 without a word.
+    packed = field(request, "encoding_format") == "base64"
+    if any((_first_byte(row.embedding) == b'"') != packed for row in reply.data):
+        whole = loads(body)
+        for row in whole["data"]:
+            row["embedding"] = encoded(row["embedding"], packed)
+        body = dumps(whole)
+    return Inspected(body, read_usage(reply.usage))
+
+
+def _input_count(given: Raw) -> int:
+    """A list of numbers is one input, in tokens."""
+    items = _items(given) if _first_byte(given) == b"[" else [given]
+    return 1 if items and _first_byte(items[0]).isdigit() else len(items)
+
+
+def _first_byte(value: Raw) -> bytes:
+    return bytes(memoryview(value)[:1])
+
+
+def encoded(vector: str | list[float], packed: bool) -> str | list[float]:
+    try:
+        if isinstance(vector, str):
+            return vector if packed else [value for (value,) in struct.iter_unpack("<f", base64.b64decode(vector))]
+        return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() if packed else vector
+    except struct.error as error:
+        raise ValueError("not a vector") from error

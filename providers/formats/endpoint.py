@@ -1,0 +1,175 @@
+"""What every front door does: read a request, plan it for one destination, and word an error."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from providers.errors import BadRequestException, GatewayError
+from providers.formats.writer import Writer
+from providers.http.reader import StreamReader
+from providers.http.transport import Reply
+from providers.neutral.signed_reasoning import SealFilter
+from providers.neutral.types import Conversation, Inspected
+from providers.provider import Call, Destination, Draft
+from providers.vendors import addresses
+from providers.wire import SHAPE_ERRORS, Json, dumps, field, whole_characters
+from providers.wire.limits import MAX_FIELDS, LimitError
+from providers.wire.splitting import split_request
+
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class ClientRequest(Struct):
+    """Never changed: each attempt is built from it afresh."""
+
+    fields: Json  # the values are unparsed
+    model: str
+    stream: bool
+    headers: Mapping[str, str]
+    received: float  # Unix time
+    is_sound: bool = False  # its history is known to need no repair
+    form: Sequence[tuple[str, bytes]] = ()  # the named parts of a multipart body
+    conversation: Conversation | None = None  # read once, for the first target that needs it
+
+
+class Leg(Struct, frozen=True):
+    """Where one attempt goes."""
+
+    destination: Destination
+    account: str
+    seals: SealFilter
+
+
+class Pin(NamedTuple):
+    """A request names state that one provider stores, and can go nowhere else."""
+
+    what: str
+    provider: str | None = None
+    account: str | None = None
+
+
+class Sent(Protocol):
+    """What a client has got of its stream."""
+
+    first_sent: bytes
+    last_sent: bytes
+
+
+class Batch(NamedTuple):
+    """Further calls, for a provider that takes only part of the request at a time."""
+
+    rest: list["Plan"]
+    join: Callable[[list[Inspected]], Inspected]
+
+
+class Plan(Struct):
+    """One call to a provider, and how to read its reply."""
+
+    call: Call
+    draft: Draft
+    inspect: Callable[[Reply], Inspected]
+    reader: Callable[[Draft], StreamReader]
+    writer: Writer | None = None  # None when the provider speaks the client's dialect
+    batch: Batch | None = None
+
+
+class Door(ABC):
+    method = "POST"
+    default_model = ""
+    history_field = "input"  # the one that is usually most of the body
+    can_stream = True
+    keeps_vector_space = False
+    is_sideline = False  # a target may well lack this endpoint and be healthy on the others
+    tests_health = True  # false where no model is run, so that the outcome says little of the target
+
+    def __init__(self, operation: str) -> None:
+        self.operation = operation
+
+    def read(self, body: bytes, headers: Mapping[str, str], received: float) -> ClientRequest:
+        try:
+            if not body.isascii():
+                body.decode()  # skipping over a value does not check its encoding
+            fields, is_sound = self._split_mended(body.removeprefix(b"\xef\xbb\xbf"))
+            if len(fields) > MAX_FIELDS:
+                raise LimitError(f"has more than {MAX_FIELDS:,} fields")
+        except LimitError as error:
+            raise BadRequestException(f"The JSON body {error}", code="request_too_complex") from None
+        except msgspec.ValidationError:
+            raise BadRequestException("The body must be a JSON object", code="invalid_json") from None
+        except SHAPE_ERRORS as error:
+            raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
+        model, stream = field(fields, "model") or self.default_model, field(fields, "stream")
+        if not (model and isinstance(model, str)):
+            raise BadRequestException("'model' must be the name of a route", param="model")
+        if not isinstance(stream, bool | None):
+            raise BadRequestException("'stream' must be true or false", param="stream")
+        if stream and not self.can_stream:
+            raise BadRequestException("This endpoint does not stream", param="stream")
+        return ClientRequest(fields, model, bool(stream), headers, received, is_sound)
+
+    def _split_mended(self, body: bytes) -> tuple[Json, bool]:
+        try:
+            return self._split(body)
+        except msgspec.DecodeError:
+            mended = whole_characters(body)
+            if mended == body:
+                raise
+        return self._split(mended)
+
+    def _split(self, body: bytes) -> tuple[Json, bool]:
+        """The fields, and whether the history is known to need no repair."""
+        return split_request(body, self.history_field), False
+
+    def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
+        return None
+
+    @abstractmethod
+    def plan(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
+        """Return a call, or an answer that needs none. Raise UntranslatableException to have the target skipped."""
+
+    def invites_silence(self, request: ClientRequest) -> bool:
+        """Whether the request gives a model a reason to say nothing."""
+        return True
+
+    def reread(self, error: GatewayError) -> GatewayError:
+        """What a provider's failure means at this endpoint."""
+        lacks_endpoint = self.is_sideline and error.provider_status in (404, 405, 501) and not error.code
+        if lacks_endpoint or not (self.tests_health or error.retry_after):
+            error.scope = "request"
+        return error
+
+    def envelope(self, error: GatewayError, details: Json) -> Json:
+        return openai_envelope(error, details)
+
+    def error_frame(self, envelope: Json, sent: Sent) -> bytes:
+        """This form makes every official SDK raise."""
+        return b"event: error\ndata: %b\n\n" % dumps(envelope)
+
+
+def openai_envelope(error: GatewayError, details: Json) -> Json:
+    kind = _ERROR_TYPES.get(error.http_status, "invalid_request_error" if error.http_status < 500 else "server_error")
+    return {"error": {"message": error.message, "type": kind, "param": error.param, "code": error.code} | details}
+
+
+def own_draft(request: ClientRequest, destination: Destination) -> Draft:
+    """The client's own fields, for a provider that speaks its dialect."""
+    draft = Draft(destination, request.fields | {"model": destination.model})
+    if destination.drop:
+        draft.apply_drops()
+    return draft
+
+
+def json_call(draft: Draft, operation: str, headers: Mapping[str, str] | None = None) -> Call:
+    destination = draft.destination
+    draft.apply_overrides()
+    every_header = addresses.base_headers(destination.provider.type)
+    if headers:
+        every_header.update(headers)
+    return Call(destination.provider, addresses.url(destination, operation), dumps(draft.fields), every_header)
+
+
+def passed_headers(request: ClientRequest, *names: str) -> dict[str, str]:
+    return {name: value for name in names if (value := request.headers.get(name)) and value.isascii()}

@@ -1,0 +1,51 @@
+"""Whether an answer ended well. One rule serves every format, since relays pass on the words of the vendor behind."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from providers.errors import InvalidResponseException, ProviderAuthException
+from providers.neutral.types import Finish
+
+_REASONS: dict[Finish, str] = {
+    "stop": "stop end_turn stop_sequence stop_word eos eos_token end end_of_turn complete completed finished"
+    " tool_calls tool_call tool_use function_call",
+    # The last three are turns that their vendor could resume. To any other client they are unfinished.
+    "length": "length max_tokens max_output_tokens model_length token_limit model_context_window_exceeded"
+    " continuation pause_turn compaction",
+    "content_filter": "content_filter content_filtered refusal guardrail_intervened safety recitation blocklist spii"
+    " prohibited_content language model_armor escalation sensitive image_safety image_recitation"
+    " image_prohibited_content",
+}
+_MEANINGS = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons.split()}
+_FAILURE = re.compile("error|fail|abort|cancel|time_?out|malformed|insufficient|overload|unexpected")
+
+
+def judge_ending(reason: str, calls: Sequence[str], *, may_be_new: bool = False) -> Finish:
+    """Return what a finish reason means, or raise if the answer is not whole.
+
+    `calls` holds the arguments of each tool call. `may_be_new` is for a client that will see the reason as it came,
+    in an API whose owner adds reasons for features that clients opt into.
+    """
+    word = reason.lower()
+    finish = _MEANINGS.get(word)
+    if word == "pup_limited_disabled":
+        raise ProviderAuthException("the provider has limited or disabled the account", provider_status=200)
+    if finish is None and may_be_new and not _FAILURE.search(word):
+        return "length"
+    if finish is None:
+        shown = f"the finish reason '{reason}'" if re.fullmatch(r"\w{1,40}", reason) else "an unknown finish reason"
+        raise InvalidResponseException(f"the answer ended with {shown}", provider_status=200, scope="request")
+    if finish != "stop":
+        return finish  # which also explains arguments that are cut
+    if not all(is_json(arguments) for arguments in calls if arguments.strip()):
+        raise InvalidResponseException("a tool call's arguments are not JSON", provider_status=200, scope="request")
+    return "tool_calls" if calls else "stop"
+
+
+def is_json(text: str) -> bool:
+    try:
+        json.loads(text)  # as lenient as a client's parser, which takes half an emoji
+    except (ValueError, RecursionError):
+        return False
+    return True

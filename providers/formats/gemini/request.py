@@ -1,0 +1,119 @@
+"""The neutral form as a generateContent request."""
+
+import mimetypes
+import re
+
+from providers.errors import UntranslatableException
+from providers.neutral import schemas
+from providers.neutral.history import arguments_object, check_arguments, framed, lift_media, result_text
+from providers.neutral.signed_reasoning import FOREIGN_THOUGHT
+from providers.neutral.types import Conversation, Media, Part, Seal, Text, ToolCall, ToolResult
+from providers.provider import Draft
+from providers.wire import Json, present
+
+MAX_STOPS = 5
+
+_SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK", "seed": "seed"}
+
+
+def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
+    check_arguments(conversation.turns)
+    destination, wanted = draft.destination, conversation.format
+    system = [part.text for part in conversation.system]
+    config = {_SAMPLING[name]: value for name, value in conversation.sampling.items() if name in _SAMPLING}
+    draft.dropped += [name for name in conversation.sampling if name not in _SAMPLING]
+    config |= present(
+        maxOutputTokens=conversation.max_tokens and destination.capped(conversation.max_tokens),
+        stopSequences=draft.limit_stops(conversation.stop, MAX_STOPS),
+        thinkingConfig=_thinking(conversation, draft),
+    )
+    if wanted and conversation.tools and _is_before_3(destination.model):
+        if wanted.strict:
+            raise UntranslatableException("this model cannot enforce a JSON schema while it has tools")
+        system.append(schemas.as_instruction(wanted))
+    elif wanted:
+        schema = wanted.schema and schemas.for_gemini(schemas.of_format(wanted))
+        if wanted.description and not schema:
+            system.append(schemas.as_instruction(wanted))
+        config |= present(responseMimeType="application/json", responseJsonSchema=schema)
+
+    names: dict[str, str] = {}
+    takes_ids = destination.provider.type == "gemini"  # Vertex pairs calls and results by their order
+    draft.fields = present(
+        systemInstruction={"parts": [{"text": text} for text in system]} if system else None,
+        contents=[
+            {"role": "user", "parts": [_part(part, names, takes_ids) for part in lift_media(turn.parts)]}
+            if turn.role == "user"
+            else {"role": "model", "parts": _model_parts(turn.parts, names, takes_ids)}
+            for turn in framed(conversation.turns, destination.prefill)
+        ],
+        generationConfig=config or None,
+    )
+    if conversation.tools:
+        _add_tools(conversation, draft)
+
+
+def _model_parts(parts: list[Part], names: dict[str, str], takes_ids: bool) -> list[Json]:
+    """A signature belongs on the turn's first call, or else on its last part."""
+    encoded = [_part(part, names, takes_ids) for part in parts if type(part) is not Seal]
+    signatures = [part.block["thoughtSignature"] for part in parts if type(part) is Seal]
+    if call := next((part for part in encoded if "functionCall" in part), None):
+        call["thoughtSignature"] = signatures[-1] if signatures else FOREIGN_THOUGHT
+    elif signatures:
+        encoded[-1]["thoughtSignature"] = signatures[-1]
+    return encoded
+
+
+def _part(part: Part, names: dict[str, str], takes_ids: bool) -> Json:
+    if type(part) is Text:
+        return {"text": part.text}
+    if type(part) is ToolCall:
+        names[part.id] = part.name
+        return {"functionCall": present(id=part.id if takes_ids else None, name=part.name, args=arguments_object(part))}
+    if type(part) is ToolResult:
+        response = {"error" if part.is_error else "output": result_text(part)}
+        return {"functionResponse": present(id=part.id if takes_ids else None, name=names[part.id], response=response)}
+    assert type(part) is Media
+    if not part.url:
+        return {"inlineData": {"mimeType": part.mime, "data": part.data}}
+    usual = "image/jpeg" if part.kind == "image" else "application/pdf"
+    return {"fileData": {"mimeType": mimetypes.guess_type(part.url.partition("?")[0])[0] or usual, "fileUri": part.url}}
+
+
+def _add_tools(conversation: Conversation, draft: Draft) -> None:
+    declarations = [
+        present(
+            name=tool.name,
+            description=tool.description,
+            parametersJsonSchema=schemas.for_gemini(schemas.as_object(tool.schema)),
+        )
+        for tool in conversation.tools
+    ]
+    draft.fields["tools"] = [{"functionDeclarations": declarations}]
+    draft.note_lost_strictness(conversation.tools, declarations)
+    if conversation.tool_choice != "auto":
+        mode, forced = "NONE" if conversation.tool_choice == "none" else "ANY", conversation.forced_tool
+        draft.fields["toolConfig"] = {
+            "functionCallingConfig": present(mode=mode, allowedFunctionNames=forced and [forced])
+        }
+    if not conversation.parallel_tools:
+        draft.dropped.append("parallel_tool_calls")
+
+
+def _thinking(conversation: Conversation, draft: Draft) -> Json | None:
+    model = draft.destination.model
+    if conversation.effort is None:
+        return None
+    if draft.destination.traits.never_reasons:
+        draft.dropped.append("reasoning_effort")
+        return None
+    if conversation.effort == "none":  # as little as the model allows
+        return {"thinkingBudget": 128 if "pro" in model else 0} if _is_before_3(model) else {"thinkingLevel": "LOW"}
+    if _is_before_3(model):
+        return {"includeThoughts": True, "thinkingBudget": min(conversation.budget, 24_576)}
+    lacks_medium = conversation.plain_effort == "medium" and "gemini-3-pro" in model
+    return {"includeThoughts": True, "thinkingLevel": "HIGH" if lacks_medium else conversation.plain_effort.upper()}
+
+
+def _is_before_3(model: str) -> bool:
+    return bool(re.search(r"gemini-[12]\.", model))

@@ -1,0 +1,1 @@
+"""Images, audio, moderations and rerank."""

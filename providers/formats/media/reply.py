@@ -1,0 +1,56 @@
+"""Reads the replies of the image, audio, moderation and rerank endpoints."""
+
+from providers.errors.fault import ReportedError, is_error
+from providers.formats.chat.reply import read_usage
+from providers.http.reader import Frame, SseReader
+from providers.http.transport import Reply
+from providers.neutral.types import Inspected, Opaque, Usage, count
+from providers.provider import Draft
+from providers.wire import dig, field, loads, split_fields
+
+
+def inspect(reply: Reply, answer_fields: tuple[str, ...], *, may_be_raw: bool) -> Inspected:
+    """A JSON reply must hold one of `answer_fields`. `may_be_raw` allows audio or plain text instead."""
+    content_type = reply.content_type if reply.content_type.isascii() else ""
+    if may_be_raw and "json" not in content_type and not reply.body.startswith(b'{"error"'):
+        is_transcript = answer_fields and content_type.startswith("text/")  # that of silence is empty
+        if "html" in content_type or not (reply.body or is_transcript):
+            raise ValueError("no answer")
+        return Inspected(reply.body, content_type=content_type or "application/octet-stream")
+    if may_be_raw and answer_fields and not reply.body.lstrip().startswith(b"{"):  # a transcript, mislabelled as JSON
+        return Inspected(reply.body, content_type=content_type)
+    fields = split_fields(reply.body)
+    if field(fields, "error") or not any(name in fields and bytes(fields[name]) != b"null" for name in answer_fields):
+        raise ValueError("no answer")
+    if "data" in fields and len(fields["data"]) < 16 and not field(fields, "data"):
+        raise ValueError("no images")
+    return Inspected(reply.body, _usage(field(fields, "usage")))
+
+
+class MediaReader(SseReader):
+    """Partial images, audio and transcripts, whole once each thing asked for is done."""
+
+    trailer_is_optional = True
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__()
+        asked = str(field(draft.fields, "n"))
+        self._awaited = int(asked) if asked.isdecimal() else 1
+
+    def read(self, name: bytes, data: bytes, raw: bytes) -> Frame:
+        if data == b"[DONE]":
+            self.finish, self.whole = "stop", True
+            return raw, []
+        event = loads(data)
+        if name == b"error" or is_error(event):
+            raise ReportedError(event)
+        if str(event.get("type")).endswith((".done", ".completed")):
+            self._awaited, self.usage = self._awaited - 1, self.usage + _usage(event.get("usage"))
+            self.finish = "stop" if self._awaited <= 0 else None
+        return raw, [Opaque()]
+
+
+def _usage(usage: object) -> Usage:
+    if dig(usage, "input_tokens") is None:
+        return read_usage(usage)
+    return Usage(count(dig(usage, "input_tokens")), count(dig(usage, "output_tokens")))

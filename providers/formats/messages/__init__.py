@@ -1,0 +1,7 @@
+"""Anthropic's Messages API."""
+
+from providers.formats.messages.reply import MessagesReader, decode
+from providers.formats.messages.request import encode
+from providers.formats.wire_format import Dialect
+
+MESSAGES = Dialect("messages", "messages", "messages", encode, decode, MessagesReader)

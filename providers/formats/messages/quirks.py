@@ -1,0 +1,174 @@
+"""Fits a Messages request, the client's own or a translated one, to one model."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+import msgspec
+
+from providers.errors import UntranslatableException
+from providers.formats.messages.reply import THINKING, block_signature
+from providers.neutral.history import CARRY_ON, FILLER, fitted_id
+from providers.neutral.signed_reasoning import SealFilter
+from providers.neutral.types import EFFORT_BUDGETS, Conversation
+from providers.profiles.models import Traits
+from providers.provider import Draft
+from providers.wire import Json, dig, field, loads
+
+MIN_BUDGET = 1024
+# Marks a source that another vendor cited. Anthropic takes back only those that it has signed with an index.
+FOREIGN_CITATION = {"type": "web_search_result_location", "encrypted_index": ""}
+
+_VALID_ID = re.compile(r"[a-zA-Z0-9_-]+")
+
+
+class _BlockOutline(TypedDict, total=False):
+    type: str
+    text: msgspec.Raw
+    citations: Any
+    id: str
+    tool_use_id: str
+    signature: str | None
+    data: Any
+
+
+class _MessageOutline(TypedDict):
+    role: str
+    content: str | list[_BlockOutline]
+
+
+_outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_MessageOutline]).decode
+
+
+def thinking_settings(conversation: Conversation, traits: Traits) -> Json:
+    if conversation.effort in (None, "none"):
+        return {}
+    if traits.claude >= 4.6:
+        effort = "max" if conversation.effort == "max" else conversation.plain_effort
+        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+    return {"thinking": {"type": "enabled", "budget_tokens": max(conversation.budget, MIN_BUDGET)}}
+
+
+def fit(draft: Draft, seals: SealFilter | None) -> None:
+    """`seals` is None for a translated request, whose seals are chosen already."""
+    destination, traits = draft.destination, draft.destination.traits
+    forced = dig(field(draft.fields, "tool_choice"), "type") in ("any", "tool")
+    if forced and not traits.forced_tools:
+        raise UntranslatableException("this model cannot be forced to call a tool")
+    asked = field(draft.fields, "max_tokens")
+    draft.cap("max_tokens")
+    # A model we don't know is left to judge a final assistant turn for itself.
+    prefill = destination.prefill or (not traits.claude and destination.declared_prefill is None)
+    history = draft.mend("messages", _outline, lambda messages: _repair(messages, seals, prefill))
+    if "thinking" in draft.fields or "output_config" in draft.fields:
+        ours = seals is None or asked != field(draft.fields, "max_tokens")
+        fit_thinking(draft, may_think=not forced and _may_think(history), fit_budget=ours)
+    fit_sampling(draft, thinking=dig(field(draft.fields, "thinking"), "type") in ("enabled", "adaptive"))
+
+
+def fit_sampling(draft: Draft, *, thinking: bool) -> None:
+    traits, temperature = draft.destination.traits, field(draft.fields, "temperature")
+    if thinking or not traits.sampling:
+        draft.drop("temperature", "top_p", "top_k")
+    elif isinstance(temperature, int | float):
+        if temperature > 1:
+            draft.fields["temperature"] = 1
+        if traits.claude >= 4.1:
+            draft.drop("top_p")
+
+
+def fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
+    fields, version = draft.fields, draft.destination.traits.claude
+    thinking, config = field(fields, "thinking") or {}, field(fields, "output_config") or {}
+    if 0 < version < 4.6:
+        if thinking.get("type") == "adaptive":
+            thinking = {"type": "enabled", "budget_tokens": EFFORT_BUDGETS.get(config.get("effort", ""), 8192)}
+            fields["thinking"], fit_budget = thinking, True
+        if "effort" in config and "opus-4-5" not in draft.destination.model:
+            fields["output_config"] = {name: value for name, value in config.items() if name != "effort"}
+            draft.dropped.append("output_config.effort")
+    if thinking.get("type") != "enabled":
+        return
+    cap = field(fields, "max_tokens")
+    if version >= 4.7:
+        fields["thinking"] = {"type": "adaptive"}
+    elif not may_think or draft.destination.traits.never_reasons:
+        draft.drop("thinking")
+    elif fit_budget and cap is not None and thinking["budget_tokens"] >= cap:
+        fields["thinking"] = thinking | {"budget_tokens": max(cap // 2, MIN_BUDGET)}
+        if cap <= MIN_BUDGET:
+            draft.drop("thinking")
+
+
+def _may_think(history: list[Json]) -> bool:
+    """With a thinking budget, the assistant's turn under way must have begun with thinking of its own."""
+    opening: list[str] | None = None
+    for message in reversed(history):
+        content = message["content"]
+        kinds = [block.get("type") for block in content] if isinstance(content, list) else ["text"]
+        if message["role"] == "assistant":
+            opening = kinds
+        elif "tool_result" not in kinds:
+            break
+    return not opening or opening[0] in THINKING
+
+
+def _repair(history: list[Json], seals: SealFilter | None, prefill: bool) -> list[Json]:
+    uses: Counter[str] = Counter()
+    new_ids: dict[str, str] = {}
+
+    def repair_block(block: Json) -> Json | None:
+        kind = block.get("type")
+        if kind == "text":
+            return None if _is_blank(block["text"]) else _without_foreign_citations(block)
+        if kind in THINKING and seals:
+            return seals.restore("messages", block_signature(block), block)
+        if kind == "tool_use":
+            old = block["id"]
+            new_ids[old] = fitted_id(old, uses, _VALID_ID)
+            return block | {"id": new_ids[old]}
+        if kind == "tool_result" and block["tool_use_id"] in new_ids:
+            return block | {"tool_use_id": new_ids[block["tool_use_id"]]}
+        return block
+
+    repaired = []
+    for message in history:
+        content = message["content"]
+        if isinstance(content, list):
+            content = [block for block in map(repair_block, content) if block] if seals else list(content)
+            while content and content[-1].get("type") in THINKING:
+                content.pop()
+        if content and not (isinstance(content, str) and content.isspace()):
+            repaired.append(message | {"content": content})
+        elif message["role"] == "user":
+            repaired.append(message | {"content": FILLER})
+    if repaired and repaired[-1]["role"] == "assistant":
+        _end_with_assistant(repaired, prefill)
+    return repaired
+
+
+def _without_foreign_citations(block: Json) -> Json:
+    if any(citation.get("encrypted_index") == "" for citation in block.get("citations") or ()):
+        return {name: value for name, value in block.items() if name != "citations"}
+    return block
+
+
+def _end_with_assistant(history: list[Json], prefill: bool) -> None:
+    content = history[-1]["content"]
+    if isinstance(content, list) and content[-1].get("type") != "text":
+        return  # a paused turn, sent back to be resumed
+    if not prefill:
+        history.append({"role": "user", "content": CARRY_ON})
+    elif isinstance(content, str):
+        history[-1]["content"] = content.rstrip()  # a prefill may not end in white space
+    elif (said := _text(content[-1]["text"])) != said.rstrip():
+        content[-1] = content[-1] | {"text": said.rstrip()}
+
+
+def _is_blank(value: str | msgspec.Raw) -> bool:
+    return len(value) < 256 and not _text(value).strip()
+
+
+def _text(value: str | msgspec.Raw) -> str:
+    return value if isinstance(value, str) else str(loads(value) or "")

@@ -1,0 +1,97 @@
+"""The neutral form as a Messages request."""
+
+import base64
+
+from providers.errors import UntranslatableException
+from providers.formats.messages.quirks import fit, thinking_settings
+from providers.neutral import schemas
+from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, is_filled
+from providers.neutral.types import Conversation, Media, Part, Seal, Text, Tool, ToolCall, ToolResult
+from providers.provider import Draft
+from providers.wire import Json, present
+
+MAX_STRICT_TOOLS = 20
+
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+
+
+def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
+    check_arguments(conversation.turns)
+    destination = draft.destination
+    system, wanted = list(conversation.system), conversation.format
+    fields = draft.fields = conversation.sampling | thinking_settings(conversation, destination.traits)
+    draft.drop("seed", "presence_penalty", "frequency_penalty")
+    enforces_schemas = not 0 < destination.traits.claude < 4.1
+    if wanted and wanted.schema and enforces_schemas and schemas.is_closed(wanted.schema):
+        shape = {"type": "json_schema", "schema": schemas.for_claude_strict(schemas.of_format(wanted))}
+        fields["output_config"] = fields.get("output_config", {}) | {"format": shape}
+    elif wanted and wanted.strict:
+        raise UntranslatableException("this model cannot enforce the JSON schema")
+    elif wanted:
+        system.append(Text(schemas.as_instruction(wanted)))
+
+    turns = framed(conversation.turns, destination.prefill)
+    fields |= present(
+        model=destination.model,
+        max_tokens=destination.default_cap if conversation.max_tokens is None else conversation.max_tokens,
+        system=[_block(part) for part in system] or None,
+        messages=[{"role": turn.role, "content": [_block(part) for part in turn.parts]} for turn in turns],
+        stop_sequences=conversation.stop or None,
+        stream=stream or None,
+    )
+    if tools := conversation.tools:
+        strict = enforces_schemas and sum(tool.strict for tool in tools) <= MAX_STRICT_TOOLS
+        fields["tools"] = [_tool(tool, strict and tool.strict and schemas.is_closed(tool.schema)) for tool in tools]
+        draft.note_lost_strictness(tools, fields["tools"])
+        if (choice := _tool_choice(conversation)) != {"type": "auto"}:
+            fields["tool_choice"] = choice
+    fit(draft, None)
+
+
+def _block(part: Part) -> Json:
+    if type(part) is Text:
+        return _cached({"type": "text", "text": part.text}, part.cache)
+    if type(part) is ToolCall:
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments_object(part)}
+    if type(part) is ToolResult:
+        content = [_block(piece) for piece in part.parts if is_filled(piece)]
+        if part.is_error and not content:  # an error may not be empty
+            content = [_block(Text(FILLER))]
+        result = present(
+            type="tool_result", tool_use_id=part.id, content=content or None, is_error=part.is_error or None
+        )
+        return _cached(result, part.cache)
+    if type(part) is Seal:
+        return part.block
+    if type(part) is Media:
+        return present(type=part.kind, source=_source(part), title=(part.kind == "document" and part.name) or None)
+    raise TypeError("unsigned reasoning cannot be sent")
+
+
+def _cached(block: Json, cache: Json | None) -> Json:
+    return block | {"cache_control": cache} if cache else block
+
+
+def _source(media: Media) -> Json:
+    if media.url and media.kind != "audio":
+        return {"type": "url", "url": media.url}
+    if media.mime in (_IMAGE_TYPES if media.kind == "image" else ("application/pdf",)):
+        return {"type": "base64", "media_type": media.mime, "data": media.data}
+    if media.kind == "document" and media.mime.startswith("text/"):
+        return {"type": "text", "media_type": "text/plain", "data": base64.b64decode(media.data).decode()}
+    raise UntranslatableException(f"the Messages API takes no {media.kind} of this type")
+
+
+def _tool(tool: Tool, strict: bool) -> Json:
+    schema = schemas.as_object(tool.schema)
+    schema = schemas.for_claude_strict(schema) if strict else schema
+    definition = present(name=tool.name, description=tool.description, input_schema=schema, strict=strict or None)
+    return _cached(definition, tool.cache)
+
+
+def _tool_choice(conversation: Conversation) -> Json:
+    if conversation.tool_choice == "none":
+        return {"type": "none"}
+    kind = "tool" if conversation.forced_tool else "any" if conversation.tool_choice == "required" else "auto"
+    serial = not conversation.parallel_tools or None
+    return present(type=kind, name=conversation.forced_tool, disable_parallel_tool_use=serial)

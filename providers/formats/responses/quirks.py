@@ -1,0 +1,68 @@
+"""Fits a client's Responses request to one provider and model."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+import msgspec
+
+from providers.formats.responses.reply import item_signature
+from providers.neutral.history import short_id
+from providers.neutral.signed_reasoning import SealFilter
+from providers.neutral.types import Seal
+from providers.provider import Draft
+from providers.wire import Json, dig, field
+
+MIN_OUTPUT_TOKENS = 16
+MAX_CALL_ID = 64
+OWN_ID_MARK = "_gw0"  # in the ids of items that the gateway made, which no provider has stored
+
+
+class _ItemOutline(TypedDict, total=False):
+    type: str
+    role: str
+    id: str | None
+    call_id: str | None
+    encrypted_content: str | None
+
+
+outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_ItemOutline]).decode
+
+
+def fit(draft: Draft, seals: SealFilter) -> None:
+    fields, traits = draft.fields, draft.destination.traits
+    draft.cap("max_output_tokens")
+    if type(cap := fields.get("max_output_tokens")) is int and cap > 0:
+        fields["max_output_tokens"] = max(cap, MIN_OUTPUT_TOKENS)
+    if traits.never_reasons:
+        draft.drop("reasoning")
+        if "reasoning.encrypted_content" in (included := field(fields, "include") or ()):
+            fields["include"] = [name for name in included if name != "reasoning.encrypted_content"]
+    elif traits.reasons_with(dig(field(fields, "reasoning"), "effort")):
+        draft.drop("temperature", "top_p")
+    if "input" in fields:
+        draft.mend("input", outline, lambda items: _repair(items, seals))
+
+
+def _repair(items: list[Json], seals: SealFilter) -> list[Json]:
+    repaired = []
+    lost_reasoning = False
+    for original in items:
+        item, item_id = dict(original), original.get("id") or ""
+        if item.get("type") == "reasoning":
+            signature = item_signature(item)
+            unsigned = signature == item_id and OWN_ID_MARK in item_id
+            restored = None if unsigned else seals.restore("responses", signature, item) if signature else item
+            lost_reasoning = restored is None
+            repaired += [restored] if restored else []
+            continue
+        lost_reasoning &= item.get("role") != "user"
+        # An id ties an item to a provider's store, and to the reasoning before it. These kinds are whole without one.
+        stands_alone = "role" in item or item.get("type", "").startswith(("function_call", "custom_tool_call"))
+        if item_id and stands_alone:
+            foreign = lost_reasoning or OWN_ID_MARK in item_id
+            if foreign or not seals.admits(Seal("responses", item_id, {}), "responses"):
+                del item["id"]
+        if len(item.get("call_id") or "") > MAX_CALL_ID:
+            item["call_id"] = short_id(item["call_id"])
+        repaired.append(item)
+    return repaired

@@ -1,0 +1,1 @@
+"""Calls to providers, and the reading of their replies and streams."""

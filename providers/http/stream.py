@@ -1,0 +1,157 @@
+"""A provider's stream, read frame by frame until its dialect says that it is whole."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+from providers.errors import (
+    GatewayError,
+    InvalidResponseException,
+    ProviderConnectionException,
+    ProviderTimeoutException,
+)
+from providers.errors.fault import ReportedError
+from providers.http.reader import Frame, StreamReader
+from providers.http.transport import NETWORK_ERRORS, Exchange
+from providers.neutral.types import Progress, Usage, says_something
+from providers.wire import SHAPE_ERRORS
+
+MAX_HELD_BYTES = 64 * 2**20
+TRAILER_TIMEOUT = 2.0
+# Vendors send only keep-alives while a model composes a long tool argument. They stretch a silence this many times.
+PING_PATIENCE = 10
+
+
+class ProviderStream:
+    """Frames from the finish reason on are withheld until the stream is whole, so a broken one never looks ended."""
+
+    def __init__(self, exchange: Exchange, reader: StreamReader, judge_empty: Callable[[Usage], None]) -> None:
+        """`judge_empty` raises unless this request may end normally with nothing said."""
+        self.reader = reader
+        self._judge_empty = judge_empty
+        self._has_spoken = False
+        self.redact = exchange.redact
+        self._exchange = exchange
+        self._content = exchange.response.content
+        self._loop = asyncio.get_running_loop()
+        self._ready: list[Frame] = []
+        self._ending: list[Frame] = []
+        self._held_bytes = 0
+        self._error: GatewayError | None = None
+        self._timeout = 0.0
+        self._timed_out: GatewayError | None = None
+        self._without_output = 0.0
+        self._heeds_pings = True
+        self._waiting_since: float | None = None
+        self._watchdog: asyncio.TimerHandle | None = None
+
+    @property
+    def drained(self) -> bool:
+        """Whether the stream is whole and all of it has been read."""
+        return self.reader.whole and not (self._ready or self._error)
+
+    async def first_output(self, timeout: float, timed_out: ProviderTimeoutException) -> None:
+        """Read up to the first real output, for as long as the caller allows. `timeout` bounds each later silence."""
+        seen = 0
+        while True:
+            await self._pump()
+            fresh, seen = self._ready[seen:], len(self._ready)
+            if any(type(event) is not Progress for _, events in fresh for event in events):
+                break
+            if self._error:
+                raise self._error
+            if self.reader.whole:
+                return
+            self._hold(sum(len(raw) for raw, _ in fresh))
+        if not (self.reader.whole or self._watchdog):
+            self._watch(timeout, timed_out)
+
+    async def read(self) -> list[Frame]:
+        """Return the next frames. Those that came before a fault come before its error."""
+        while not self._ready:
+            if self._error:
+                raise self._error
+            if self.reader.whole:
+                break
+            await self._pump()
+        frames, self._ready = self._ready, []
+        return frames
+
+    def close(self) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
+        if self.reader.whole and not self._content.is_eof():
+            # The last bytes usually follow at once, and they return the connection to the pool.
+            self._loop.call_later(1, self._exchange.response.close)
+        else:
+            self._exchange.response.close()
+
+    async def _pump(self) -> None:
+        reader = self.reader
+        # Only time spent here is the provider's silence: a slow client must not count against it.
+        started = self._waiting_since = self._loop.time()
+        try:
+            data = await self._content.readany()
+        except (*NETWORK_ERRORS, ProviderTimeoutException) as error:
+            if not reader.lacks_only_trailer:
+                self._error = error if isinstance(error, GatewayError) else _broken()
+                return
+            data = b""
+        self._waiting_since = None
+        self._without_output += self._loop.time() - started
+        try:
+            if data:
+                self._take(reader.feed(data))
+            else:
+                if not self._content.exception():
+                    self._take(reader.flush())
+                self._take(reader.end())
+            if reader.whole and reader.finish == "stop" and not self._has_spoken:
+                self._judge_empty(reader.usage)
+        except ReportedError as reported:
+            self._error = self._exchange.error(reported.payload)
+        except GatewayError as error:
+            self._error = error
+        except SHAPE_ERRORS:
+            self._error = InvalidResponseException("a stream event is corrupt", provider_status=200)
+        else:
+            if reader.whole:
+                self._ready += self._ending
+
+    def _take(self, frames: Iterator[Frame]) -> None:
+        for frame in frames:
+            if frame[1]:
+                self._without_output = 0.0
+                self._has_spoken = self._has_spoken or says_something(frame[1])
+            if self.reader.finish is None:
+                self._ready.append(frame)
+            else:
+                self._ending.append(frame)
+                self._hold(len(frame[0]))
+        if self._ending and not self.reader.whole and self.reader.lacks_only_trailer:
+            self._heeds_pings = False
+            self._watch(TRAILER_TIMEOUT, ProviderTimeoutException("the stream's end marker never came"))
+
+    def _hold(self, size: int) -> None:
+        self._held_bytes += size
+        if self._held_bytes > MAX_HELD_BYTES:
+            raise InvalidResponseException(f"the stream sent over {MAX_HELD_BYTES // 2**20} MB that is not output")
+
+    def _watch(self, timeout: float, timed_out: ProviderTimeoutException) -> None:
+        """One timer serves the whole stream."""
+        self._timeout, self._timed_out = timeout, timed_out
+        self._check_silence()
+
+    def _check_silence(self) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
+        waiting = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
+        longest_pause = self._timeout * (PING_PATIENCE if self._heeds_pings else 1)
+        left = min(self._timeout, longest_pause - self._without_output) - waiting
+        if left > 0:
+            self._watchdog = self._loop.call_later(max(left, 0.005), self._check_silence)
+        elif self._timed_out and not self._content.is_eof():
+            self._content.set_exception(self._timed_out)
+
+
+def _broken() -> ProviderConnectionException:
+    return ProviderConnectionException("the connection broke during the stream", provider_status=200)

@@ -1,0 +1,1 @@
+"""The form in which different wire formats meet."""

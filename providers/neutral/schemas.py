@@ -1,0 +1,177 @@
+"""JSON Schemas made valid for vendors that take only a subset. What is cut out is kept in the description.
+
+Each rewrite fits a node before its children and never enters what it cut out, so no part is copied or escaped twice.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from providers.neutral.types import Format
+from providers.wire import Json, dumps
+
+_MAPS = ("properties", "$defs", "definitions")
+_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_CLAUDE_KEYS = frozenset(
+    (*_MAPS, "type", "title", "description", "required", "items", "enum", "const", "anyOf", "allOf", "$ref", "format")
+)
+_CLAUDE_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
+
+
+def as_object(schema: Json) -> Json:
+    """A tool's parameters must be one object, with no alternatives at the top."""
+    shaped: Json = {"type": "object", "properties": {}} | schema
+    alternatives: Json = {key: shaped.pop(key) for key in ("anyOf", "oneOf", "allOf") if key in shaped}
+    properties = shaped["properties"] = dict(shaped["properties"])
+    for choices in alternatives.values():
+        for choice in _schemas_among(choices):
+            for name, child in choice.get("properties", {}).items():
+                properties.setdefault(name, child)
+    return _described(shaped, alternatives)
+
+
+def of_format(wanted: Format) -> Json:
+    """The format's schema with the format's description in it, for a dialect that has no other place for one."""
+    schema = wanted.schema or {}
+    if not wanted.description or wanted.description == schema.get("description"):
+        return schema
+    return schema | {"description": f"{wanted.description}\n\n{schema.get('description', '')}".strip()}
+
+
+def is_closed(schema: Json) -> bool:
+    """Whether forbidding unlisted properties, as strict modes do, leaves the schema's meaning intact."""
+    return not any(
+        node.get("additionalProperties") or ("properties" not in node and "additionalProperties" not in node)
+        for node in _nodes(schema)
+        if _is_object(node)
+    )
+
+
+def fits_openai_strict(schema: Json) -> bool:
+    return all(
+        node.get("additionalProperties") is False and set(node.get("required", ())) == set(node.get("properties", ()))
+        for node in _nodes(schema)
+        if _is_object(node)
+    ) and not any("oneOf" in node or "allOf" in node for node in _nodes(schema))
+
+
+def for_claude_strict(schema: Json) -> Json:
+    def fit(node: Json) -> Json:
+        node.pop("additionalProperties", None)
+        node.pop("$schema", None)
+        if "oneOf" in node and "anyOf" not in node:
+            node["anyOf"] = node.pop("oneOf")
+        cut = {
+            key: node.pop(key)
+            for key, value in list(node.items())
+            if (key not in _CLAUDE_KEYS and not (key == "minItems" and value in (0, 1)))
+            or (key == "format" and value not in _CLAUDE_FORMATS)
+        }
+        return _described(node | {"additionalProperties": False} if _is_object(node) else node, cut)
+
+    return _rewrite(schema, fit)
+
+
+def for_gemini(schema: Json) -> Json:
+    def fit(node: Json) -> Json:
+        if "allOf" in node:
+            node = _merged(node)
+        if "const" in node:
+            node["enum"] = [node.pop("const")]
+        node.pop("$schema", None)
+        return _with_lone_reference(node) if "$ref" in node else node
+
+    return _rewrite(schema, fit)
+
+
+def as_instruction(wanted: Format) -> str:
+    """The format in words, for a target that cannot enforce it."""
+    shape = f" that matches this JSON Schema: {dumps(wanted.schema).decode()}" if wanted.schema else "."
+    purpose = f"\n{wanted.description}" if wanted.description else ""
+    return f"Reply with nothing but one JSON object, with no code fence{shape}{purpose}"
+
+
+def _merged(node: Json) -> Json:
+    """One schema for a node and its `allOf`, however nested. Of two that differ, the later goes in the description."""
+    merged: Json = {}
+    clashes: list[Json] = []
+    members = [node]
+    for member in members:  # it grows as nested members are found
+        for key, value in member.items():
+            if key == "allOf":
+                members += _schemas_among(value)
+            elif key == "required":
+                merged.setdefault(key, []).extend(value)
+            elif key in _MAPS:
+                children = merged.setdefault(key, {})
+                for name, child in value.items():
+                    if children.setdefault(name, child) != child:
+                        clashes.append({key: {name: child}})
+            elif merged.setdefault(key, value) != value:
+                clashes.append({key: value})
+    if "required" in merged:
+        merged["required"] = list(dict.fromkeys(merged["required"]))
+    return _described(merged, {"allOf": clashes} if clashes else {})
+
+
+def _with_lone_reference(node: Json) -> Json:
+    """Gemini allows beside `$ref` only keywords that begin with `$`. Beside an `anyOf` of one it allows them all."""
+    if node.get("properties") == {}:
+        del node["properties"]
+    if all(key.startswith("$") or key == "type" for key in node):
+        node.pop("type", None)  # the schema referred to has it
+        return node
+    cut = {"anyOf": node["anyOf"]} if "anyOf" in node else {}
+    node["anyOf"] = [{"$ref": node.pop("$ref")}]
+    return _described(node, cut)
+
+
+def _is_object(node: Json) -> bool:
+    kind = node.get("type")
+    return kind == "object" or "properties" in node or (isinstance(kind, list) and "object" in kind)
+
+
+def _described(node: Json, cut: Json) -> Json:
+    if cut:
+        node["description"] = f"{node.get('description', '')} {dumps(cut).decode()}".strip()
+    return node
+
+
+def _schemas_among(values: Iterable[Any]) -> list[Json]:
+    """`true` and `false` are schemas too, with nothing in them to fit."""
+    return [value for value in values if isinstance(value, dict)]
+
+
+def _nodes(schema: Json) -> Iterator[Json]:
+    waiting: list[Any] = [schema]
+    while waiting:
+        node = waiting.pop()
+        if not isinstance(node, dict):
+            continue
+        yield node
+        for key, value in node.items():
+            if key in _MAPS:
+                waiting += value.values()
+            elif key in _LISTS:
+                waiting += _schemas_among(value)
+            elif key == "items":
+                waiting.append(value)
+
+
+def _rewrite(schema: Json, fit: Callable[[Json], Json]) -> Json:
+    """`fit` is given a copy of each node, which it may change."""
+
+    def visit(child: Any) -> Any:
+        if not (child and isinstance(child, dict)):
+            return child
+        node = fit(dict(child))
+        for key, value in node.items():
+            if key in _MAPS:
+                node[key] = {name: visit(member) for name, member in value.items()}
+            elif key in _LISTS and isinstance(value, list):
+                node[key] = [visit(member) for member in value]
+            elif key == "items":
+                node[key] = visit(value)
+        return node
+
+    rewritten: Json = visit(schema)
+    return rewritten

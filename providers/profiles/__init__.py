@@ -1,0 +1,1 @@
+"""What each model and server takes."""

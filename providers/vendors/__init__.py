@@ -1,0 +1,1 @@
+"""Where each vendor is, and how it takes credentials."""

@@ -1,0 +1,49 @@
+"""The one-pass reading of a chat request must agree with the plain one."""
+
+import json
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from providers.formats.chat.soundness import split_if_sound
+from providers.wire import dumps
+
+TEXT = st.text(alphabet='ab"[]{}:,\\ \né', max_size=8) | st.just('"messages": [')
+VALUES = st.recursive(
+    st.none() | st.integers(0, 9) | TEXT,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT | st.just("messages"), inner, max_size=3),
+    max_leaves=8,
+)
+HISTORY = st.lists(st.fixed_dictionaries({"role": st.just("user"), "content": VALUES}), max_size=3)
+OTHERS = st.dictionaries(TEXT, VALUES, max_size=2)
+
+
+@given(OTHERS, HISTORY, OTHERS, st.sampled_from([None, 0, 2]))
+def test_the_fields_are_those_of_the_body(before, history, after, indent):
+    request = {**before, "messages": history, **after}
+    fields = split_if_sound(json.dumps(request, indent=indent).encode())
+    if fields is None:
+        assert "messages" in json.dumps(before), "only an earlier key of that name leaves a doubt"
+    else:
+        assert json.loads(dumps(fields)) == request
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"tool_calls": [{"id": "x" * 41}]},
+        {"tool_calls": [{"id": "a", "extra_content": {}}]},
+        {"reasoning_details": [{"data": "signed"}]},
+        "trailing characters (byte 3)",
+    ],
+)
+def test_a_history_that_may_need_repair_is_not_called_sound(message):
+    assert split_if_sound(json.dumps({"messages": [message], "model": "m"}).encode()) is None
+
+
+@pytest.mark.parametrize("body", [b'{"messages": [] "model": "m"}', b'{"messages": []]}', b'{"messages": [],}'])
+def test_damage_beside_the_history_is_still_found(body):
+    with pytest.raises(msgspec.DecodeError):
+        split_if_sound(body)
