@@ -57,9 +57,13 @@ class Load:
 
     async def client(self, http: aiohttp.ClientSession) -> None:
         while self.running:
-            number, door, stream = next(self._numbers), self._chance.choice(traffic.DOORS), self._chance.random() < 0.5
+            number, endpoint, stream = (
+                next(self._numbers),
+                self._chance.choice(traffic.ENDPOINTS),
+                self._chance.random() < 0.5,
+            )
             try:
-                text = await traffic.ask(http, door, "chat", str(number), stream)
+                text = await traffic.ask(http, endpoint, "chat", str(number), stream)
                 provider = text.partition("-")[0]
                 if text != "".join(traffic.words(provider, number, WORDS)):
                     raise traffic.Failed(f"wrong text: {text}")

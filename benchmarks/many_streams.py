@@ -38,13 +38,13 @@ async def main(folder: Path) -> int:
 
     async def client(http: aiohttp.ClientSession, number: int) -> None:
         nonlocal most_flowing
-        door = traffic.DOORS[number % len(traffic.DOORS)]
+        endpoint = traffic.ENDPOINTS[number % len(traffic.ENDPOINTS)]
         await asyncio.sleep(number / OPENED_PER_S)
         try:
-            async with traffic.post(http, door, "chat", str(number), stream=True) as response:
+            async with traffic.post(http, endpoint, "chat", str(number), stream=True) as response:
                 flowing.add(number)
                 most_flowing = max(most_flowing, len(flowing))
-                text = traffic.streamed_text(door, await response.text())
+                text = traffic.streamed_text(endpoint, await response.text())
             if text != "".join(traffic.words("slow", number, WORDS)):
                 failures.append(f"stream {number}: wrong text: {text}")
         except (aiohttp.ClientError, TimeoutError, LookupError, ValueError) as error:

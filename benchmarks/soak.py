@@ -57,7 +57,7 @@ WEIGHTS = [0.05 if fault in ("out of credit", "key rejected") else 1 for fault i
 
 
 class Plan(NamedTuple):
-    door: str
+    endpoint: str
     route: str
     stream: bool
     large: bool
@@ -81,7 +81,7 @@ class Soak:
         leavers = set(chance.sample(range(REQUESTS), round(REQUESTS * HANG_UP_SHARE)))
         self._plans = [
             Plan(
-                chance.choice(traffic.DOORS),
+                chance.choice(traffic.ENDPOINTS),
                 f"route-{chance.randrange(ROUTES)}",
                 chance.random() < 0.5,
                 chance.random() < LARGE_SHARE,
@@ -148,7 +148,7 @@ class Soak:
         plan = self._plans[number]
         prompt = f"{number}{LARGE_PROMPT if plan.large else ''}"
         try:
-            text = await traffic.ask(http, plan.door, plan.route, prompt, plan.stream)
+            text = await traffic.ask(http, plan.endpoint, plan.route, prompt, plan.stream)
             provider = text.partition("-")[0]
             if text != "".join(plan.words(provider, number)):
                 raise traffic.Failed(f"wrong text: {text[:200]}")

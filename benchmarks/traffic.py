@@ -1,4 +1,4 @@
-"""What the load runs share: a provider's answers, a client of the three front doors, and the gateway's own figures."""
+"""What the load runs share: a provider's answers, a client of the three endpoints, and the gateway's own figures."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from aiohttp import web
 
 from benchmarks.provider import chunk
 
-DOORS = ("chat/completions", "messages", "responses")
+ENDPOINTS = ("chat/completions", "messages", "responses")
 OPENING, ENDING = chunk({"role": "assistant"}), chunk({}, "stop") + b"data: [DONE]\n\n"
 
 
@@ -65,31 +65,31 @@ def client(url: str, seconds: float = 60) -> aiohttp.ClientSession:
     )
 
 
-def post(http: aiohttp.ClientSession, door: str, route: str, prompt: str, stream: bool) -> Any:
+def post(http: aiohttp.ClientSession, endpoint: str, route: str, prompt: str, stream: bool) -> Any:
     messages = [{"role": "user", "content": prompt}]
-    fields = {"input": prompt} if door == "responses" else {"messages": messages, "max_tokens": 1000}
-    return http.post(f"/v1/{door}", json={"model": route, "stream": stream} | fields)
+    fields = {"input": prompt} if endpoint == "responses" else {"messages": messages, "max_tokens": 1000}
+    return http.post(f"/v1/{endpoint}", json={"model": route, "stream": stream} | fields)
 
 
-async def ask(http: aiohttp.ClientSession, door: str, route: str, prompt: str, stream: bool) -> str:
+async def ask(http: aiohttp.ClientSession, endpoint: str, route: str, prompt: str, stream: bool) -> str:
     """Return the text of a whole answer, or raise Failed. It never retries."""
     try:
-        async with post(http, door, route, prompt, stream) as response:
+        async with post(http, endpoint, route, prompt, stream) as response:
             reply = await response.text()
     except (aiohttp.ClientError, TimeoutError) as error:
         raise Failed(repr(error)) from None
     try:
-        return streamed_text(door, reply) if stream else _plain_text(door, json.loads(reply))
+        return streamed_text(endpoint, reply) if stream else _plain_text(endpoint, json.loads(reply))
     except (LookupError, ValueError):
         raise Failed(f"HTTP {response.status}: {reply[-400:]}") from None
 
 
-def streamed_text(door: str, reply: str) -> str:
+def streamed_text(endpoint: str, reply: str) -> str:
     events = [json.loads(line[6:]) for line in reply.split("\n") if line.startswith("data: {")]
-    if door == "chat/completions":
+    if endpoint == "chat/completions":
         whole = reply.endswith("data: [DONE]\n\n") and events[-1]["choices"][0]["finish_reason"] == "stop"
         pieces = [choice["delta"].get("content") or "" for event in events for choice in event["choices"]]
-    elif door == "messages":
+    elif endpoint == "messages":
         whole = events[-1]["type"] == "message_stop"
         pieces = [event["delta"]["text"] for event in events if event["type"] == "content_block_delta"]
     else:
@@ -100,10 +100,10 @@ def streamed_text(door: str, reply: str) -> str:
     return "".join(pieces)
 
 
-def _plain_text(door: str, reply: Any) -> str:
-    if door == "chat/completions":
+def _plain_text(endpoint: str, reply: Any) -> str:
+    if endpoint == "chat/completions":
         return reply["choices"][0]["message"]["content"]
-    return (reply if door == "messages" else reply["output"][0])["content"][0]["text"]
+    return (reply if endpoint == "messages" else reply["output"][0])["content"][0]["text"]
 
 
 async def scrape(url: str) -> Callable[..., int]:

@@ -1,4 +1,4 @@
-"""The CPU time to read an agent's request and translate it, for each front door and provider dialect.
+"""The CPU time to read an agent's request and translate it, for each endpoint and provider format.
 
 Run `python -m benchmarks.translation`. It fails if 200 KB costs over 3 ms, or if the cost is not linear up to 2 MB.
 """
@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gateway.clock import Clock
-from gateway.proxy.reasoning_memory import SealLedger
-from gateway.state.ttl_table import Board
-from providers.formats.conversation import ConversationDoor
-from providers.formats.endpoint import Leg, Plan
-from providers.formats.registry import all_doors
-from providers.neutral.signed_reasoning import SealFilter
+from gateway.proxy.reasoning_memory import ReasoningMemory
+from gateway.state.ttl_table import TtlTable
+from providers.formats.conversation import ConversationEndpoint
+from providers.formats.endpoint import Plan, Upstream
+from providers.formats.registry import all_endpoints
+from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.provider import Destination, Provider
 from providers.wire import Json
 
@@ -26,7 +26,7 @@ MOST_GROWTH = 2.0
 """Of the cost per byte, from SMALL to LARGE. Caches and the collector add some; quadratic growth would give 10."""
 ROUNDS = 15
 
-MODELS = {  # one provider type for each dialect
+MODELS = {  # one provider type for each format
     "openai": "gpt-4o",
     "anthropic": "claude-sonnet-4-5",
     "gemini": "gemini-2.5-pro",
@@ -131,45 +131,49 @@ def sized(build: Callable[[int], Json], size: int) -> bytes:
 
 
 class Case(NamedTuple):
-    door: ConversationDoor
+    endpoint: ConversationEndpoint
     destination: Destination
     bodies: tuple[bytes, bytes]
 
-    def cost_ms(self, body: bytes, ledger: SealLedger) -> float:
-        leg = Leg(self.destination, "account", SealFilter(self.destination.provider.name, ledger))
+    def cost_ms(self, body: bytes, reasoning_memory: ReasoningMemory) -> float:
+        upstream = Upstream(
+            self.destination, "account", ReasoningFilter(self.destination.provider.name, reasoning_memory)
+        )
         started = time.thread_time()
-        plan = self.door.plan(self.door.read(body, {}, 0.0), leg)
+        plan = self.endpoint.plan(self.endpoint.read(body, {}, 0.0), upstream)
         spent = time.thread_time() - started
         if not (isinstance(plan, Plan) and plan.writer and len(plan.call.body) > 0.8 * len(body)):
-            raise RuntimeError(f"{self.door.operation} was not translated whole for {leg.destination.provider.type}")
+            raise RuntimeError(
+                f"{self.endpoint.operation} was not translated whole for {upstream.destination.provider.type}"
+            )
         return spent * 1000
 
 
 def cases() -> Iterator[Case]:
     for operation, build in BODIES.items():
-        door, bodies = all_doors()[f"/v1/{operation}"], (sized(build, SMALL), sized(build, LARGE))
-        assert isinstance(door, ConversationDoor)
+        endpoint, bodies = all_endpoints()[f"/v1/{operation}"], (sized(build, SMALL), sized(build, LARGE))
+        assert isinstance(endpoint, ConversationEndpoint)
         for kind, model in MODELS.items():
-            if not door.is_native(provider := Provider(kind, kind, "http://127.0.0.1")):
-                yield Case(door, Destination(provider, model), bodies)
+            if not endpoint.is_native(provider := Provider(kind, kind, "http://127.0.0.1")):
+                yield Case(endpoint, Destination(provider, model), bodies)
 
 
 def main() -> int:
-    ledger, every_case = SealLedger(Board("issuers"), Clock()), list(cases())
+    reasoning_memory, every_case = ReasoningMemory(TtlTable("issuers"), Clock()), list(cases())
     readings: list[tuple[list[float], list[float]]] = [([], []) for _ in every_case]
     # The cases take turns and each keeps its best reading, so that a busy moment counts against none of them.
     for _ in range(ROUNDS):
         for case, (small, large) in zip(every_case, readings, strict=True):
-            small += [case.cost_ms(case.bodies[0], ledger) for _ in range(3)]
-            large.append(case.cost_ms(case.bodies[1], ledger))
+            small += [case.cost_ms(case.bodies[0], reasoning_memory) for _ in range(3)]
+            large.append(case.cost_ms(case.bodies[1], reasoning_memory))
 
-    print(f"{'Door':18}{'Provider':11}{'200 KB, ms':>12}{'2 MB, ms':>10}{'Growth per byte':>17}")
+    print(f"{'Endpoint':18}{'Provider':11}{'200 KB, ms':>12}{'2 MB, ms':>10}{'Growth per byte':>17}")
     failed = False
     for case, (small, large) in zip(every_case, readings, strict=True):
         growth = (min(large) / len(case.bodies[1])) / (min(small) / len(case.bodies[0]))
         faults = [f"over {BUDGET_MS:g} ms"] * (min(small) > BUDGET_MS) + ["not linear"] * (growth > MOST_GROWTH)
         failed |= bool(faults)
-        row = f"{case.door.operation:18}{case.destination.provider.type:11}{min(small):12.2f}{min(large):10.1f}"
+        row = f"{case.endpoint.operation:18}{case.destination.provider.type:11}{min(small):12.2f}{min(large):10.1f}"
         print(f"{row}{growth:16.2f}x  {', '.join(faults)}".rstrip())
     return int(failed)
 

@@ -1,1 +1,1 @@
-"""Front doors, config, the failover loop, health, events and their listeners."""
+"""endpoints, config, the failover loop, health, events and their listeners."""

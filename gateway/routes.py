@@ -25,7 +25,7 @@ class Target:
     provider: str = field(init=False)
     model: str = field(init=False)
     circuit: str = field(init=False)
-    seats: list["Seat"] = field(init=False)
+    deployments: list["Deployment"] = field(init=False)
 
     def __post_init__(self) -> None:
         provider = self.destination.provider
@@ -33,8 +33,8 @@ class Target:
         # Health is filed under these names. They outlive a reload, but not a new URL or key, and they hold no secret.
         self.circuit = f"{provider.name}|{digest(provider.base_url)}|{self.model}"
         accounts = [f"{provider.name}|{digest(provider.base_url + key)}" for key in provider.keys]
-        self.seats = [
-            Seat(self, key, account, f"{account}|{self.model}")
+        self.deployments = [
+            Deployment(self, key, account, f"{account}|{self.model}")
             for key, account in zip(provider.keys, accounts, strict=True)
         ]
 
@@ -51,7 +51,7 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Seat:
+class Deployment:
     """One key at one target. Each has its own rests."""
 
     target: Target

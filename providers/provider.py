@@ -62,7 +62,7 @@ class Destination:
 
     @property
     def prefill(self) -> bool:
-        """Whether the model carries on from a final assistant message. Claude does so only in its own dialects."""
+        """Whether the model carries on from a final assistant message. Claude does so only in its own formats."""
         if self.declared_prefill is not None:
             return self.declared_prefill
         return self.traits.prefill and self.provider.type != "openai"
@@ -79,7 +79,7 @@ class Destination:
 
     @property
     def default_cap(self) -> int:
-        """For a dialect that demands a cap: roomy, yet far inside any context window."""
+        """For a format that demands a cap: roomy, yet far inside any context window."""
         return self.declared_max_output or min(self.traits.max_output or 8192, 32_000)
 
     def capped(self, tokens: int) -> int:

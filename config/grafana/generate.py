@@ -192,14 +192,14 @@ def render():
     routes = dashboard.QueryVariable("route").id("route").label("Route").datasource(SOURCE)
     routes.query("label_values(gateway_requests_total, route)").refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
     routes.multi(True).include_all(True).all_value(".*").current(model.VariableOption(True, "All", "$__all"))
-    board = dashboard.Dashboard("LLM failover gateway").uid("llm-gateway").refresh("10s").time("now-1h", "now")
-    board.with_variable(dashboard.DatasourceVariable("datasource").id("datasource").type("prometheus"))
-    board.with_variable(routes).tooltip(model.DashboardCursorSync.CROSSHAIR)
+    table = dashboard.Dashboard("LLM failover gateway").uid("llm-gateway").refresh("10s").time("now-1h", "now")
+    table.with_variable(dashboard.DatasourceVariable("datasource").id("datasource").type("prometheus"))
+    table.with_variable(routes).tooltip(model.DashboardCursorSync.CROSSHAIR)
     for title, panels in ROWS.items():
-        board.with_row(dashboard.Row(title))
+        table.with_row(dashboard.Row(title))
         for width, panel in panels:
-            board.with_panel(panel.span(width).height(HEIGHT))
-    built = board.build()
+            table.with_panel(panel.span(width).height(HEIGHT))
+    built = table.build()
     for position, panel in enumerate(built.panels, 1):
         panel.id_val = position
     return json.dumps(built, cls=JSONEncoder, indent=2, sort_keys=True) + "\n"

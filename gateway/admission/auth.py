@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gateway.config.schema import ClientSettings, ServerSettings
-from gateway.state.ttl_table import Board
+from gateway.state.ttl_table import TtlTable
 from providers.errors import BadRequestException, RateLimitedException
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 
@@ -28,7 +28,7 @@ class Client:
     def may_use(self, route: str) -> bool:
         return self.routes is None or route in self.routes
 
-    def spend_request(self, limits: Board, now: float) -> None:
+    def spend_request(self, limits: TtlTable, now: float) -> None:
         """Each request runs up a debt of its share of a minute, which time pays off. A minute's debt is the limit."""
         if self.requests_per_minute:
             share, debt = 60 / self.requests_per_minute, limits.get(self.name, now)

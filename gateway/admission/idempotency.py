@@ -6,14 +6,14 @@ from contextlib import contextmanager
 
 from gateway.clock import Clock
 from gateway.routes import digest
-from gateway.state.ttl_table import Board
+from gateway.state.ttl_table import TtlTable
 from providers.errors import BadRequestException
 
 CLAIM_SECONDS = 15
 
 
 @contextmanager
-def only_one(running: Board, clock: Clock, client: str, key: str) -> Iterator[None]:
+def only_one(running: TtlTable, clock: Clock, client: str, key: str) -> Iterator[None]:
     """The claim is short and renewed, so that a worker that dies does not block the key for long."""
     name = digest(ascii((client, key)), 24)
     if running.get(name, clock.now()):

@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 
 from gateway.clock import Clock
 from gateway.config.load import Config, Source
-from gateway.proxy.reasoning_memory import SealLedger
-from gateway.routes import Route, Seat, Target
-from gateway.state.ttl_table import Board
+from gateway.proxy.reasoning_memory import ReasoningMemory
+from gateway.routes import Deployment, Route, Target
+from gateway.state.ttl_table import TtlTable
 from providers.errors import GatewayError
-from providers.formats.endpoint import Leg, Plan
-from providers.formats.registry import all_doors
+from providers.formats.endpoint import Plan, Upstream
+from providers.formats.registry import all_endpoints
 from providers.http.transport import Transport
-from providers.neutral.signed_reasoning import SealFilter
+from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.wire import Json, dumps
 
 CALLS_AT_ONCE = 8
@@ -79,37 +79,41 @@ def _probe(target: Target) -> tuple[str | None, Json]:
 
 async def _call_all(config: Config) -> int:
     targets = [target for route in config.router.routes.values() for target in route.targets if target.enabled]
-    seats = {seat.name: seat for target in targets for seat in target.seats}
+    deployments = {deployment.name: deployment for target in targets for deployment in target.deployments}
     transport, slots = Transport(time.time), asyncio.Semaphore(CALLS_AT_ONCE)
 
-    async def report(seat: Seat) -> bool:
+    async def report(deployment: Deployment) -> bool:
         async with slots:
-            verdict, detail = await _call(transport, seat)
-        which = f" (key {seat.target.seats.index(seat) + 1})" if len(seat.target.seats) > 1 else ""
-        print(f"{verdict:4} {seat.target}{which}: {detail}")
+            verdict, detail = await _call(transport, deployment)
+        which = (
+            f" (key {deployment.target.deployments.index(deployment) + 1})"
+            if len(deployment.target.deployments) > 1
+            else ""
+        )
+        print(f"{verdict:4} {deployment.target}{which}: {detail}")
         return verdict == "FAIL"
 
     try:
-        return sum(await asyncio.gather(*map(report, seats.values())))
+        return sum(await asyncio.gather(*map(report, deployments.values())))
     finally:
         await transport.close()
 
 
-async def _call(transport: Transport, seat: Seat) -> tuple[str, str]:
-    target = seat.target
+async def _call(transport: Transport, deployment: Deployment) -> tuple[str, str]:
+    target = deployment.target
     operation, body = _probe(target)
     if not target.model:
         return "skip", "the client names the model"
     if not operation:
         return "skip", "image and audio models have no tiny call"
-    door, started = all_doors()[f"/v1/{operation}"], time.monotonic()
+    endpoint, started = all_endpoints()[f"/v1/{operation}"], time.monotonic()
     try:
-        request = door.read(dumps(body | {"model": target.model}), {}, time.time())
-        seals = SealFilter(target.provider, SealLedger(Board("issuers"), Clock()))
-        plan = door.plan(request, Leg(target.destination, seat.account, seals))
+        request = endpoint.read(dumps(body | {"model": target.model}), {}, time.time())
+        signed_reasoning = ReasoningFilter(target.provider, ReasoningMemory(TtlTable("issuers"), Clock()))
+        plan = endpoint.plan(request, Upstream(target.destination, deployment.account, signed_reasoning))
         assert isinstance(plan, Plan)
         async with asyncio.timeout(target.timeout):
-            exchange = await transport.open(plan.call, seat.key, target.connect_timeout)
+            exchange = await transport.open(plan.call, deployment.key, target.connect_timeout)
             await exchange.answer(plan.inspect, lambda _: None)
     except TimeoutError:
         return "FAIL", f"timeout: no answer within {target.timeout:g} s"

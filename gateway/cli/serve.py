@@ -36,10 +36,10 @@ async def _serve(source: Source, config: Config, log: Log, clock: Clock) -> None
     loop.add_signal_handler(signal.SIGHUP, reloader.reload_now)
     chores = [asyncio.create_task(reloader.watch())]
     if config.shared_state:
-        from gateway.state.redis import Store
+        from gateway.state.redis import RedisStore
 
-        gossip = head.gossip if isinstance(head, Supervisor) else Gossip(head.services.boards, clock)
-        chores.append(await Store(config.shared_state, gossip, head.emit).start())
+        gossip = head.gossip if isinstance(head, Supervisor) else Gossip(head.services.tables, clock)
+        chores.append(await RedisStore(config.shared_state, gossip, head.emit).start())
 
     listeners = _listen(config.server.host, config.server.port, config.server.workers)
     log.write("Listening", host=config.server.host, port=listeners[0].getsockname()[1], workers=len(listeners))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gateway.events import Outcome
-from gateway.failover.health import Standing, State
+from gateway.failover.health import Condition, State
 from gateway.routes import Target
 from providers.errors import (
     BY_CATEGORY,
@@ -31,28 +31,28 @@ _TIME_TO_CLEAR = {
 }
 
 
-def resting_outcome(target: Target, standing: Standing) -> Outcome:
+def resting_outcome(target: Target, condition: Condition) -> Outcome:
     error: GatewayError
-    if standing.state is State.RATE_LIMITED:
-        error = RateLimitedException(f"rate limited for {standing.seconds_left:.0f} s more")
-    elif standing.state is State.DISABLED:
+    if condition.state is State.RATE_LIMITED:
+        error = RateLimitedException(f"rate limited for {condition.seconds_left:.0f} s more")
+    elif condition.state is State.DISABLED:
         error = ProviderOverloadedException("disabled in the priority file", code="disabled")
-    elif standing.category:
-        error = BY_CATEGORY[standing.category](f"resting after a failure ({standing.category})")
+    elif condition.category:
+        error = BY_CATEGORY[condition.category](f"resting after a failure ({condition.category})")
     else:
         return Outcome(target, ProviderOverloadedException("at its max_concurrency", retry_after=1), skipped="busy")
-    return Outcome(target, error, skipped=standing.state.name.lower())
+    return Outcome(target, error, skipped=condition.state.name.lower())
 
 
-def verdict(outcomes: list[Outcome], standing_of: Callable[[Target], Standing]) -> GatewayError:
+def verdict(outcomes: list[Outcome], condition_of: Callable[[Target], Condition]) -> GatewayError:
     """Each target's last word counts. The status is that of the failure most likely to clear first."""
     last = {one.target: one.error for one in outcomes if one.error and not isinstance(one.error, StoppedException)}
     if not last:
         return ProviderTimeoutException("the deadline passed before any target could be called")
 
     def delay(target: Target) -> float | None:
-        standing = standing_of(target)
-        return standing.seconds_left if standing.state is State.RATE_LIMITED else last[target].retry_after
+        condition = condition_of(target)
+        return condition.seconds_left if condition.state is State.RATE_LIMITED else last[target].retry_after
 
     def time_to_clear(target: Target) -> float:
         error = last[target]

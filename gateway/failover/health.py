@@ -8,14 +8,14 @@ from collections import Counter, deque
 from enum import IntEnum
 from typing import NamedTuple
 
-from gateway.routes import Seat, Target
-from gateway.state.ttl_table import Board
+from gateway.routes import Deployment, Target
+from gateway.state.ttl_table import TtlTable
 from providers.errors import GatewayError, InsufficientCreditsException, ProviderAuthException, RateLimitedException
 
 FAILURES_IN_A_ROW = 3
 RECENT_CALLS, FEWEST_RECENT_CALLS, RECENT_SECONDS = 20, 10, 60
 FIRST_OPENING, LONGEST_OPENING = 5.0, 20.0
-ACCOUNT_REST = 60.0
+ACCOUNT_COOLDOWN = 60.0
 SUSPICION = 3600.0  # how long an open circuit that nobody probes is remembered
 MAX_TRACKED = 10_000
 
@@ -30,89 +30,92 @@ class State(IntEnum):
     DISABLED = 6
 
 
-class Standing(NamedTuple):
+class Condition(NamedTuple):
     state: State
     category: str = ""  # of the failure that led here
     seconds_left: float = 0
 
 
-HEALTHY = Standing(State.HEALTHY)
+HEALTHY = Condition(State.HEALTHY)
 
 
 class Health:
-    def __init__(self, rests: Board, circuits: Board, workers: int = 1) -> None:
+    def __init__(self, cooldowns: TtlTable, circuits: TtlTable, workers: int = 1) -> None:
         self._workers = workers
-        self._rests = rests
+        self._cooldowns = cooldowns
         self._circuits = circuits
         self._recent: dict[str, deque[tuple[float, bool]]] = {}  # only for targets that failed lately
         self._probing: set[str] = set()
         self._running: Counter[str] = Counter()
 
-    def standing(self, seat: Seat, now: float) -> Standing:
-        if not seat.target.enabled:
-            return Standing(State.DISABLED)
-        if self._rests.notes:
-            if note := self._rests.get(f"limit|{seat.name}", now):
-                return Standing(State.RATE_LIMITED, note.value, note.until - now)
-            if note := self._rests.get(seat.account, now) or self._rests.get(seat.name, now):
-                return Standing(State[note.value.upper()], note.value, note.until - now)
-        if self._circuits.notes:
-            if note := self._circuits.get(f"open|{seat.target.circuit}", now):
-                return Standing(State.CIRCUIT_OPEN, note.value, note.until - now)
-            if note := self._circuits.get(f"suspect|{seat.target.circuit}", now):
-                return Standing(State.PROBING, note.value.partition(" ")[0])
+    def condition(self, deployment: Deployment, now: float) -> Condition:
+        if not deployment.target.enabled:
+            return Condition(State.DISABLED)
+        if self._cooldowns.entries:
+            if note := self._cooldowns.get(f"limit|{deployment.name}", now):
+                return Condition(State.RATE_LIMITED, note.value, note.until - now)
+            if note := self._cooldowns.get(deployment.account, now) or self._cooldowns.get(deployment.name, now):
+                return Condition(State[note.value.upper()], note.value, note.until - now)
+        if self._circuits.entries:
+            if note := self._circuits.get(f"open|{deployment.target.circuit}", now):
+                return Condition(State.CIRCUIT_OPEN, note.value, note.until - now)
+            if note := self._circuits.get(f"suspect|{deployment.target.circuit}", now):
+                return Condition(State.PROBING, note.value.partition(" ")[0])
         return HEALTHY
 
-    def best_standing(self, target: Target, now: float) -> Standing:
-        return min((self.standing(seat, now) for seat in target.seats), key=lambda one: (one.seconds_left, one.state))
+    def best_condition(self, target: Target, now: float) -> Condition:
+        return min(
+            (self.condition(deployment, now) for deployment in target.deployments),
+            key=lambda one: (one.seconds_left, one.state),
+        )
 
-    def is_ready(self, seat: Seat, standing: Standing) -> bool:
-        if standing.state is State.PROBING:
-            return seat.target.circuit not in self._probing
-        return standing is HEALTHY
+    def is_ready(self, deployment: Deployment, condition: Condition) -> bool:
+        if condition.state is State.PROBING:
+            return deployment.target.circuit not in self._probing
+        return condition is HEALTHY
 
     def has_room(self, target: Target) -> bool:
         """Each worker has an equal share of a provider's calls."""
         limit = target.max_concurrency
         return limit is None or self._running[target.provider] < max(limit // self._workers, 1)
 
-    def started(self, seat: Seat, standing: Standing) -> bool:
+    def started(self, deployment: Deployment, condition: Condition) -> bool:
         """Return whether this call is the circuit's one probe."""
-        self._running[seat.target.provider] += 1
-        probe = standing.state is State.PROBING and self.is_ready(seat, standing)
+        self._running[deployment.target.provider] += 1
+        probe = condition.state is State.PROBING and self.is_ready(deployment, condition)
         if probe:
-            self._probing.add(seat.target.circuit)
+            self._probing.add(deployment.target.circuit)
         return probe
 
-    def answered(self, seat: Seat, standing: Standing, now: float) -> None:
+    def answered(self, deployment: Deployment, condition: Condition, now: float) -> None:
         """Only a call that began during a rest can end it: an older one says nothing of the present."""
-        if standing is not HEALTHY:
-            self._rests.clear(seat.account, now)
-            self._rests.clear(seat.name, now)
-            self._circuits.clear(f"open|{seat.target.circuit}", now)
-            self._circuits.clear(f"suspect|{seat.target.circuit}", now)
+        if condition is not HEALTHY:
+            self._cooldowns.clear(deployment.account, now)
+            self._cooldowns.clear(deployment.name, now)
+            self._circuits.clear(f"open|{deployment.target.circuit}", now)
+            self._circuits.clear(f"suspect|{deployment.target.circuit}", now)
 
-    def release_probe(self, seat: Seat) -> None:
-        self._probing.discard(seat.target.circuit)
+    def release_probe(self, deployment: Deployment) -> None:
+        self._probing.discard(deployment.target.circuit)
 
-    def ended(self, seat: Seat, error: GatewayError | None, probe: bool, now: float) -> None:
-        circuit = seat.target.circuit
-        self._running[seat.target.provider] -= 1
+    def ended(self, deployment: Deployment, error: GatewayError | None, probe: bool, now: float) -> None:
+        circuit = deployment.target.circuit
+        self._running[deployment.target.provider] -= 1
         if probe:
-            self.release_probe(seat)
+            self.release_probe(deployment)
         if error is None:
             if circuit in self._recent:
                 self._count(circuit, False, now)
         elif error.scope != "request":
-            self._blame(seat, error, probe, now)
+            self._blame(deployment, error, probe, now)
 
-    def _blame(self, seat: Seat, error: GatewayError, probe: bool, now: float) -> None:
-        circuit, delay = seat.target.circuit, error.retry_after
+    def _blame(self, deployment: Deployment, error: GatewayError, probe: bool, now: float) -> None:
+        circuit, delay = deployment.target.circuit, error.retry_after
         if isinstance(error, InsufficientCreditsException | ProviderAuthException):
-            resting = seat.account if error.scope == "account" else seat.name
-            self._rests.post(resting, error.category, ACCOUNT_REST, now)
+            resting = deployment.account if error.scope == "account" else deployment.name
+            self._cooldowns.post(resting, error.category, ACCOUNT_COOLDOWN, now)
         elif delay and is_rate_limit(error):
-            self._rests.post(f"limit|{seat.name}", error.category, delay, now, "later")
+            self._cooldowns.post(f"limit|{deployment.name}", error.category, delay, now, "later")
         elif suspicion := self._circuits.get(f"suspect|{circuit}", now):
             if probe:
                 self._open(circuit, error, min(2 * float(suspicion.value.partition(" ")[2]), LONGEST_OPENING), now)

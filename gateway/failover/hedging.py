@@ -49,7 +49,7 @@ class Hedger(Generic[P, T]):
     async def race(self, first: Attempt[P]) -> tuple[Attempt[P], T] | None:
         delay, is_probe = self._route.hedge_after, probes_a_hang(first)
         if is_probe:
-            delay = min(delay or PROBE_HEAD_START, first.seat.target.timeout / 4)
+            delay = min(delay or PROBE_HEAD_START, first.deployment.target.timeout / 4)
         won = None
         self._start(first)
         try:
@@ -67,7 +67,7 @@ class Hedger(Generic[P, T]):
 
     def _start_spare(self, first: Attempt[P]) -> None:
         free, name = probes_a_hang(first), self._route.name  # probes are rare enough to need no budget
-        if (free or self._hedges.can_afford(name)) and (spare := self._failover.spare_attempt(first.seat.target)):
+        if (free or self._hedges.can_afford(name)) and (spare := self._failover.spare_attempt(first.deployment.target)):
             if not free:
                 self._hedges.spend(name)
             self._spares.append(spare)
@@ -91,7 +91,9 @@ class Hedger(Generic[P, T]):
 
     def _finish(self, first: Attempt[P], winner: Attempt[P] | None) -> None:
         for spare in self._spares:
-            self._emit(RequestHedged(self._failover.run, first.seat.target, spare.seat.target, won=spare is winner))
+            self._emit(
+                RequestHedged(self._failover.run, first.deployment.target, spare.deployment.target, won=spare is winner)
+            )
         for task, attempt in self._running.items():
             task.add_done_callback(partial(self._lost, attempt))
             if winner and probes_a_hang(attempt):
@@ -110,4 +112,4 @@ class Hedger(Generic[P, T]):
 
 
 def probes_a_hang(attempt: Attempt[Any]) -> bool:
-    return attempt.probe and attempt.standing.category == "timeout"
+    return attempt.probe and attempt.condition.category == "timeout"

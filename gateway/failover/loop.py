@@ -18,9 +18,9 @@ from gateway.events import (
     TargetSkipped,
 )
 from gateway.failover.final_error import resting_outcome, verdict
-from gateway.failover.health import HEALTHY, Health, Standing
-from gateway.failover.selector import Go, Itinerary, Wait
-from gateway.routes import Policy, Seat, Target
+from gateway.failover.health import HEALTHY, Condition, Health
+from gateway.failover.selector import Go, Selector, Wait
+from gateway.routes import Deployment, Policy, Target
 from providers.errors import (
     GatewayError,
     NoLocalAddressException,
@@ -48,8 +48,8 @@ class Limit(Struct, frozen=True):
 
 
 class Attempt(Struct, Generic[P], eq=False):
-    seat: Seat
-    standing: Standing
+    deployment: Deployment
+    condition: Condition
     plan: P
     started: float
     probe: bool
@@ -63,7 +63,7 @@ class Caller(Protocol[P, T]):
     def tests_health(self) -> bool:
         """Whether an answer shows that the target is well."""
 
-    def prepare(self, seat: Seat) -> P:
+    def prepare(self, deployment: Deployment) -> P:
         """Raise UntranslatableException to have the target skipped."""
 
     def limit(self, target: Target) -> Limit: ...
@@ -81,7 +81,7 @@ class Failover(Generic[P, T]):
         self,
         run: Run,
         caller: Caller[P, T],
-        seats: list[Seat],
+        deployments: list[Deployment],
         policy: Policy,
         health: Health,
         emit: Emit,
@@ -94,7 +94,7 @@ class Failover(Generic[P, T]):
         self.moves_on_any_error = False
         self._caller = caller
         self._policy, self._health, self._emit, self._clock = policy, health, emit, clock
-        self._itinerary = Itinerary(seats, policy, health, clock.now())
+        self._selector = Selector(deployments, policy, health, clock.now())
         self._skipped: set[Target] = set()
         self._failed: tuple[Target, GatewayError] | None = None
 
@@ -117,7 +117,7 @@ class Failover(Generic[P, T]):
         waited_for = None
         while self._may_call():
             passed: dict[Target, str] = {}
-            step = self._itinerary.next(self._clock.now(), passed)
+            step = self._selector.next(self._clock.now(), passed)
             if isinstance(step, Wait):
                 if step.rate_limited and step.rate_limited is not waited_for:
                     waited_for = step.rate_limited
@@ -135,15 +135,15 @@ class Failover(Generic[P, T]):
 
     def spare_attempt(self, besides: Target) -> Attempt[P] | None:
         """An attempt on another target that is ready now, to run beside this one."""
-        while self._may_call() and (step := self._itinerary.ready(self._clock.now(), {}, besides)):
-            self._itinerary.take(step.seat)
+        while self._may_call() and (step := self._selector.ready(self._clock.now(), {}, besides)):
+            self._selector.take(step.deployment)
             if attempt := self._begin(step):
                 return attempt
         return None
 
     async def call(self, attempt: Attempt[P]) -> T:
         """Make the call within its time limit. Unless it returns, the attempt has ended."""
-        limit, left = self._caller.limit(attempt.seat.target), self._itinerary.deadline - attempt.started
+        limit, left = self._caller.limit(attempt.deployment.target), self._selector.deadline - attempt.started
         if left < limit.seconds:
             limit = Limit(self._policy.deadline, "deadline", blames_provider=self.calls == 1 and limit.blames_provider)
         try:
@@ -155,11 +155,11 @@ class Failover(Generic[P, T]):
         except BaseException as error:
             self.end(attempt, error if isinstance(error, GatewayError) else StoppedException("the call was closed"))
             raise
-        if attempt.standing is not HEALTHY:
-            self._health.answered(attempt.seat, attempt.standing, self._clock.now())
+        if attempt.condition is not HEALTHY:
+            self._health.answered(attempt.deployment, attempt.condition, self._clock.now())
             if attempt.probe:
                 attempt.probe = False
-                self._health.release_probe(attempt.seat)
+                self._health.release_probe(attempt.deployment)
         return result
 
     def end(self, attempt: Attempt[P], error: GatewayError | None, usage: Usage | None = None) -> None:
@@ -167,9 +167,9 @@ class Failover(Generic[P, T]):
         if attempt.ended:
             return
         attempt.ended = True
-        now, target = self._clock.now(), attempt.seat.target
+        now, target = self._clock.now(), attempt.deployment.target
         judged = error if error or self._caller.tests_health else StoppedException("no verdict")
-        self._health.ended(attempt.seat, judged, attempt.probe, now)
+        self._health.ended(attempt.deployment, judged, attempt.probe, now)
         self.outcomes.append(Outcome(target, error, now - attempt.started))
         self._emit(AttemptEnded(self.run, target, error, now - attempt.started, usage))
 
@@ -177,48 +177,52 @@ class Failover(Generic[P, T]):
         error.forget_frames()
         if isinstance(error, StopOrderException):
             raise error
-        self._itinerary.failed(attempt.seat, error, self._clock.now())
+        self._selector.failed(attempt.deployment, error, self._clock.now())
 
     def put_back(self, attempt: Attempt[P]) -> None:
         """A call that only lost a race has not failed, so its target can still finish a stream that breaks."""
-        self._itinerary.pending.append(attempt.seat)
+        self._selector.pending.append(attempt.deployment)
 
     def extend_deadline(self, seconds: float) -> None:
         """The time that a stream flowed before it broke was not spent searching."""
-        self._itinerary.deadline += seconds
+        self._selector.deadline += seconds
 
     def move_on(self, attempt: Attempt[P], error: GatewayError) -> None:
         """Let the search go on after a failed attempt, or raise if this kind of failure ends the request."""
         self.set_aside(attempt, error)
-        self._failed, self.detoured = (attempt.seat.target, error), True
+        self._failed, self.detoured = (attempt.deployment.target, error), True
         if isinstance(error, NoLocalAddressException):
             return
         if not (error.category in self._policy.failover_on or self.moves_on_any_error):
             if not error.is_retryable:
                 raise error
-            self._itinerary.pending = [seat for seat in self._itinerary.pending if seat.target is attempt.seat.target]
+            self._selector.pending = [
+                deployment for deployment in self._selector.pending if deployment.target is attempt.deployment.target
+            ]
 
     def hop_to(self, attempt: Attempt[P]) -> None:
         failed, self._failed = self._failed, None
-        if failed and failed[0] is not attempt.seat.target:
-            self._emit(ProviderFailedOver(self.run, failed[0], attempt.seat.target, failed[1]))
+        if failed and failed[0] is not attempt.deployment.target:
+            self._emit(ProviderFailedOver(self.run, failed[0], attempt.deployment.target, failed[1]))
             self._emit(AgentFailedOver(self.run, *failed))
 
     def _may_call(self) -> bool:
-        return self.calls < self._policy.max_attempts and self._clock.now() < self._itinerary.deadline
+        return self.calls < self._policy.max_attempts and self._clock.now() < self._selector.deadline
 
     def _begin(self, step: Go) -> Attempt[P] | None:
-        target = step.seat.target
+        target = step.deployment.target
         try:
-            plan = self._caller.prepare(step.seat)
+            plan = self._caller.prepare(step.deployment)
         except UntranslatableException as error:
-            self._itinerary.strike(target)
+            self._selector.strike(target)
             self.outcomes.append(Outcome(target, error, skipped="unsupported"))
             self._emit(TargetSkipped(self.run, target, "unsupported"))
             return None
         self.calls += 1
-        standing = step.standing if self._caller.tests_health else HEALTHY
-        return Attempt(step.seat, standing, plan, self._clock.now(), self._health.started(step.seat, standing))
+        condition = step.condition if self._caller.tests_health else HEALTHY
+        return Attempt(
+            step.deployment, condition, plan, self._clock.now(), self._health.started(step.deployment, condition)
+        )
 
     def _skip(self, target: Target, reason: str) -> None:
         if target not in self._skipped and not any(outcome.target is target for outcome in self.outcomes):
@@ -228,7 +232,7 @@ class Failover(Generic[P, T]):
 
     def _give_up(self) -> GatewayError:
         now, tried = self._clock.now(), {outcome.target for outcome in self.outcomes}
-        for target in dict.fromkeys(seat.target for seat in self._itinerary.pending):
+        for target in dict.fromkeys(deployment.target for deployment in self._selector.pending):
             if target in self._skipped and target not in tried:
-                self.outcomes.append(resting_outcome(target, self._health.best_standing(target, now)))
-        return verdict(self.outcomes, lambda target: self._health.best_standing(target, now))
+                self.outcomes.append(resting_outcome(target, self._health.best_condition(target, now)))
+        return verdict(self.outcomes, lambda target: self._health.best_condition(target, now))

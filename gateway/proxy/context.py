@@ -4,14 +4,14 @@ from msgspec import Struct
 from gateway.admission.capacity import Lease
 from gateway.events import Run
 from gateway.routes import Route
-from providers.formats.endpoint import ClientRequest, Door, Pin
+from providers.formats.endpoint import ClientRequest, Endpoint, Pin
 
 
-class Job(Struct):
+class RequestContext(Struct):
     """One routed request. It keeps the route that it began with, whatever is reloaded meanwhile."""
 
     http: web.BaseRequest
-    door: Door
+    endpoint: Endpoint
     request: ClientRequest
     route: Route
     pin: Pin | None

@@ -12,26 +12,26 @@ from gateway.admission.body import read_body
 from gateway.admission.idempotency import only_one
 from gateway.config.load import Config
 from gateway.events import RequestRefused, Run
-from gateway.proxy.context import Job
+from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.respond import PlainRelay
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.respond import StreamRelay
 from gateway.routes import Route
-from gateway.routing.balancer import homeless, pinned_seats, seat_order
+from gateway.routing.balancer import deployment_order, homeless, pinned_deployments
 from gateway.routing.router import is_glob
 from providers.errors import BadRequestException, GatewayError
-from providers.formats.endpoint import ClientRequest, Door, Pin, openai_envelope
-from providers.formats.registry import all_doors
+from providers.formats.endpoint import ClientRequest, Endpoint, Pin, openai_envelope
+from providers.formats.registry import all_endpoints
 from providers.formats.responses import stored
-from providers.formats.responses.endpoint import ResponsesDoor
+from providers.formats.responses.endpoint import ResponsesEndpoint
 from providers.wire import Json
 
 
 class Api:
     def __init__(self, services: Services, gateway_id: str) -> None:
         self._services, self._gateway_id = services, gateway_id
-        self._doors = all_doors()
+        self._endpoints = all_endpoints()
         self._client_services: dict[str, Services] = {}
 
     async def handle(self, http: web.BaseRequest, config: Config, headers: dict[str, str]) -> web.StreamResponse:
@@ -40,46 +40,48 @@ class Api:
         if cors and http.method == "OPTIONS":
             return web.Response(status=204, headers=headers)
         path = http.path.rstrip("/")
-        door = self._doors.get(path)
+        endpoint = self._endpoints.get(path)
         try:
             client = config.access.client(http.headers)
-            door = _client_door(door, http, client)
-            if door is None:
+            endpoint = _client_endpoint(endpoint, http, client)
+            if endpoint is None:
                 return json_response(self._models(http, config, client), headers)
-            if http.method != door.method:
+            if http.method != endpoint.method:
                 raise BadRequestException("This endpoint takes POST", http_status=405, code="method_not_allowed")
             if key := http.headers.get("idempotency-key"):
-                with only_one(self._services.boards.running, self._services.clock, client.name, key):
-                    return await self._serve(http, door, config, client, headers)
-            return await self._serve(http, door, config, client, headers)
+                with only_one(self._services.tables.running, self._services.clock, client.name, key):
+                    return await self._serve(http, endpoint, config, client, headers)
+            return await self._serve(http, endpoint, config, client, headers)
         except GatewayError as error:
             self._services.emit(RequestRefused(run_id, error.http_status, error.code or error.category))
-            envelope = (door.envelope if door else openai_envelope)(error, error_details(error, run_id, None, ()))
+            envelope = (endpoint.envelope if endpoint else openai_envelope)(
+                error, error_details(error, run_id, None, ())
+            )
             return error_response(error, envelope, headers)
 
     async def _serve(
-        self, http: web.BaseRequest, door: Door, config: Config, client: Client, headers: dict[str, str]
+        self, http: web.BaseRequest, endpoint: Endpoint, config: Config, client: Client, headers: dict[str, str]
     ) -> web.StreamResponse:
         services, given = self._services_for(client), http.headers
         onward, timeout = request_headers.onward_headers(given, self._gateway_id), request_headers.own_timeout(given)
-        client.spend_request(services.boards.client_limits, services.clock.now())
+        client.spend_request(services.tables.client_limits, services.clock.now())
         lease = services.capacity.admit(config.server)
         try:
-            request = door.read(await read_body(http, config.server, lease), given, services.clock.wall())
+            request = endpoint.read(await read_body(http, config.server, lease), given, services.clock.wall())
             named_route = _route(request.model, config, client) if request.model else None
-            pin = door.pin(request, services.ledger.issuer_of)
+            pin = endpoint.pin(request, services.reasoning_memory.issuer_of)
             route = named_route or _storing_route(pin, config, client)
             if client.routes is not None:
                 _keep_to_routes(request, route, client.routes, config)
-            seats = pinned_seats(route, pin) if pin else seat_order(route)
+            deployments = pinned_deployments(route, pin) if pin else deployment_order(route)
             if session := services.sessions.name(client.name, route, request):
-                seats = services.sessions.prefer(session, seats, services.clock.now())
+                deployments = services.sessions.prefer(session, deployments, services.clock.now())
             agent = request_headers.label(given, "x-gateway-agent") or client.name or route.name
-            trace = services.tracer.begin(door.operation, given) if services.tracer else None
+            trace = services.tracer.begin(endpoint.operation, given) if services.tracer else None
             run = Run(headers["x-request-id"], agent, route.name, trace)
-            job = Job(
+            context = RequestContext(
                 http,
-                door,
+                endpoint,
                 request,
                 route,
                 pin,
@@ -91,7 +93,7 @@ class Api:
                 own_timeout=timeout,
                 client_timeout=config.server.client_timeout,
             )
-            return await (StreamRelay if request.stream else PlainRelay)(services, job, seats).respond()
+            return await (StreamRelay if request.stream else PlainRelay)(services, context, deployments).respond()
         except msgspec.MsgspecError as error:  # a value is parsed only when it is first needed
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
         finally:
@@ -100,8 +102,8 @@ class Api:
     def _services_for(self, client: Client) -> Services:
         """All that serves a request sees only its own client's part of the ledger."""
         if client.name not in self._client_services:
-            ledger = self._services.ledger.for_client(client.name)
-            self._client_services[client.name] = replace(self._services, ledger=ledger)
+            reasoning_memory = self._services.reasoning_memory.for_client(client.name)
+            self._client_services[client.name] = replace(self._services, reasoning_memory=reasoning_memory)
         return self._client_services[client.name]
 
     def _models(self, http: web.BaseRequest, config: Config, client: Client) -> Json:
@@ -112,19 +114,19 @@ class Api:
         if http.method == "GET" and path.startswith("/v1/models/"):
             _route(name := path.removeprefix("/v1/models/"), config, client)
             return _model(name)
-        message = f"No such endpoint. The gateway serves /v1/models, {', '.join(self._doors)}"
+        message = f"No such endpoint. The gateway serves /v1/models, {', '.join(self._endpoints)}"
         raise BadRequestException(message, http_status=404, code="unknown_url")
 
 
-def _client_door(door: Door | None, http: web.BaseRequest, client: Client) -> Door | None:
+def _client_endpoint(endpoint: Endpoint | None, http: web.BaseRequest, client: Client) -> Endpoint | None:
     """The endpoints that read or write response ids are made for one client."""
-    if isinstance(door, ResponsesDoor):
-        return ResponsesDoor(door.operation, client.response_ids)
-    named = None if door else stored.PATH.fullmatch(http.path.rstrip("/"))
+    if isinstance(endpoint, ResponsesEndpoint):
+        return ResponsesEndpoint(endpoint.operation, client.response_ids)
+    named = None if endpoint else stored.PATH.fullmatch(http.path.rstrip("/"))
     if named and http.method in stored.METHODS[named[2]]:
         query = http.rel_url.raw_query_string
-        return stored.StoredResponseDoor(http.method, named[1], named[2] or "", query, client.response_ids)
-    return door
+        return stored.StoredResponseEndpoint(http.method, named[1], named[2] or "", query, client.response_ids)
+    return endpoint
 
 
 def _route(model: str, config: Config, client: Client) -> Route:

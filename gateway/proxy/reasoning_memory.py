@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 
 from gateway.clock import Clock
 from gateway.routes import digest
-from gateway.state.ttl_table import Board
+from gateway.state.ttl_table import TtlTable
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.writer import Writer
-from providers.neutral import signed_reasoning as seals
-from providers.neutral.types import Seal, ToolCall
+from providers.neutral import signed_reasoning
+from providers.neutral.types import SignedReasoning, ToolCall
 
 REMEMBERED_SECONDS = 86_400
 KEPT_SECONDS, MAX_KEPT, MAX_KEPT_BYTES = 3600, 1000, 32_768
@@ -20,31 +20,35 @@ _REJECTION = re.compile(
 )
 
 
-class SealLedger:
-    """One client's view of the tables. Without an entry, a seal is tried and withdrawn if rejected, or done without."""
+class ReasoningMemory:
+    """One client's view. Signed reasoning with no entry is tried and withdrawn if rejected, or done without."""
 
-    def __init__(self, issuers: Board, clock: Clock) -> None:
+    def __init__(self, issuers: TtlTable, clock: Clock) -> None:
         self._issuers, self._clock = issuers, clock
         self._client = ""
-        self._reasoning = Board("reasoning", MAX_KEPT)  # never shared with other processes
-        self._calls = Board("calls", MAX_KEPT)  # their ids alone, so that most requests need no fingerprint
+        self._reasoning = TtlTable("reasoning", MAX_KEPT)  # never shared with other processes
+        self._calls = TtlTable("calls", MAX_KEPT)  # their ids alone, so that most requests need no fingerprint
 
-    def for_client(self, name: str) -> "SealLedger":
+    def for_client(self, name: str) -> "ReasoningMemory":
         view = copy.copy(self)
         view._client = name
         return view
 
-    def note_issuer(self, unwrapped: Iterable[Seal], provider: str) -> None:
+    def note_issuer(self, unwrapped: Iterable[SignedReasoning], provider: str) -> None:
         now = self._clock.now()
-        for seal in unwrapped:
-            if self._client and seal.dialect == "responses":  # an item's id is enough to have the provider load it
-                self._issuers.post(_claim_key(seal.signature), seals.ANOTHER_CLIENT, REMEMBERED_SECONDS, now)
-            self._issuers.post(self._key(seal.signature), provider, REMEMBERED_SECONDS, now)
+        for signed in unwrapped:
+            if (
+                self._client and signed.wire_format == "responses"
+            ):  # an item's id is enough to have the provider load it
+                self._issuers.post(
+                    _claim_key(signed.signature), signed_reasoning.ANOTHER_CLIENT, REMEMBERED_SECONDS, now
+                )
+            self._issuers.post(self._key(signed.signature), provider, REMEMBERED_SECONDS, now)
 
     def note_spliced(self, writer: Writer) -> None:
         """The client holds ids that name an answer, or reasoning, which no provider has stored whole."""
         for name in filter(None, (writer.stored_id, *writer.torn_ids)):
-            self._issuers.post(self._key(name), seals.SPLICED, REMEMBERED_SECONDS, self._clock.now())
+            self._issuers.post(self._key(name), signed_reasoning.SPLICED, REMEMBERED_SECONDS, self._clock.now())
 
     def issuer_of(self, signature: str) -> str | None:
         now = self._clock.now()
@@ -53,21 +57,21 @@ class SealLedger:
 
     def keep(self, writer: Writer) -> None:
         call = writer.identifying_call
-        if not (call and writer.seals):
+        if not (call and writer.signed_reasoning):
             return
         now, key = self._clock.now(), self._key(writer.issuer, writer.origin_of(call))
-        kept = " ".join(seals.wrap(seal, writer.issuer) for seal in writer.seals)
+        kept = " ".join(signed_reasoning.wrap(signed, writer.issuer) for signed in writer.signed_reasoning)
         earlier = self._reasoning.get(key, now)
         is_ambiguous = earlier is not None and earlier.value != kept  # an id that looked random has recurred
         self._reasoning.post(key, "" if is_ambiguous or len(kept) > MAX_KEPT_BYTES else kept, KEPT_SECONDS, now)
         self._calls.post(call.id, "", KEPT_SECONDS, now)
 
-    def recall(self, provider: str, call: ToolCall, origin_of: Callable[[ToolCall], str]) -> list[Seal]:
+    def recall(self, provider: str, call: ToolCall, origin_of: Callable[[ToolCall], str]) -> list[SignedReasoning]:
         now = self._clock.now()
         if not self._calls.get(call.id, now):
             return []
         note = self._reasoning.get(self._key(provider, origin_of(call)), now)
-        return [seals.read("", envelope, {}) for envelope in note.value.split()] if note else []
+        return [signed_reasoning.read("", envelope, {}) for envelope in note.value.split()] if note else []
 
     def _key(self, *names: str) -> str:
         return digest(ascii((self._client, *names)), 24)
@@ -78,5 +82,5 @@ def _claim_key(signature: str) -> str:
     return digest(f"claimed {signature}", 24)
 
 
-def rejects_seal(error: GatewayError) -> bool:
+def rejects_signed_reasoning(error: GatewayError) -> bool:
     return isinstance(error, BadRequestException) and bool(_REJECTION.search(f"{error.code} {error.said}"))

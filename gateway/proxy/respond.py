@@ -11,13 +11,13 @@ from aiohttp import web
 from gateway.events import AgentFailed, RequestFinished
 from gateway.failover.hedging import Hedger, probes_a_hang
 from gateway.failover.loop import Attempt, Failover
-from gateway.proxy.context import Job
+from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import EVENT_STREAM, SLICE_BYTES, Downstream
-from gateway.proxy.upstream import DoorCaller, PlainCaller, Prepared
-from gateway.routes import Seat, Target
+from gateway.proxy.upstream import EndpointCaller, PlainCaller, Prepared
+from gateway.routes import Deployment, Target
 from providers.errors import FailoverableException, GatewayError, StoppedException
 from providers.neutral.types import Inspected, Usage
 
@@ -25,16 +25,16 @@ T = TypeVar("T")
 
 
 class Relay(ABC, Generic[T]):
-    caller_type: type[DoorCaller[T]]
+    caller_type: type[EndpointCaller[T]]
 
-    def __init__(self, services: Services, job: Job, seats: list[Seat]) -> None:
-        self._services, self._job, self._headers = services, job, job.reply_headers
-        self._caller = self.caller_type(services, job)
+    def __init__(self, services: Services, context: RequestContext, deployments: list[Deployment]) -> None:
+        self._services, self._context, self._headers = services, context, context.reply_headers
+        self._caller = self.caller_type(services, context)
         self._failover = Failover(
-            job.run,
+            context.run,
             self._caller,
-            seats,
-            job.route.policy,
+            deployments,
+            context.route.policy,
             services.health,
             services.emit,
             services.clock,
@@ -72,17 +72,19 @@ class Relay(ABC, Generic[T]):
             self._account(failure)
 
     def _race(self, attempt: Attempt[Prepared]) -> Awaitable[tuple[Attempt[Prepared], T] | None] | None:
-        route, services = self._job.route, self._services
+        route, services = self._context.route, self._services
         if not (route.hedge_after or probes_a_hang(attempt)):
             return None
         if self._failover.calls == 1:
             services.hedges.count_request(route.name)
         return Hedger(self._failover, route, services.hedges, services.emit, self._caller.discard).race(attempt)
 
-    def _served(self, seat: Seat, dropped: list[str]) -> None:
-        target = self._served_by = seat.target
-        if self._job.session and self._job.door.tests_health:
-            self._services.sessions.served(self._job.session, self._job.route, seat, self._services.clock.now())
+    def _served(self, deployment: Deployment, dropped: list[str]) -> None:
+        target = self._served_by = deployment.target
+        if self._context.session and self._context.endpoint.tests_health:
+            self._services.sessions.served(
+                self._context.session, self._context.route, deployment, self._services.clock.now()
+            )
         self._headers["x-gateway-provider"] = _header_text(target.provider)
         self._headers["x-gateway-model"] = _header_text(target.model)
         self._headers["x-gateway-attempts"] = str(self._failover.calls)
@@ -92,16 +94,16 @@ class Relay(ABC, Generic[T]):
 
     async def _fail(self, error: GatewayError) -> web.StreamResponse:
         run, outcomes = self._failover.run, self._failover.outcomes
-        if (pin := self._job.pin) and isinstance(error, FailoverableException) and outcomes:
+        if (pin := self._context.pin) and isinstance(error, FailoverableException) and outcomes:
             home = outcomes[0].target.provider
             error.reason = f"{pin.what} is stored only at provider '{home}', which cannot answer now"
-        envelope = self._job.door.envelope(error, error_details(error, run.run_id, run.agent_id, outcomes))
+        envelope = self._context.endpoint.envelope(error, error_details(error, run.run_id, run.agent_id, outcomes))
         if self._downstream and (response := self._downstream.response):
             if not self._downstream.between_frames:
                 self._downstream.abort()
                 return response
             try:
-                return await self._downstream.end(self._job.door.error_frame(envelope, self._downstream))
+                return await self._downstream.end(self._context.endpoint.error_frame(envelope, self._downstream))
             except StoppedException:
                 return response
         headers = {name: value for name, value in self._headers.items() if name not in EVENT_STREAM}
@@ -120,13 +122,13 @@ class Relay(ABC, Generic[T]):
         emit(
             RequestFinished(
                 failover.run,
-                self._job.door.operation,
+                self._context.endpoint.operation,
                 error.http_status if error else 200,
                 error,
                 self._served_by,
                 failover.detoured and not error,
                 failover.calls,
-                self._job.request.stream,
+                self._context.request.stream,
                 self._services.clock.now() - self._started,
                 self._first_output,
                 self._usage,
@@ -141,14 +143,14 @@ class PlainRelay(Relay[tuple[Inspected, list[str]]]):
         attempt, (reply, dropped) = await self._failover.answer(self._race)
         self._usage = reply.usage
         self._failover.end(attempt, None, reply.usage)
-        self._served(attempt.seat, dropped)
+        self._served(attempt.deployment, dropped)
         self._headers["Content-Type"] = reply.content_type
         if reply.estimated:
             self._headers["x-gateway-estimated"] = "true"
         if len(reply.body) <= SLICE_BYTES:
             return web.Response(body=reply.body, headers=self._headers)
         self._headers["Content-Length"] = str(len(reply.body))
-        self._downstream = Downstream(self._job.http, self._headers, b"", self._job.client_timeout)
+        self._downstream = Downstream(self._context.http, self._headers, b"", self._context.client_timeout)
         return await self._downstream.end(reply.body)
 
 

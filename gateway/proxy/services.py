@@ -6,9 +6,9 @@ from gateway.events import Emit
 from gateway.failover.health import Health
 from gateway.failover.hedging import Hedges
 from gateway.proxy.cutoff import Cutoff
-from gateway.proxy.reasoning_memory import SealLedger
+from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.routing.affinity import Sessions
-from gateway.state.ttl_table import Boards
+from gateway.state.ttl_table import SharedTables
 from gateway.telemetry.tracing import Tracer
 from providers.http.transport import Transport
 
@@ -21,10 +21,10 @@ class Services:
     emit: Emit
     transport: Transport
     health: Health
-    ledger: SealLedger
+    reasoning_memory: ReasoningMemory
     sessions: Sessions
     hedges: Hedges
     capacity: Capacity
     cutoff: Cutoff
-    boards: Boards
+    tables: SharedTables
     tracer: Tracer | None

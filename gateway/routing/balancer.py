@@ -1,31 +1,39 @@
-"""Which seats one request may use, and in what order: by stored state, or else by rank and weight."""
+"""Which deployments one request may use, and in what order: by stored state, or else by rank and weight."""
 
 import random
 
-from gateway.routes import Route, Seat
+from gateway.routes import Deployment, Route
 from providers.errors import BadRequestException
 from providers.formats.endpoint import Pin
 
 
-def seat_order(route: Route) -> list[Seat]:
+def deployment_order(route: Route) -> list[Deployment]:
     """Targets of one rank are drawn by weight, and a provider's keys are shuffled, to spread the load."""
     targets = route.targets
-    seats: list[Seat] = []
+    deployments: list[Deployment] = []
     if route.has_peers:
         targets = sorted(targets, key=lambda target: (target.rank, random.expovariate(target.weight)))
     for target in targets:
-        seats += target.seats if len(target.seats) == 1 else random.sample(target.seats, len(target.seats))
-    return seats
+        deployments += (
+            target.deployments
+            if len(target.deployments) == 1
+            else random.sample(target.deployments, len(target.deployments))
+        )
+    return deployments
 
 
-def pinned_seats(route: Route, pin: Pin) -> list[Seat]:
+def pinned_deployments(route: Route, pin: Pin) -> list[Deployment]:
     """State that did not pass through the gateway is taken to be at the route's first provider that can hold any."""
     able = [target for target in route.targets if target.destination.provider.responses]
     provider = (pin.provider or (able[0].provider if able else "")).lower()
-    seats = [seat for target in able if target.provider.lower() == provider for seat in target.seats]
-    if not seats:
+    deployments = [
+        deployment for target in able if target.provider.lower() == provider for deployment in target.deployments
+    ]
+    if not deployments:
         raise homeless(pin, 400, f"for route '{route.name}'")
-    return [seat for seat in seats if pin.account and seat.account.endswith(pin.account)] or seats
+    return [
+        deployment for deployment in deployments if pin.account and deployment.account.endswith(pin.account)
+    ] or deployments
 
 
 def homeless(pin: Pin, status: int, scope: str) -> BadRequestException:

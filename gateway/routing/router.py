@@ -1,4 +1,4 @@
-"""From the model name that a client sends to a route, and to the order in which its seats are tried."""
+"""From the model name that a client sends to a route, and to the order in which its deployments are tried."""
 
 import fnmatch
 import re

@@ -15,11 +15,11 @@ from gateway.failover.hedging import Hedges
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.handler import Api
-from gateway.proxy.reasoning_memory import SealLedger
+from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.services import Services
 from gateway.routing.affinity import Sessions
 from gateway.server.tuning import open_files_limit
-from gateway.state.ttl_table import Boards
+from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import status
 from gateway.telemetry.exposition import CONTENT_TYPE, Exposition
 from gateway.telemetry.listeners import tell
@@ -29,7 +29,7 @@ from gateway.telemetry.report import Recorder, Report, Totals, routes_in_use
 from gateway.telemetry.tracing import Tracer
 from providers.errors import GatewayError
 from providers.formats.endpoint import openai_envelope
-from providers.formats.registry import all_doors
+from providers.formats.registry import all_endpoints
 from providers.http.transport import Transport
 
 BATCH_SECONDS = 0.02
@@ -41,10 +41,10 @@ class Gateway:
     def __init__(self, config: Config, log: Log, tracer: Tracer | None, clock: Clock, gateway_id: str) -> None:
         self.draining = False
         self.last_request = float("-inf")
-        boards = Boards()
-        health = Health(boards.rests, boards.circuits, config.server.workers)
+        tables = SharedTables()
+        health = Health(tables.cooldowns, tables.circuits, config.server.workers)
         self.whole_report: Callable[[], Awaitable[Report | None]] = self._own_report
-        self._log, self._metrics, self._recorder = log, Metrics(boards, clock), Recorder()
+        self._log, self._metrics, self._recorder = log, Metrics(tables, clock), Recorder()
         self._unheard: list[tuple[float, Event]] = []
         self._totals = Totals()
         self._exposition = Exposition()
@@ -55,12 +55,12 @@ class Gateway:
             self.emit,
             Transport(clock.wall, capacity.may_keep_alive),
             health,
-            SealLedger(boards.issuers, clock),
-            Sessions(boards.sessions, health),
+            ReasoningMemory(tables.issuers, clock),
+            Sessions(tables.sessions, health),
             Hedges(),
             capacity,
             Cutoff(),
-            boards,
+            tables,
             tracer,
         )
         self._api = Api(self.services, gateway_id)
@@ -131,8 +131,8 @@ class Gateway:
     def _refuse_for_shutdown(self, http: web.BaseRequest) -> web.Response:
         error, run_id = ShuttingDownException(), request_headers.run_id(http.headers)
         self.emit(RequestRefused(run_id, error.http_status, error.code or error.category))
-        door = all_doors().get(http.path.rstrip("/"))
-        envelope = (door.envelope if door else openai_envelope)(error, error_details(error, run_id, None, ()))
+        endpoint = all_endpoints().get(http.path.rstrip("/"))
+        envelope = (endpoint.envelope if endpoint else openai_envelope)(error, error_details(error, run_id, None, ()))
         headers = {"Connection": "close", "x-request-id": run_id} | self.config.access.cors_headers(http.headers)
         return error_response(error, envelope, headers)
 
@@ -152,7 +152,7 @@ class Gateway:
         await asyncio.sleep(0)  # with a large file each step takes some milliseconds, so requests get a turn
         health, now, routes = self.services.health, self.services.clock.now(), routes_in_use(self.config.router, report)
         if http.path == "/metrics":
-            samples = report.series() | states(routes, lambda target: health.best_standing(target, now))
+            samples = report.series() | states(routes, lambda target: health.best_condition(target, now))
             return web.Response(body=await self._exposition.render(samples), headers={"Content-Type": CONTENT_TYPE})
         view = status.view(routes, report, health, now) | {"draining": self.draining}
         if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):

@@ -1,16 +1,16 @@
-"""Spreads what one process posts on its boards to the others."""
+"""Spreads what one process posts on its tables to the others."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gateway.clock import Clock
-from gateway.state.ttl_table import Board, Boards, Merge
+from gateway.state.ttl_table import Merge, SharedTables, TtlTable
 
 
 class Fact(NamedTuple):
     """It states how long it lasts, never when it ends, so that no clock's skew can shorten it."""
 
-    board: str
+    table: str
     key: str
     value: str
     seconds: float
@@ -21,32 +21,32 @@ Link = Callable[[list[Fact]], None]  # it must not wait
 
 
 class Gossip:
-    def __init__(self, boards: Boards, clock: Clock) -> None:
+    def __init__(self, tables: SharedTables, clock: Clock) -> None:
         self.links: list[Link] = []
-        self._boards: dict[str, Board] = {board.name: board for board in vars(boards).values()}
+        self._tables: dict[str, TtlTable] = {table.name: table for table in vars(tables).values()}
         self._clock = clock
-        for board in self._boards.values():
-            board.on_post = self._posted
+        for table in self._tables.values():
+            table.on_post = self._posted
 
     def receive(self, facts: list[Fact], source: Link) -> None:
         now = self._clock.now()
         for name, key, value, seconds, merge in facts:
-            if board := self._boards.get(name):
-                board.apply(key, value, seconds, now, merge)
+            if table := self._tables.get(name):
+                table.apply(key, value, seconds, now, merge)
         for link in self.links:
             if link != source:
                 link(facts)
 
-    def standing_facts(self, names: Iterable[str] | None = None) -> list[Fact]:
+    def current_facts(self, names: Iterable[str] | None = None) -> list[Fact]:
         """For a newcomer. Hearing them twice does no harm."""
         now = self._clock.now()
         return [
             Fact(name, key, note.value, note.until - now, "later")
-            for name in names or self._boards
-            for key, note in self._boards[name].notes.items()
+            for name in names or self._tables
+            for key, note in self._tables[name].entries.items()
             if note.until > now
         ]
 
-    def _posted(self, board: str, key: str, value: str, seconds: float, merge: Merge) -> None:
+    def _posted(self, table: str, key: str, value: str, seconds: float, merge: Merge) -> None:
         for link in self.links:
-            link([Fact(board, key, value, seconds, merge)])
+            link([Fact(table, key, value, seconds, merge)])

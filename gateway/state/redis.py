@@ -17,7 +17,7 @@ HEARTBEAT, PATIENCE, RETRY = 1.0, 2.0, 0.5
 START_WAIT = 0.5
 BATCH, MAX_BACKLOG = 500, 50_000
 
-_KEPT = ("rests", "circuits", "client_limits", "sessions", "issuers")
+_KEPT = ("cooldowns", "circuits", "client_limits", "sessions", "issuers")
 _SHARED = (*_KEPT, "running")  # a running request's claim is renewed every few seconds, so it needs no catching up
 
 # Keys expire by the store's own clock, and are read back as the time that is left.
@@ -38,7 +38,7 @@ return redis.call('PUBLISH', channel, message)
 _read_message = msgspec.json.Decoder(tuple[str, list[Fact]]).decode
 
 
-class Store:
+class RedisStore:
     def __init__(self, settings: SharedStateSettings, gossip: Gossip, emit: Emit) -> None:
         self._settings, self._gossip, self._emit = settings, gossip, emit
         self._prefix = f"{settings.prefix}:1:"
@@ -57,7 +57,7 @@ class Store:
 
     def _queue(self, facts: list[Fact]) -> None:
         if self._outbox is not None and len(self._outbox) < MAX_BACKLOG:
-            self._outbox += [fact for fact in facts if fact.board in _SHARED]
+            self._outbox += [fact for fact in facts if fact.table in _SHARED]
             self._wake.set()
 
     async def _run(self) -> None:
@@ -84,7 +84,7 @@ class Store:
             async with asyncio.timeout(PATIENCE):
                 await news.subscribe(channel)
                 await news.get_message(timeout=PATIENCE)
-            self._outbox = self._gossip.standing_facts(_KEPT)
+            self._outbox = self._gossip.current_facts(_KEPT)
             await self._catch_up(redis)
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._speak(redis, channel))
@@ -101,9 +101,9 @@ class Store:
                 replies = await pipeline.execute()
             facts = []
             for key, value, left in zip(keys, replies[::2], replies[1::2], strict=True):
-                board, _, name = str(key).removeprefix(self._prefix).partition(":")
-                if board in _KEPT and value is not None and left > 0:
-                    facts.append(Fact(board, name, value, left / 1000, "later"))
+                table, _, name = str(key).removeprefix(self._prefix).partition(":")
+                if table in _KEPT and value is not None and left > 0:
+                    facts.append(Fact(table, name, value, left / 1000, "later"))
             self._gossip.receive(facts, self._queue)
             if not cursor:
                 return

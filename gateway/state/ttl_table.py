@@ -8,22 +8,22 @@ from typing import Literal, NamedTuple
 Merge = Literal["replace", "later", "add"]
 
 
-class Note(NamedTuple):
+class Entry(NamedTuple):
     value: str
     until: float
 
 
-class Board:
+class TtlTable:
     def __init__(self, name: str, capacity: int = 10_000) -> None:
         self.name = name
-        self.notes: OrderedDict[str, Note] = OrderedDict()
+        self.entries: OrderedDict[str, Entry] = OrderedDict()
         self.on_post: Callable[[str, str, str, float, Merge], None] | None = None
         self._capacity = capacity
 
-    def get(self, key: str, now: float) -> Note | None:
-        note = self.notes.get(key)
+    def get(self, key: str, now: float) -> Entry | None:
+        note = self.entries.get(key)
         if note and note.until <= now:
-            del self.notes[key]
+            del self.entries[key]
             return None
         return note
 
@@ -38,25 +38,29 @@ class Board:
 
     def apply(self, key: str, value: str, seconds: float, now: float, merge: Merge) -> None:
         """Record a fact without passing it on."""
-        standing = self.get(key, now)
-        until = (standing.until if standing and merge == "add" else now) + seconds
-        if standing and merge == "later" and standing.until >= until:
+        condition = self.get(key, now)
+        until = (condition.until if condition and merge == "add" else now) + seconds
+        if condition and merge == "later" and condition.until >= until:
             return
-        self.notes.pop(key, None)
+        self.entries.pop(key, None)
         if until > now:
-            self.notes[key] = Note(value, until)
-            if len(self.notes) > self._capacity:
-                self.notes.popitem(last=False)
+            self.entries[key] = Entry(value, until)
+            if len(self.entries) > self._capacity:
+                self.entries.popitem(last=False)
 
 
-class Boards:
-    """One board for each kind of fact, so that a flood of one kind cannot push out another."""
+class SharedTables:
+    """One table for each kind of fact, so that a flood of one kind cannot push out another."""
 
     def __init__(self) -> None:
-        self.rests = Board("rests")
-        self.circuits = Board("circuits")
-        self.client_limits = Board("client_limits")
-        self.issuers = Board("issuers", 40_000)
-        self.agents, self.models, self.chains = Board("agents"), Board("models"), Board("chains")  # label values
-        self.sessions = Board("sessions")
-        self.running = Board("running", 100_000)
+        self.cooldowns = TtlTable("cooldowns")
+        self.circuits = TtlTable("circuits")
+        self.client_limits = TtlTable("client_limits")
+        self.issuers = TtlTable("issuers", 40_000)
+        self.agents, self.models, self.chains = (
+            TtlTable("agents"),
+            TtlTable("models"),
+            TtlTable("chains"),
+        )  # label values
+        self.sessions = TtlTable("sessions")
+        self.running = TtlTable("running", 100_000)

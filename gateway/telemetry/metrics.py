@@ -9,9 +9,9 @@ from itertools import chain, islice, permutations, product
 from gateway import events
 from gateway.clock import Clock
 from gateway.config.load import Config
-from gateway.failover.health import HEALTHY, Standing
+from gateway.failover.health import HEALTHY, Condition
 from gateway.routes import Route, Target
-from gateway.state.ttl_table import Board, Boards
+from gateway.state.ttl_table import SharedTables, TtlTable
 from gateway.telemetry.encodable import valid_text
 from gateway.telemetry.exposition import BUCKETS, HISTOGRAMS, Samples
 from providers.errors import BY_CATEGORY, StoppedException
@@ -24,27 +24,27 @@ MAX_FORETOLD_SERIES = 10_000
 class Bounded:
     """Label values that the file names always stand. Of those that clients choose, the first hundred do."""
 
-    def __init__(self, chosen: Board, clock: Clock) -> None:
+    def __init__(self, chosen: TtlTable, clock: Clock) -> None:
         self.configured: set[str] = set()
-        self._chosen, self._clock = chosen, clock  # on a board, so that workers share one hundred
+        self._chosen, self._clock = chosen, clock  # on a table, so that workers share one hundred
 
     def __call__(self, value: str) -> str:
         if value in self.configured:
             return value
         value = valid_text(value)
-        if value not in self._chosen.notes:
-            if len(self._chosen.notes) >= MAX_CLIENT_VALUES:
+        if value not in self._chosen.entries:
+            if len(self._chosen.entries) >= MAX_CLIENT_VALUES:
                 return "other"
             self._chosen.post(value, "", math.inf, self._clock.now())
         return value
 
 
 class Metrics:
-    def __init__(self, boards: Boards, clock: Clock) -> None:
+    def __init__(self, tables: SharedTables, clock: Clock) -> None:
         self._counts: defaultdict[tuple[str, ...], float] = defaultdict(float)
         self._histograms: defaultdict[tuple[str, ...], list[float]] = defaultdict(lambda: [0.0] * (len(BUCKETS) + 2))
         self._route, self._agent, self._model = (
-            Bounded(board, clock) for board in (boards.chains, boards.agents, boards.models)
+            Bounded(table, clock) for table in (tables.chains, tables.agents, tables.models)
         )
 
     def configure(self, config: Config) -> None:
@@ -128,14 +128,14 @@ class Metrics:
         values[-1] += seconds
 
 
-def states(routes: list[Route], standing_of: Callable[[Target], Standing]) -> Samples:
+def states(routes: list[Route], condition_of: Callable[[Target], Condition]) -> Samples:
     samples: Samples = {}
     for route in routes:
         healthy = 0
         for target in route.targets:
-            standing = standing_of(target)
-            healthy += standing is HEALTHY
-            series, state = ("target_state", target.provider, target.model or "*"), (int(standing.state),)
+            condition = condition_of(target)
+            healthy += condition is HEALTHY
+            series, state = ("target_state", target.provider, target.model or "*"), (int(condition.state),)
             # A target that one route has disabled may be in use in another.
             samples[series] = min(samples.get(series, state), state)
         samples["route_targets", route.name] = (sum(target.enabled for target in route.targets),)

@@ -22,16 +22,18 @@ def view(routes: list[Route], report: Report, health: Health, now: float) -> Jso
             tally[series[1:-1]][series[-1]] = int(values[0])
 
     def target_view(route: Route, target: Target) -> Json:
-        standing = health.best_standing(target, now)
+        condition = health.best_condition(target, now)
         return {
             "place": 1 + len({other.rank for other in route.targets if other.rank < target.rank}),
             "provider": target.provider,
             "model": target.model or "*",
-            "state": standing.state.name.lower(),
-            "reason": standing.category or None,
-            "seconds_left": round(standing.seconds_left, 1),
-            "keys": len(target.seats),
-            "keys_resting": sum(health.standing(seat, now).state is not State.HEALTHY for seat in target.seats),
+            "state": condition.state.name.lower(),
+            "reason": condition.category or None,
+            "seconds_left": round(condition.seconds_left, 1),
+            "keys": len(target.deployments),
+            "keys_resting": sum(
+                health.condition(deployment, now).state is not State.HEALTHY for deployment in target.deployments
+            ),
             "attempts": tally[route.name, target.provider, target.model],
         }
 

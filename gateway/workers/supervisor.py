@@ -11,7 +11,7 @@ from gateway.clock import Clock
 from gateway.config.load import Config, Source
 from gateway.events import Event, WorkerReplaced
 from gateway.state.gossip import Gossip
-from gateway.state.ttl_table import Boards
+from gateway.state.ttl_table import SharedTables
 from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import Log
 from gateway.telemetry.report import Recorder, Report, Totals, recent_events
@@ -47,7 +47,7 @@ class _Worker:
 
 class Supervisor:
     def __init__(self, source: Source, config: Config, log: Log, clock: Clock, gateway_id: str) -> None:
-        self.gossip = Gossip(Boards(), clock)
+        self.gossip = Gossip(SharedTables(), clock)
         self._source, self._config, self._log, self._clock, self._gateway_id = source, config, log, clock, gateway_id
         self._flags = {name: getattr(config.server, name) for name in ("host", "port", "workers")}
         self._recorder = Recorder()
@@ -102,7 +102,7 @@ class Supervisor:
             process = await asyncio.create_subprocess_exec(*command, pass_fds=descriptors)
         worker = _Worker(process, channel := await Channel.over(ours))
         path = str(self._source.path) if self._source.path else None
-        channel.send(Start(self._gateway_id, path, self._flags, self._files(), self.gossip.standing_facts()))
+        channel.send(Start(self._gateway_id, path, self._flags, self._files(), self.gossip.current_facts()))
         if self._stop:
             channel.send(self._stop)
         self._workers.add(worker)

@@ -39,7 +39,7 @@ class Worker:
         self._source = Source(Path(start.path) if start.path else None, os.environ, start.flags)
         self._gateway = Gateway(self._load(start.files), log, tracer_from(os.environ), clock, start.gateway_id)
         self._gateway.whole_report = self._whole_report
-        self._gossip = Gossip(self._gateway.services.boards, clock)
+        self._gossip = Gossip(self._gateway.services.tables, clock)
         self._gossip.receive(start.facts, channel.send_facts)
         self._gossip.links.append(channel.send_facts)
         self._shutdown = Shutdown()

@@ -1,11 +1,11 @@
-"""A door whose requests can be translated for a provider of any dialect."""
+"""An endpoint whose requests can be translated for a provider of any format."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
 
 from providers.errors import UntranslatableException
-from providers.formats.endpoint import ClientRequest, Door, Leg, Plan, json_call, own_draft
-from providers.formats.translate import DIALECTS, translate
+from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, json_call, own_draft
+from providers.formats.translate import WIRE_FORMATS, translate
 from providers.formats.writer import Writer
 from providers.http.transport import Reply
 from providers.neutral.types import Conversation, Inspected, says_something
@@ -15,7 +15,7 @@ from providers.wire import Json, dig, dumps, field, loads, parsed
 _HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
 
 
-class ConversationDoor(Door):
+class ConversationEndpoint(Endpoint):
     writer: type[Writer]
     history_field = "messages"
     cap_fields: tuple[str, ...] = ("max_tokens",)
@@ -25,7 +25,7 @@ class ConversationDoor(Door):
     def is_native(self, provider: Provider) -> bool: ...
 
     @abstractmethod
-    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan: ...
+    def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan: ...
 
     @abstractmethod
     def parse(self, body: Json) -> Conversation:
@@ -68,9 +68,9 @@ class ConversationDoor(Door):
     def _prefill(self, said: str) -> Json:
         return {"role": "assistant", "content": said}
 
-    def plan(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
-        native = self.is_native(leg.destination.provider)
-        return self.pass_through(request, leg) if native else self.translated(request, leg)
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
+        native = self.is_native(upstream.destination.provider)
+        return self.pass_through(request, upstream) if native else self.translated(request, upstream)
 
     def conversation(self, request: ClientRequest, destination: Destination) -> Conversation:
         """A target's `drop` list comes first, since it can waive a field that would rule the target out."""
@@ -83,22 +83,25 @@ class ConversationDoor(Door):
             request.conversation = conversation
         return conversation
 
-    def translated(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
-        conversation, dialect = self.conversation(request, leg.destination), DIALECTS[leg.destination.provider.type]
-        draft = translate(conversation, leg.destination, leg.seals, request.stream)
+    def translated(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
+        conversation, wire_format = (
+            self.conversation(request, upstream.destination),
+            WIRE_FORMATS[upstream.destination.provider.type],
+        )
+        draft = translate(conversation, upstream.destination, upstream.signed_reasoning, request.stream)
         writer = self.writer(request.fields, conversation, draft, request.received)
 
         def inspect(reply: Reply) -> Inspected:
-            answer = dialect.decode(loads(reply.body))
+            answer = wire_format.decode(loads(reply.body))
             is_empty = answer.finish == "stop" and not says_something(answer.events)
             return Inspected(dumps(writer.whole(answer)), answer.usage, is_empty=is_empty)
 
-        operation = dialect.stream_operation if request.stream else dialect.plain_operation
-        return Plan(json_call(draft, operation), draft, inspect, dialect.reader, writer)
+        operation = wire_format.stream_operation if request.stream else wire_format.plain_operation
+        return Plan(json_call(draft, operation), draft, inspect, wire_format.reader, writer)
 
 
 def refuse(body: Json, names: Iterable[str]) -> None:
-    """These fields change what the answer is, and no other dialect can honour them."""
+    """These fields change what the answer is, and no other format can honour them."""
     for name in names:
         if body.pop(name, None) not in (None, False, [], {}):
             raise UntranslatableException(f"'{name}' cannot be translated for this provider")

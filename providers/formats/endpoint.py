@@ -1,4 +1,4 @@
-"""What every front door does: read a request, plan it for one destination, and word an error."""
+"""What every endpoint does: read a request, plan it for one destination, and word an error."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +11,7 @@ from providers.errors import BadRequestException, GatewayError
 from providers.formats.writer import Writer
 from providers.http.reader import StreamReader
 from providers.http.transport import Reply
-from providers.neutral.signed_reasoning import SealFilter
+from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Conversation, Inspected
 from providers.provider import Call, Destination, Draft
 from providers.vendors import addresses
@@ -35,12 +35,12 @@ class ClientRequest(Struct):
     conversation: Conversation | None = None  # read once, for the first target that needs it
 
 
-class Leg(Struct, frozen=True):
+class Upstream(Struct, frozen=True):
     """Where one attempt goes."""
 
     destination: Destination
     account: str
-    seals: SealFilter
+    signed_reasoning: ReasoningFilter
 
 
 class Pin(NamedTuple):
@@ -72,11 +72,11 @@ class Plan(Struct):
     draft: Draft
     inspect: Callable[[Reply], Inspected]
     reader: Callable[[Draft], StreamReader]
-    writer: Writer | None = None  # None when the provider speaks the client's dialect
+    writer: Writer | None = None  # None when the provider speaks the client's format
     batch: Batch | None = None
 
 
-class Door(ABC):
+class Endpoint(ABC):
     method = "POST"
     default_model = ""
     history_field = "input"  # the one that is usually most of the body
@@ -127,7 +127,7 @@ class Door(ABC):
         return None
 
     @abstractmethod
-    def plan(self, request: ClientRequest, leg: Leg) -> Plan | Inspected:
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
         """Return a call, or an answer that needs none. Raise UntranslatableException to have the target skipped."""
 
     def invites_silence(self, request: ClientRequest) -> bool:
@@ -155,7 +155,7 @@ def openai_envelope(error: GatewayError, details: Json) -> Json:
 
 
 def own_draft(request: ClientRequest, destination: Destination) -> Draft:
-    """The client's own fields, for a provider that speaks its dialect."""
+    """The client's own fields, for a provider that speaks its format."""
     draft = Draft(destination, request.fields | {"model": destination.model})
     if destination.drop:
         draft.apply_drops()

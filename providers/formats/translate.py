@@ -1,4 +1,4 @@
-"""Takes a conversation in the neutral form to one destination's dialect."""
+"""Takes a conversation in the neutral form to one destination's format."""
 
 from functools import partial
 
@@ -6,35 +6,37 @@ from msgspec.structs import replace
 
 from providers.errors import UntranslatableException
 from providers.formats.chat import CHAT
-from providers.formats.converse import BEDROCK
+from providers.formats.converse import CONVERSE
 from providers.formats.gemini import GEMINI
 from providers.formats.messages import MESSAGES
-from providers.formats.wire_format import Dialect
+from providers.formats.wire_format import WireFormat
 from providers.neutral.history import is_filled, portable_name, tidy
 from providers.neutral.origins import Origins
-from providers.neutral.signed_reasoning import SealFilter
-from providers.neutral.types import Conversation, Media, Part, Seal, Thought, Tool, ToolCall, Turn
+from providers.neutral.signed_reasoning import ReasoningFilter
+from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Thought, Tool, ToolCall, Turn
 from providers.provider import Destination, Draft
 from providers.wire import text
 
-DIALECTS = {
+WIRE_FORMATS = {
     "openai": CHAT,
     "azure": CHAT,
     "anthropic": MESSAGES,
     "gemini": GEMINI,
     "vertex": GEMINI,
-    "bedrock": BEDROCK,
+    "bedrock": CONVERSE,
 }
 
 
-def translate(conversation: Conversation, destination: Destination, seals: SealFilter, stream: bool) -> Draft:
-    dialect = DIALECTS[destination.provider.type]
+def translate(
+    conversation: Conversation, destination: Destination, signed_reasoning: ReasoningFilter, stream: bool
+) -> Draft:
+    wire_format = WIRE_FORMATS[destination.provider.type]
     origins = Origins(conversation)
     turns = list(conversation.turns)
     for index, turn in enumerate(turns):
         if turn.role == "assistant":
-            parts = seals.with_recalled(turn.parts, partial(origins.of, index))
-            turns[index] = Turn("assistant", _own_parts(parts, destination, dialect, seals))
+            parts = signed_reasoning.with_recalled(turn.parts, partial(origins.of, index))
+            turns[index] = Turn("assistant", _own_parts(parts, destination, wire_format, signed_reasoning))
     fitted = replace(
         conversation,
         system=[part for part in conversation.system if is_filled(part)],
@@ -43,11 +45,11 @@ def translate(conversation: Conversation, destination: Destination, seals: SealF
         stop=[stop for stop in conversation.stop if text(stop)],
         forced_tool=conversation.forced_tool and portable_name(conversation.forced_tool),
     )
-    if not fitted.tools and dialect is MESSAGES:
+    if not fitted.tools and wire_format is MESSAGES:
         # It reads tool calls in the history only beside their definitions.
         fitted.tools, fitted.tool_choice = _tools_in_history(fitted.turns), "none"
     draft = Draft(destination, {}, list(conversation.ignored), is_translated=True)
-    dialect.encode(fitted, draft, stream)
+    wire_format.encode(fitted, draft, stream)
     return draft
 
 
@@ -56,15 +58,17 @@ def _tools_in_history(turns: list[Turn]) -> list[Tool]:
     return [Tool(name, None, {}) for name in names]
 
 
-def _own_parts(parts: list[Part], destination: Destination, dialect: Dialect, seals: SealFilter) -> list[Part]:
+def _own_parts(
+    parts: list[Part], destination: Destination, wire_format: WireFormat, signed_reasoning: ReasoningFilter
+) -> list[Part]:
     """Keep of an assistant turn's reasoning only what this provider can use."""
     kept: list[Part] = []
     speaks = False
     for part in parts:
-        if type(part) is Media and dialect is not GEMINI:  # whose models draw, and edit what they drew
+        if type(part) is Media and wire_format is not GEMINI:  # whose models draw, and edit what they drew
             raise UntranslatableException("an assistant message holds media")
-        if type(part) is Seal:
-            wanted = seals.admits(part, dialect.name)
+        if type(part) is SignedReasoning:
+            wanted = signed_reasoning.admits(part, wire_format.name)
         elif type(part) is Thought:
             wanted = destination.provider.quirks.needs_reasoning_content
         else:

@@ -10,7 +10,7 @@ from providers.wire import Json
 
 
 @dataclass(frozen=True, slots=True)
-class Dialect:
+class WireFormat:
     name: str
     plain_operation: str
     stream_operation: str

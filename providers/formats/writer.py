@@ -1,4 +1,4 @@
-"""What every door's writer does before the wording itself."""
+"""What every endpoint's writer does before the wording itself."""
 
 from abc import ABC, abstractmethod
 from itertools import groupby
@@ -15,7 +15,7 @@ from providers.neutral.types import (
     Finish,
     Media,
     Opaque,
-    Seal,
+    SignedReasoning,
     Text,
     Thought,
     ToolArguments,
@@ -48,7 +48,11 @@ class StopStrings:
                     self._held = self._held[:start]
                 kept += self._release(0 if self.hit else self._longest - 1)
             else:
-                kept += [*self._release(0), event] if type(event) in (ToolCall, Seal, Thought, Media) else [event]
+                kept += (
+                    [*self._release(0), event]
+                    if type(event) in (ToolCall, SignedReasoning, Thought, Media)
+                    else [event]
+                )
         return kept + self._release(0) if last else kept
 
     def _release(self, keep: int) -> list[Event]:
@@ -58,7 +62,7 @@ class StopStrings:
 
 
 class Writer(ABC):
-    """Words one answer, given in the neutral form, in the client's dialect."""
+    """Words one answer, given in the neutral form, in the client's format."""
 
     def __init__(self, request: Json, conversation: Conversation, draft: Draft, created: float) -> None:
         self.request = request
@@ -72,7 +76,7 @@ class Writer(ABC):
         self._first_call: ToolCall | None = None  # only if its id is given to no other conversation
         self._first_arguments: list[str] = []
         self._citations: dict[Citation, None] = {}  # they wait for the end of the text that they belong to
-        self.seals: list[Seal] = []
+        self.signed_reasoning: list[SignedReasoning] = []
         self._stops = StopStrings(draft.unsent_stops) if draft.unsent_stops else None
         self._tool_names = {portable_name(tool.name): tool.name for tool in conversation.tools}
 
@@ -139,8 +143,8 @@ class Writer(ABC):
                 raise _cannot_carry(event.lost)
             elif type(event) is Media and not self._can_carry(event):
                 raise _cannot_carry("an image")
-            elif type(event) is Seal:
-                self.seals.append(event)
+            elif type(event) is SignedReasoning:
+                self.signed_reasoning.append(event)
             elif type(event) is ToolCall:
                 admitted[index] = self._admit_call(event)
             elif type(event) is ToolArguments and self._call_count == 1:
@@ -164,7 +168,7 @@ class Writer(ABC):
         self._first_arguments.append(call.arguments)
         if has_random_id(given):
             self._first_call = call
-        elif self.seals:
+        elif self.signed_reasoning:
             call = self._first_call = ToolCall(new_call_id(), call.name, call.arguments)
         return call
 

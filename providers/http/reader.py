@@ -1,4 +1,4 @@
-"""What every dialect's stream reader has in common."""
+"""What every format's stream reader has in common."""
 
 import re
 from abc import ABC, abstractmethod
@@ -8,10 +8,10 @@ from msgspec import DecodeError
 
 from providers.errors import InvalidResponseException
 from providers.http.sse import SseDecoder
-from providers.neutral.types import Event, Finish, Seal, Usage
+from providers.neutral.types import Event, Finish, SignedReasoning, Usage
 from providers.wire import whole_characters
 
-# One provider event: its bytes for a client of the same dialect, and its meaning for any other.
+# One provider event: its bytes for a client of the same format, and its meaning for any other.
 Frame = tuple[bytes, list[Event]]
 
 PINGS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")
@@ -31,7 +31,9 @@ class StreamReader(ABC):
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self.usage = Usage()
-        self.seals: list[Seal] = []  # kept by the dialects that clients also speak, where seals pass unwrapped
+        self.signed_reasoning: list[
+            SignedReasoning
+        ] = []  # kept by the formats that clients also speak, where signed reasoning pass unwrapped
         self.whole = False
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""A provider's stream, read frame by frame until its dialect says that it is whole."""
+"""A provider's stream, read frame by frame until its format says that it is whole."""
 
 import asyncio
 from collections.abc import Callable, Iterator

@@ -98,7 +98,7 @@ class Exchange:
         self._wall_clock = wall_clock
 
     async def answer(self, inspect: Callable[[Reply], Inspected], hold: Callable[[int], None]) -> Inspected:
-        """Read a plain reply whole, and have the dialect judge it. `hold` is told of each piece's size."""
+        """Read a plain reply whole, and have the format judge it. `hold` is told of each piece's size."""
         try:
             body = await self._read(MAX_REPLY_BYTES, hold)
         except NETWORK_ERRORS as error:

@@ -45,7 +45,7 @@ def portable_name(name: str) -> str:
 
 
 def arguments_object(call: ToolCall) -> Json:
-    """Some dialects need an object. Text that is not one is kept whole inside one, as the history must stay valid."""
+    """Some formats need an object. Text that is not one is kept whole inside one, as the history must stay valid."""
     try:
         arguments = loads(call.arguments or "{}")
     except SHAPE_ERRORS:
@@ -54,7 +54,7 @@ def arguments_object(call: ToolCall) -> Json:
 
 
 def check_arguments(turns: list[Turn]) -> None:
-    """For dialects that need `arguments_object`: JSON inside strings has the same limits as the body around it."""
+    """For formats that need `arguments_object`: JSON inside strings has the same limits as the body around it."""
     try:
         check_json(*[part.arguments.encode() for turn in turns for part in turn.parts if type(part) is ToolCall])
     except LimitError as error:
@@ -131,7 +131,7 @@ def result_text(result: ToolResult, *, marks_error: bool = False) -> str:
 
 
 def lift_media(parts: list[Part]) -> list[Part]:
-    """For dialects whose tool results hold only text: their media follow them in the same turn."""
+    """For formats whose tool results hold only text: their media follow them in the same turn."""
     results = [part for part in parts if type(part) is ToolResult]
     lifted: list[Part] = []
     for result in results:

@@ -30,7 +30,7 @@ def as_object(schema: Json) -> Json:
 
 
 def of_format(wanted: Format) -> Json:
-    """The format's schema with the format's description in it, for a dialect that has no other place for one."""
+    """The format's schema with the format's description in it, for a format that has no other place for one."""
     schema = wanted.schema or {}
     if not wanted.description or wanted.description == schema.get("description"):
         return schema

@@ -1,6 +1,6 @@
 """Signed reasoning is valid only at the provider that issued it.
 
-In its own dialect it passes untouched. In another, it travels in an envelope that names its issuer and fits the
+In its own format it passes untouched. In another, it travels in an envelope that names its issuer and fits the
 client's own signature field.
 """
 
@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from providers.neutral.types import Part, Seal, ToolCall
+from providers.neutral.types import Part, SignedReasoning, ToolCall
 from providers.wire import SHAPE_ERRORS, Json, dumps
 
 # Stands in for the signature that Gemini demands of a tool call, where another model made the call.
@@ -22,49 +22,49 @@ SPLICED = "|"  # as an issuer: several providers. No provider can have this name
 ANOTHER_CLIENT = "/"  # as an issuer: it was given to another client, so it goes to no provider
 
 _PREFIX = "gwseal1_"
-_NOBODY = Seal("", "", {})
+_NOBODY = SignedReasoning("", "", {})
 
 
-def wrap(seal: Seal, issuer: str) -> str:
-    inside = replace(seal, signature="", issuer=issuer)  # the block holds the signature already
+def wrap(signed: SignedReasoning, issuer: str) -> str:
+    inside = replace(signed, signature="", issuer=issuer)  # the block holds the signature already
     return _PREFIX + base64.urlsafe_b64encode(dumps(inside)).decode()
 
 
 def unsigned() -> str:
-    """For a dialect that demands a signature where the provider gave none. It is sent to no provider."""
+    """For a format that demands a signature where the provider gave none. It is sent to no provider."""
     return wrap(_NOBODY, "")
 
 
-def read(dialect: str, signature: str, block: Json) -> Seal:
-    """Return the seal that a client sent back, be it in an envelope or native to its dialect."""
+def read(wire_format: str, signature: str, block: Json) -> SignedReasoning:
+    """Return signed reasoning that a client sent back, be it in an envelope or native to its format."""
     if not signature.startswith(_PREFIX):
-        return Seal(dialect, signature, block) if signature else _NOBODY
+        return SignedReasoning(wire_format, signature, block) if signature else _NOBODY
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), type=Seal)
+        return msgspec.json.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), type=SignedReasoning)
     except SHAPE_ERRORS:
         return _NOBODY
 
 
-class Ledger(Protocol):
-    """What the gateway remembers of seals that it passed to clients."""
+class RememberedReasoning(Protocol):
+    """What the gateway remembers of signed reasoning that it passed to clients."""
 
     def issuer_of(self, signature: str) -> str | None: ...
 
-    def recall(self, provider: str, call: ToolCall, origin_of: Callable[[ToolCall], str]) -> list[Seal]: ...
+    def recall(self, provider: str, call: ToolCall, origin_of: Callable[[ToolCall], str]) -> list[SignedReasoning]: ...
 
 
-class SealFilter(Struct):
-    """Chooses the seals for one call: the provider's own, and those whose issuer nobody remembers."""
+class ReasoningFilter(Struct):
+    """Chooses the signed reasoning for one call: the provider's own, and those whose issuer nobody remembers."""
 
     provider: str
-    ledger: Ledger
+    reasoning_memory: RememberedReasoning
     withheld: frozenset[str] = frozenset()
     sent: set[str] = set()  # "own" and "unknown"
 
-    def admits(self, seal: Seal, dialect: str) -> bool:
-        if seal.dialect != dialect:
+    def admits(self, signed: SignedReasoning, wire_format: str) -> bool:
+        if signed.wire_format != wire_format:
             return False
-        issuer = seal.issuer or self.ledger.issuer_of(seal.signature)
+        issuer = signed.issuer or self.reasoning_memory.issuer_of(signed.signature)
         kind = "own" if issuer else "unknown"
         if (issuer and issuer != self.provider) or kind in self.withheld:
             return False
@@ -75,19 +75,19 @@ class SealFilter(Struct):
         """Many clients rebuild a tool-call turn without its reasoning. Put back what is still remembered."""
         first_call = None
         for part in parts:
-            if type(part) is Seal and part.dialect:
+            if type(part) is SignedReasoning and part.wire_format:
                 return parts
             if type(part) is ToolCall:
                 first_call = first_call or part
-        return [*self.ledger.recall(self.provider, first_call, origin_of), *parts] if first_call else parts
+        return [*self.reasoning_memory.recall(self.provider, first_call, origin_of), *parts] if first_call else parts
 
-    def restore(self, dialect: str, signature: str, block: Json) -> Json | None:
+    def restore(self, wire_format: str, signature: str, block: Json) -> Json | None:
         """Return the block to send in place of the client's, or None to leave it out."""
-        seal = read(dialect, signature, block)
-        return seal.block if self.admits(seal, dialect) else None
+        signed = read(wire_format, signature, block)
+        return signed.block if self.admits(signed, wire_format) else None
 
-    def stricter(self) -> "SealFilter | None":
-        """After the provider rejected a seal: withhold the doubtful ones first, then its own."""
+    def stricter(self) -> "ReasoningFilter | None":
+        """After the provider rejected signed reasoning: withhold the doubtful ones first, then its own."""
         if not self.sent:
             return None
-        return SealFilter(self.provider, self.ledger, self.withheld | {max(self.sent)})
+        return ReasoningFilter(self.provider, self.reasoning_memory, self.withheld | {max(self.sent)})

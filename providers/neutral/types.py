@@ -1,4 +1,4 @@
-"""The neutral form in which different dialects meet: a conversation going out, and events coming back."""
+"""The neutral form in which different formats meet: a conversation going out, and events coming back."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -43,10 +43,10 @@ class Thought(Struct, frozen=True):
     text: str
 
 
-class Seal(Struct, frozen=True):
-    """Signed or encrypted reasoning. `block` is what its issuer wants back, in the issuer's dialect."""
+class SignedReasoning(Struct, frozen=True):
+    """Signed or encrypted reasoning. `block` is what its issuer wants back, in the issuer's format."""
 
-    dialect: str
+    wire_format: str = field(name="dialect")  # clients keep envelopes that hold it under this name
     signature: str
     block: Json
     issuer: str = ""
@@ -100,8 +100,8 @@ class Progress(Struct, frozen=True):
     """A sign of life that is not output."""
 
 
-Part = Text | Media | Thought | Seal | ToolCall | ToolResult
-Event = Text | Media | Citation | Thought | Seal | ToolCall | ToolArguments | Opaque | Progress
+Part = Text | Media | Thought | SignedReasoning | ToolCall | ToolResult
+Event = Text | Media | Citation | Thought | SignedReasoning | ToolCall | ToolArguments | Opaque | Progress
 Finish = Literal["stop", "length", "tool_calls", "content_filter"]
 
 
@@ -143,7 +143,7 @@ class Conversation(Struct):
     ignored: list[str] = field(default_factory=list)  # request fields with no neutral form and no bearing on meaning
 
     def add(self, role: str, parts: Sequence[Part]) -> None:
-        """Wherever a system message stood, it joins the one system prompt that every dialect has."""
+        """Wherever a system message stood, it joins the one system prompt that every format has."""
         if role in ("system", "developer"):
             self.system += [part for part in parts if type(part) is Text]
             if not all(type(part) is Text for part in parts):
@@ -189,7 +189,7 @@ class Inspected(Struct, frozen=True):
 
     body: bytes
     usage: Usage = Usage()
-    seals: Sequence[Seal] = ()
+    signed_reasoning: Sequence[SignedReasoning] = ()
     content_type: str = "application/json"
     estimated: bool = False  # worked out by the gateway, with no call
     is_empty: bool = False  # it claims a normal end, and holds nothing but perhaps reasoning

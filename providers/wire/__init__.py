@@ -44,7 +44,7 @@ def field(fields: Json, name: str) -> Any:
 
 
 def parsed(fields: Json) -> Json:
-    """Return a private, fully parsed copy without the nulls, which mean "unset" in every dialect."""
+    """Return a private, fully parsed copy without the nulls, which mean "unset" in every format."""
     return {name: value for name in fields if (value := field(fields, name)) is not None}
 
 

@@ -94,7 +94,7 @@ async def test_running_request_finishes_on_the_old_file(launch, pair, upstream):
     assert await running == "from b"
 
 
-async def test_rests_and_circuits_survive_and_a_new_key_clears_only_its_own(launch, upstream):
+async def test_cooldowns_and_circuits_survive_and_a_new_key_clears_only_its_own(launch, upstream):
     troubles = {
         "rate_limited": limited(60),
         "circuit_open": fails(503, headers={"Retry-After": "60"}),

@@ -1,4 +1,4 @@
-"""An agent keeps working, at every front door, when its provider changes between turns."""
+"""An agent keeps working, at every endpoint, when its provider changes between turns."""
 
 import json
 import types
@@ -7,18 +7,18 @@ import pytest
 
 from tests.rig import BEDROCK, CLAUDE, GEMINI, OPENAI, PROVIDERS, RESPONSES, Call, Think, answers, chain, fails, resets
 from tests.rig.agents import AGENTS, Said
-from tests.rig.dialects import signature
+from tests.rig.wire_formats import signature
 
-DIALECTS = {"openai": OPENAI, "responses": RESPONSES, "anthropic": CLAUDE, "gemini": GEMINI, "bedrock": BEDROCK}
+WIRE_FORMATS = {"openai": OPENAI, "responses": RESPONSES, "anthropic": CLAUDE, "gemini": GEMINI, "bedrock": BEDROCK}
 
-doors = pytest.mark.parametrize("door", AGENTS)
+endpoints = pytest.mark.parametrize("endpoint", AGENTS)
 modes = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
-twins = pytest.mark.parametrize("_", [pytest.param(n, marks=chain(one, one)) for n, one in DIALECTS.items()])
+twins = pytest.mark.parametrize("_", [pytest.param(n, marks=chain(one, one)) for n, one in WIRE_FORMATS.items()])
 
 
 def tour(position, first):
-    """`first`, then every dialect, in an order that varies so that each follows each."""
-    others = list(DIALECTS.values())
+    """`first`, then every format, in an order that varies so that each follows each."""
+    others = list(WIRE_FORMATS.values())
     return chain(first, *(others[(position + step * (1 + position % 4)) % 5] for step in range(5)), max_attempts=20)
 
 
@@ -30,11 +30,11 @@ def refusals(route):
     return [hit.refused for provider in route.providers for hit in provider.hits if hit.refused]
 
 
-@doors
+@endpoints
 @modes
 @pytest.mark.parametrize("_", [pytest.param(n, marks=tour(i, PROVIDERS[n])) for i, n in enumerate(PROVIDERS)])
-async def test_tool_loop_outlives_each_provider_and_returns_to_the_first(route, door, stream, _):
-    async with AGENTS[door](route, stream) as agent:
+async def test_tool_loop_outlives_each_provider_and_returns_to_the_first(route, endpoint, stream, _):
+    async with AGENTS[endpoint](route, stream) as agent:
         options = agent.tools("weather", "clock") | agent.thinking()
         agent.history.append({"role": "user", "content": "Plan my trip"})
         for step, provider in enumerate(route.providers):
@@ -54,16 +54,16 @@ async def test_tool_loop_outlives_each_provider_and_returns_to_the_first(route, 
     assert "gwseal" not in sent
 
 
-@doors
+@endpoints
 @twins
-async def test_reasoning_finds_its_issuer_through_a_gateway_that_never_saw_it(route, door, _, restarted):
-    async with AGENTS[door](route) as agent:
+async def test_reasoning_finds_its_issuer_through_a_gateway_that_never_saw_it(route, endpoint, _, restarted):
+    async with AGENTS[endpoint](route) as agent:
         options = agent.tools("weather") | agent.thinking()
         route.a.will(answers(Think("Hmm"), Call("weather")), answers("Done"), fails(503))
         await agent.ask("Go", **options)
         agent.results("rain")
     history = agent.history
-    async with AGENTS[door](types.SimpleNamespace(name=route.name, gateway=restarted)) as agent:
+    async with AGENTS[endpoint](types.SimpleNamespace(name=route.name, gateway=restarted)) as agent:
         agent.history = list(history)
         assert (await agent.turn(**options)).text == "Done"
         assert has_own_signature(route.a, "Hmm")
@@ -80,7 +80,9 @@ def restarted(gateway, tmp_path_factory):
 
 
 @modes
-@pytest.mark.parametrize("_", [pytest.param(n, marks=chain(DIALECTS[n])) for n in ("anthropic", "gemini", "bedrock")])
+@pytest.mark.parametrize(
+    "_", [pytest.param(n, marks=chain(WIRE_FORMATS[n])) for n in ("anthropic", "gemini", "bedrock")]
+)
 async def test_reasoning_is_put_back_for_a_client_that_keeps_only_the_calls(route, stream, _):
     route.a.will(answers(Think("Hmm"), Call("weather")), answers("Done"))
     async with AGENTS["chat"](route, stream) as agent:
@@ -92,13 +94,13 @@ async def test_reasoning_is_put_back_for_a_client_that_keeps_only_the_calls(rout
     assert has_own_signature(route.a, "Hmm")
 
 
-@doors
-@pytest.mark.parametrize("_", [pytest.param(n, marks=chain(OPENAI, one)) for n, one in DIALECTS.items()])
-async def test_awkward_history_is_made_valid_the_same_way_in_every_turn(route, door, _):
+@endpoints
+@pytest.mark.parametrize("_", [pytest.param(n, marks=chain(OPENAI, one)) for n, one in WIRE_FORMATS.items()])
+async def test_awkward_history_is_made_valid_the_same_way_in_every_turn(route, endpoint, _):
     """One model reuses a long id with odd characters, and a tool returns nothing."""
     route.a.strict = False
     route.a.will(answers(" ", Call("weather", id="functions.weather:0|" + "x" * 60)))
-    async with AGENTS[door](route) as agent:
+    async with AGENTS[endpoint](route) as agent:
         options = agent.tools("weather")
         await agent.ask("Go", **options)
         agent.results("")
@@ -114,11 +116,11 @@ async def test_awkward_history_is_made_valid_the_same_way_in_every_turn(route, d
     assert later | {key: later[key][: len(earlier[key])]} == earlier
 
 
-@doors
+@endpoints
 @modes
 @twins
-async def test_signature_on_a_plain_answer_spoils_no_later_turn(route, door, stream, _):
-    async with AGENTS[door](route, stream) as agent:
+async def test_signature_on_a_plain_answer_spoils_no_later_turn(route, endpoint, stream, _):
+    async with AGENTS[endpoint](route, stream) as agent:
         route.a.will(answers(Think("Hmm"), "One"), fails(503), answers("Three"))
         route.b.will(answers(Think("Only a thought"), finish="length"))
         await agent.ask("Go", **agent.thinking())

@@ -174,11 +174,11 @@ async def test_resting_target_is_tried_when_nothing_better_is_left(route, status
 
 
 @pytest.mark.parametrize(
-    ("behaviour", "other_model_rests"),
+    ("behaviour", "other_model_cooldowns"),
     [(fails(402), True), (fails(401), True), (limited(60), False)],
     ids=["billing", "auth", "rate-limit"],
 )
-async def test_rest_reaches_other_routes(launch, upstream, behaviour, other_model_rests):
+async def test_rest_reaches_other_routes(launch, upstream, behaviour, other_model_cooldowns):
     first = upstream.provider("first").will(behaviour, says("first"))
     spare = upstream.provider("spare").will(says("spare"))
     chains = {"one": "first/big", "same-model": "first/big", "other-model": "first/small"}
@@ -193,7 +193,7 @@ async def test_rest_reaches_other_routes(launch, upstream, behaviour, other_mode
         body = {"model": name, "messages": [{"role": "user", "content": "Hi"}]}
         reply = await gateway.request("POST", "/v1/chat/completions", json=body)
         served.append(reply.headers["x-gateway-provider"])
-    assert served == ["spare", "spare", "spare" if other_model_rests else "first"]
+    assert served == ["spare", "spare", "spare" if other_model_cooldowns else "first"]
 
 
 async def test_bad_requests_never_count_against_a_provider(route):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gateway.failover.health import Health, State
 from gateway.routes import Target
-from gateway.state.ttl_table import Board
+from gateway.state.ttl_table import TtlTable
 from providers import errors
 from providers.provider import Destination, Provider
 
@@ -25,34 +25,34 @@ OUTCOMES = st.sampled_from([None, DOWN, DOWN, *BLAMELESS, *ACCOUNT_FAULTS]) | LI
 HISTORIES = st.lists(st.tuples(st.integers(0, 8), st.just("begin") | OUTCOMES), max_size=60)
 
 
-def seat_for(model):
+def deployment_for(model):
     provider = Provider("vendor", "openai", "http://127.0.0.1:9/v1", keys=("key",))
-    return Target(Destination(provider, model), 60, None, 5, (0, 0)).seats[0]
+    return Target(Destination(provider, model), 60, None, 5, (0, 0)).deployments[0]
 
 
 class Bench:
     """Reports calls to `Health` in the order that the failover loop does."""
 
     def __init__(self):
-        self.health, self.seat = Health(Board("rests"), Board("circuits")), seat_for("big")
+        self.health, self.deployment = Health(TtlTable("cooldowns"), TtlTable("circuits")), deployment_for("big")
         self.now, self.running = 0, []
 
     @property
-    def standing(self):
-        return self.health.standing(self.seat, self.now)
+    def condition(self):
+        return self.health.condition(self.deployment, self.now)
 
     @property
     def ready(self):
-        return self.health.is_ready(self.seat, self.standing)
+        return self.health.is_ready(self.deployment, self.condition)
 
     def begin(self):
-        self.running.append((self.standing, self.health.started(self.seat, self.standing)))
+        self.running.append((self.condition, self.health.started(self.deployment, self.condition)))
 
     def end(self, error):
-        standing, probe = self.running.pop(0)
+        condition, probe = self.running.pop(0)
         if error is None:
-            self.health.answered(self.seat, standing, self.now)
-        self.health.ended(self.seat, error, probe, self.now)
+            self.health.answered(self.deployment, condition, self.now)
+        self.health.ended(self.deployment, error, probe, self.now)
 
     def calls(self, *outcomes):
         for outcome in outcomes:
@@ -67,7 +67,7 @@ class Bench:
             if step != "begin" and self.running:
                 self.end(step)
                 yield step
-            elif self.standing.state is not State.RATE_LIMITED:
+            elif self.condition.state is not State.RATE_LIMITED:
                 self.begin()
                 yield None
 
@@ -84,17 +84,17 @@ class Bench:
     ids=["two", "interrupted", "a-third", "three-in-a-row", "half"],
 )
 def test_circuit_opens_on_three_in_a_row_or_half_of_recent_calls(outcomes, state):
-    assert Bench().calls(*outcomes).standing.state is state
+    assert Bench().calls(*outcomes).condition.state is state
 
 
 def test_failed_probes_double_the_rest_and_a_good_one_forgets_it():
-    bench, rests = Bench().calls(DOWN, DOWN, DOWN), []
+    bench, cooldowns = Bench().calls(DOWN, DOWN, DOWN), []
     for probe in (DOWN, DOWN, DOWN, None):
-        rests.append(bench.standing.seconds_left)
-        bench.now += rests[-1]
+        cooldowns.append(bench.condition.seconds_left)
+        bench.now += cooldowns[-1]
         bench.calls(probe)
-    assert (rests, bench.standing.state) == ([5, 10, 20, 20], State.HEALTHY)
-    assert bench.calls(DOWN, DOWN, DOWN).standing.seconds_left == 5
+    assert (cooldowns, bench.condition.state) == ([5, 10, 20, 20], State.HEALTHY)
+    assert bench.calls(DOWN, DOWN, DOWN).condition.seconds_left == 5
 
 
 def test_burst_of_failures_opens_the_circuit_once():
@@ -103,7 +103,7 @@ def test_burst_of_failures_opens_the_circuit_once():
         bench.begin()
     for _ in range(30):
         bench.end(DOWN)
-    assert bench.standing.seconds_left == 5
+    assert bench.condition.seconds_left == 5
 
 
 @pytest.mark.parametrize("outcome", BLAMELESS, ids=lambda error: error.category)
@@ -113,19 +113,19 @@ def test_probe_that_proves_nothing_makes_way_for_another(outcome):
     bench.begin()
     assert not bench.ready
     bench.end(outcome)
-    assert (bench.ready, bench.standing.state) == (True, State.PROBING)
+    assert (bench.ready, bench.condition.state) == (True, State.PROBING)
 
 
 @pytest.mark.parametrize("error", ACCOUNT_FAULTS, ids=lambda error: error.category)
 def test_billing_and_auth_rest_every_model_for_a_minute(error):
-    health, other = Bench().calls(error).health, seat_for("small")
-    assert health.standing(other, 59).category == error.category
-    assert health.standing(other, 60).state is State.HEALTHY
+    health, other = Bench().calls(error).health, deployment_for("small")
+    assert health.condition(other, 59).category == error.category
+    assert health.condition(other, 60).state is State.HEALTHY
 
 
 @given(st.lists(st.sampled_from([None, *BLAMELESS])))
 def test_blameless_outcomes_never_rest_a_target(outcomes):
-    assert Bench().calls(*outcomes).standing.state is State.HEALTHY
+    assert Bench().calls(*outcomes).condition.state is State.HEALTHY
 
 
 @given(HISTORIES)
@@ -134,7 +134,7 @@ def test_rate_limit_holds_until_its_latest_end_whatever_else_happens(history):
     for outcome in bench.live(history):
         if isinstance(outcome, errors.RateLimitedException):
             until = max(until, bench.now + outcome.retry_after)
-        assert (bench.standing.state is State.RATE_LIMITED) == (bench.now < until)
+        assert (bench.condition.state is State.RATE_LIMITED) == (bench.now < until)
 
 
 @given(HISTORIES)
@@ -146,4 +146,4 @@ def test_no_history_leaves_two_probes_running_or_a_target_stuck(history):
         bench.end(errors.StoppedException("gone"))
     bench.now += 90
     assert bench.ready
-    assert bench.calls(None).standing.state is State.HEALTHY
+    assert bench.calls(None).condition.state is State.HEALTHY

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.rig import AZURE, BEDROCK, GEMINI, OPENAI, VERTEX, chain, refusal, replies, streams, wire
-from tests.rig.dialects import aws_frame
+from tests.rig.wire_formats import aws_frame
 
 
 def gemini(text="", finish=None, **part):

@@ -1,4 +1,4 @@
-"""Each feature at each front door and provider. The table in docs/translation.md is what is expected."""
+"""Each feature at each endpoint and provider. The table in docs/translation.md is what is expected."""
 
 import base64
 import json
@@ -28,7 +28,7 @@ from tests.rig import (
     wire,
 )
 from tests.rig.agents import AGENTS, CITY
-from tests.rig.dialects import overloaded_frame
+from tests.rig.wire_formats import overloaded_frame
 
 SDK_ERRORS = (openai.APIError, anthropic.APIError)
 DATA = base64.b64encode(b"some media").decode()
@@ -50,19 +50,19 @@ def source(kind, mime):
     return {"content": [{"type": kind, "source": {"type": "base64", "media_type": mime, "data": DATA}}]}
 
 
-def tool_image(door):
-    if door == "responses":
+def tool_image(endpoint):
+    if endpoint == "responses":
         call = {"type": "function_call", "call_id": "c", "name": "look", "arguments": "{}"}
         result = {"type": "function_call_output", "call_id": "c", "output": [{"type": "input_image", "image_url": PNG}]}
-        return {"history": [call, result]} | AGENTS[door].tools("look")
+        return {"history": [call, result]} | AGENTS[endpoint].tools("look")
     call = {"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": "look", "input": {}}]}
     result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c"} | source("image", "image/png")]}
-    return {"history": [call, result]} | AGENTS[door].tools("look")
+    return {"history": [call, result]} | AGENTS[endpoint].tools("look")
 
 
-# For each feature: signs of which one must reach the provider, and how each door that has it asks for it.
+# For each feature: signs of which one must reach the provider, and how each endpoint that has it asks for it.
 FEATURES = {
-    "Tools": (["weather"], {door: agent.tools("weather") for door, agent in AGENTS.items()}),
+    "Tools": (["weather"], {endpoint: agent.tools("weather") for endpoint, agent in AGENTS.items()}),
     "Forced tool choice": (
         ['"tool_choice"', '"toolChoice"', '"allowedFunctionNames"'],
         {
@@ -93,7 +93,7 @@ FEATURES = {
             "messages": {"content": [{"type": "image", "source": {"type": "url", "url": URL}}]},
         },
     ),
-    "Images in tool results": ([DATA], {door: tool_image(door) for door in ("responses", "messages")}),
+    "Images in tool results": ([DATA], {endpoint: tool_image(endpoint) for endpoint in ("responses", "messages")}),
     "PDFs": (
         [DATA],
         {
@@ -121,13 +121,13 @@ FEATURES = {
             },
         },
     ),
-    "Reasoning effort": (['effort"', '"thinking'], {door: agent.thinking() for door, agent in AGENTS.items()}),
+    "Reasoning effort": (['effort"', '"thinking'], {endpoint: agent.thinking() for endpoint, agent in AGENTS.items()}),
     "Stop strings": (["HALT"], {"chat": {"stop": ["HALT"]}, "messages": {"stop_sequences": ["HALT"]}}),
 }
 COLUMNS = {"openai": 1, "responses": 2, "azure": 2, "azure-dated": 2, "anthropic": 3, "gemini": 4, "vertex": 4}
 COLUMNS["bedrock"] = 5
 
-doors = pytest.mark.parametrize("door", AGENTS)
+endpoints = pytest.mark.parametrize("endpoint", AGENTS)
 modes = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 
 
@@ -135,29 +135,29 @@ def each(*names, **more):
     return pytest.mark.parametrize("name", [pytest.param(n, marks=chain(PROVIDERS[n] | more)) for n in names])
 
 
-def documented(door, name):
+def documented(endpoint, name):
     lines = (Path(__file__).parents[2] / "docs/translation.md").read_text().splitlines()
     table = lines[next(i for i, line in enumerate(lines) if line.startswith("| Feature |")) + 2 :]
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table[: table.index("")]]
-    return {row[0]: door[0].upper() in row[COLUMNS[name]].split() for row in rows}
+    return {row[0]: endpoint[0].upper() in row[COLUMNS[name]].split() for row in rows}
 
 
-@doors
+@endpoints
 @pytest.mark.parametrize(
     "name",
     [
-        # A model that has every feature of its dialect, so that the table is about dialects.
+        # A model that has every feature of its format, so that the table is about formats.
         pytest.param(n, marks=chain(one | {"model": "o3-mini"} if one["type"] in ("openai", "azure") else one))
         for n, one in PROVIDERS.items()
     ],
 )
-async def test_table_of_features_is_true(route, door, name):
+async def test_table_of_features_is_true(route, endpoint, name):
     found = dict.fromkeys(FEATURES, False)
-    async with AGENTS[door](route) as agent:
+    async with AGENTS[endpoint](route) as agent:
         for feature, (signs, ways) in FEATURES.items():
-            if door not in ways:
+            if endpoint not in ways:
                 continue
-            options, before = dict(ways[door]), route.calls
+            options, before = dict(ways[endpoint]), route.calls
             agent.history = [{"role": "user", "content": options.pop("content", "Go")}, *options.pop("history", ())]
             try:
                 await agent.turn(**options)
@@ -166,25 +166,25 @@ async def test_table_of_features_is_true(route, door, name):
             else:
                 assert any(sign.encode() in route.a.hits[-1].raw for sign in signs), f"{feature} was lost silently"
                 found[feature] = True
-    assert found == documented(door, name)
+    assert found == documented(endpoint, name)
 
 
-@doors
+@endpoints
 @chain(GEMINI, BEDROCK)
-async def test_hosted_tool_skips_a_target_with_a_reason(route, door):
-    async with AGENTS[door](route) as agent:
+async def test_hosted_tool_skips_a_target_with_a_reason(route, endpoint):
+    async with AGENTS[endpoint](route) as agent:
         with pytest.raises(SDK_ERRORS):
-            await agent.ask("Go", **SEARCH[door])
+            await agent.ask("Go", **SEARCH[endpoint])
     attempts = agent.response.json()["error"]["attempts"]
     assert route.calls == [0, 0]
     assert ["web_search" in json.dumps(attempt) for attempt in attempts] == [True, True]
 
 
-@doors
+@endpoints
 @chain(GEMINI, BEDROCK | {"target": {"drop": ["tools.web_search", "web_search_options"]}})
-async def test_hosted_tool_is_dropped_where_the_file_says_so(route, door):
-    async with AGENTS[door](route) as agent:
-        assert (await agent.ask("Go", **SEARCH[door])).text == "from b"
+async def test_hosted_tool_is_dropped_where_the_file_says_so(route, endpoint):
+    async with AGENTS[endpoint](route) as agent:
+        assert (await agent.ask("Go", **SEARCH[endpoint])).text == "from b"
     assert "web_search" in agent.response.headers["x-gateway-dropped"]
 
 
@@ -228,29 +228,29 @@ async def test_stop_string_beyond_the_vendors_limit_is_enforced_and_named(route,
     assert (agent.reply.stop_reason, agent.reply.stop_sequence) == ("stop_sequence", "o thr")
 
 
-@doors
+@endpoints
 @modes
 @chain(GEMINI)
-async def test_total_failure_is_a_status_in_the_doors_own_envelope(route, door, stream):
+async def test_total_failure_is_a_status_in_the_endpoints_own_envelope(route, endpoint, stream):
     route.a.will(fails(503))
-    async with AGENTS[door](route, stream) as agent:
+    async with AGENTS[endpoint](route, stream) as agent:
         with pytest.raises(agent.sdk.APIStatusError) as raised:
             await agent.ask("Go")
     body = agent.response.json()
-    shape = anthropic.types.ErrorResponse if door == "messages" else openai.types.ErrorObject
-    shape.model_validate(body if door == "messages" else body["error"])
+    shape = anthropic.types.ErrorResponse if endpoint == "messages" else openai.types.ErrorObject
+    shape.model_validate(body if endpoint == "messages" else body["error"])
     assert (raised.value.status_code, body["error"]["error_category"]) == (503, "overloaded")
 
 
-@doors
+@endpoints
 @each("openai", "responses", "anthropic", "gemini", "bedrock")
-async def test_stream_that_breaks_after_output_makes_the_sdk_raise(route, door, name):
+async def test_stream_that_breaks_after_output_makes_the_sdk_raise(route, endpoint, name):
     async def breaks(request, hit):
-        ending = [overloaded_frame(hit.dialect)] if len(route.a.hits) == 1 else [0.02, CUT]
+        ending = [overloaded_frame(hit.wire_format)] if len(route.a.hits) == 1 else [0.02, CUT]
         return await answers("word " * 20, edit=lambda frames: frames[:10] + ending)(request, hit)
 
     route.a.will(breaks)
-    async with AGENTS[door](route, stream=True) as agent:
+    async with AGENTS[endpoint](route, stream=True) as agent:
         for _ in range(2):
             with pytest.raises(agent.sdk.APIError, match="broke off"):
                 await agent.ask("Go")
@@ -259,22 +259,22 @@ async def test_stream_that_breaks_after_output_makes_the_sdk_raise(route, door, 
 
 @modes
 @pytest.mark.parametrize(
-    ("door", "header"),
+    ("endpoint", "header"),
     [
         pytest.param("messages", "anthropic-beta", marks=chain(CLAUDE | {"strict": False}, GEMINI)),
         pytest.param("responses", "openai-beta", marks=chain(RESPONSES | {"strict": False}, GEMINI)),
     ],
 )
-async def test_same_dialect_passes_bytes_and_beta_headers_and_no_other_gets_them(route, door, header, stream):
+async def test_same_format_passes_bytes_and_beta_headers_and_no_other_gets_them(route, endpoint, header, stream):
     history = '[ {"role": "user",  "content": "caf\\u00e9", "novel": 1.50} ]'
-    key = "input" if door == "responses" else "messages"
+    key = "input" if endpoint == "responses" else "messages"
     body = f'{{"model": "{route.name}", "{key}": {history}, "novel": [1e3], "stream": {json.dumps(stream)}}}'
     answer = Answer([Think("Hmm"), "Hello"])
-    frames = answer.frames(door)
-    route.a.will(streams(*frames) if stream else replies(200, answer.whole(door) | {"novel": 1}), fails(503))
+    frames = answer.frames(endpoint)
+    route.a.will(streams(*frames) if stream else replies(200, answer.whole(endpoint) | {"novel": 1}), fails(503))
 
     def post():
-        return route.gateway.request("POST", f"/v1/{door}", data=body, headers={header: "new-thing"})
+        return route.gateway.request("POST", f"/v1/{endpoint}", data=body, headers={header: "new-thing"})
 
     got, hit = await (await post()).text(), route.a.hits[0]
     assert history.encode() in hit.raw and b"[1e3]" in hit.raw and hit.headers[header] == "new-thing"
@@ -306,10 +306,10 @@ ODD_STREAMS = {
 }
 
 
-@doors
+@endpoints
 @chain(OPENAI)
-async def test_streamed_tool_calls_come_out_right_whatever_the_vendor_sent(route, door):
-    async with AGENTS[door](route, stream=True) as agent:
+async def test_streamed_tool_calls_come_out_right_whatever_the_vendor_sent(route, endpoint):
+    async with AGENTS[endpoint](route, stream=True) as agent:
         for oddity, deltas in ODD_STREAMS.items():
             chunks = [wire.chunk({"tool_calls": [delta]}) for delta in deltas]
             for ending in (wire.ENDING, wire.DONE):

@@ -179,7 +179,7 @@ async def test_tokens_are_counted_by_the_first_anthropic_target_that_can(route, 
 
 
 @chain(CLAUDE, OPENAI)
-async def test_count_for_another_dialect_is_a_marked_estimate_and_says_nothing_of_health(route, count):
+async def test_count_for_another_format_is_a_marked_estimate_and_says_nothing_of_health(route, count):
     route.a.will(*[fails(500)] * 3, says("from a"))
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA" * 50_000}}
     for content, about in ("word " * 700, 1000), ([image], 1600), ("Hi", 5):

@@ -8,20 +8,25 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from providers.formats.chat.endpoint import ChatDoor
-from providers.formats.endpoint import Leg
-from providers.formats.messages.endpoint import MessagesDoor
-from providers.formats.responses.endpoint import ResponsesDoor
+from providers.formats.chat.endpoint import ChatEndpoint
+from providers.formats.endpoint import Upstream
+from providers.formats.messages.endpoint import MessagesEndpoint
+from providers.formats.responses.endpoint import ResponsesEndpoint
 from providers.formats.writer import StopStrings
-from providers.neutral.signed_reasoning import SealFilter
+from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Text
 from providers.provider import Destination, Provider
 from tests.rig import HELLO, PROVIDERS, Answer, Call, Think, answers, chain
 from tests.rig.agents import AGENTS, Said
 
-DOORS = {"chat": ChatDoor, "responses": ResponsesDoor, "messages": MessagesDoor}
+ENDPOINTS = {"chat": ChatEndpoint, "responses": ResponsesEndpoint, "messages": MessagesEndpoint}
 TYPES = {"chat": "openai", "responses": "openai", "messages": "anthropic", "gemini": "gemini", "bedrock": "bedrock"}
-PAIRS = [(door, dialect) for door in DOORS for dialect in TYPES if dialect != "responses" or door == "responses"]
+PAIRS = [
+    (endpoint, wire_format)
+    for endpoint in ENDPOINTS
+    for wire_format in TYPES
+    if wire_format != "responses" or endpoint == "responses"
+]
 
 words = st.lists(st.sampled_from([*'a "\\\n\r\u2028é日🙂', "data: ", "[DONE]"]), min_size=1, max_size=6).map("".join)
 calls = st.builds(
@@ -31,17 +36,17 @@ parts = st.lists(words | st.builds(Think, words) | calls, min_size=1, max_size=4
 finishes = st.sampled_from([None, None, "length", "content_filter"])
 
 
-def planned(door, dialect):
-    body = {"model": "m", "stream": True, "input" if door == "responses" else "messages": HELLO}
-    provider = Provider("p", TYPES[dialect], "http://127.0.0.1", responses=dialect == "responses")
-    front = DOORS[door](door)
-    leg = Leg(Destination(provider, "m"), "000000", SealFilter("p", mock.Mock()))
-    return front.plan(front.read(json.dumps(body).encode(), {}, 0), leg)
+def planned(endpoint, wire_format):
+    body = {"model": "m", "stream": True, "input" if endpoint == "responses" else "messages": HELLO}
+    provider = Provider("p", TYPES[wire_format], "http://127.0.0.1", responses=wire_format == "responses")
+    front = ENDPOINTS[endpoint](endpoint)
+    upstream = Upstream(Destination(provider, "m"), "000000", ReasoningFilter("p", mock.Mock()))
+    return front.plan(front.read(json.dumps(body).encode(), {}, 0), upstream)
 
 
-def relayed(door, dialect, packets):
+def relayed(endpoint, wire_format, packets):
     """The bytes that a client gets, with ids that count up in place of random ones."""
-    plan, numbers = planned(door, dialect), itertools.count()
+    plan, numbers = planned(endpoint, wire_format), itertools.count()
     reader = plan.reader(plan.draft)
     with mock.patch("secrets.token_hex", lambda _: str(next(numbers))):
         frames = [frame for packet in packets if not reader.whole for frame in reader.feed(packet)]
@@ -53,24 +58,24 @@ def relayed(door, dialect, packets):
         )
 
 
-@pytest.mark.parametrize(("door", "dialect"), PAIRS)
+@pytest.mark.parametrize(("endpoint", "wire_format"), PAIRS)
 @settings(max_examples=12)
 @given(parts, finishes, st.data())
-def test_stream_split_at_any_byte_gives_the_same_result(door, dialect, parts, finish, data):
-    stream = b"".join(Answer(parts, finish).frames(dialect))
+def test_stream_split_at_any_byte_gives_the_same_result(endpoint, wire_format, parts, finish, data):
+    stream = b"".join(Answer(parts, finish).frames(wire_format))
     cuts = sorted(data.draw(st.sets(st.integers(1, len(stream) - 1), max_size=8)))
-    whole = relayed(door, dialect, [stream])
+    whole = relayed(endpoint, wire_format, [stream])
     for edges in (range(len(stream) + 1), [0, *cuts, len(stream)]):
-        assert relayed(door, dialect, [stream[start:end] for start, end in itertools.pairwise(edges)]) == whole
+        assert relayed(endpoint, wire_format, [stream[start:end] for start, end in itertools.pairwise(edges)]) == whole
 
 
-@pytest.mark.parametrize("door", AGENTS)
+@pytest.mark.parametrize("endpoint", AGENTS)
 @pytest.mark.parametrize(
     "_", [pytest.param(n, marks=chain(PROVIDERS[n])) for n in ("responses", "openai", "anthropic", "gemini", "bedrock")]
 )
 @settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(parts=parts, finish=finishes, cached=st.integers(0, 11))
-async def test_streamed_and_plain_answers_agree(route, door, _, parts, finish, cached):
+async def test_streamed_and_plain_answers_agree(route, endpoint, _, parts, finish, cached):
     route.a.will(answers(*parts, finish=finish, cached=cached))
     made = [(part.name, part.arguments) for part in parts if isinstance(part, Call)]
     expected = Said(
@@ -80,7 +85,7 @@ async def test_streamed_and_plain_answers_agree(route, door, _, parts, finish, c
         finish or ("tool_calls" if made else "stop"),
         (11, 7, cached),
     )
-    async with AGENTS[door](route) as agent:
+    async with AGENTS[endpoint](route) as agent:
         for agent.stream in (False, True):
             assert await agent.ask("Go", **agent.tools("weather", "clock")) == expected
 

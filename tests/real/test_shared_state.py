@@ -17,8 +17,8 @@ import yaml
 from gateway.clock import Clock
 from gateway.config.schema import SharedStateSettings
 from gateway.state.gossip import Gossip
-from gateway.state.redis import Store
-from gateway.state.ttl_table import Boards
+from gateway.state.redis import RedisStore
+from gateway.state.ttl_table import SharedTables
 from tests.real.services import require
 from tests.rig import eventually, fails, limited, says
 from tests.rig.fleet import ask, file_for, first_target, locked, status
@@ -52,8 +52,8 @@ class Server:
         with redis.Redis.from_url(self.settings["url"], decode_responses=True) as client:
             return {key: client.get(key) for key in client.scan_iter()}
 
-    async def holds(self, board):
-        await eventually(lambda: any(f":{board}:" in key for key in self.contents()))
+    async def holds(self, table):
+        await eventually(lambda: any(f":{table}:" in key for key in self.contents()))
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ async def test_sessions_and_client_limits_are_shared_and_no_key_is_stored(store,
         await reaches(gateway, "auth")  # facts keep their order, so the limit has arrived as well
     assert [await ask(gateway) for gateway in (one, two, late)] == [429] * 3
     stored = store.contents()
-    assert {key.split(":")[2] for key in stored} == {"sessions", "client_limits", "rests"}
+    assert {key.split(":")[2] for key in stored} == {"sessions", "client_limits", "cooldowns"}
     assert not any(secret in str(stored) for secret in (a.key, b.key, CLIENT_KEY, *SESSION.values()))
 
 
@@ -203,18 +203,20 @@ async def test_clock_skew_cannot_shorten_a_rest(store):
     tasks, events = [], []
 
     async def join(skew):
-        boards, clock = Boards(), Clock(lambda: time.monotonic() + skew, lambda: time.time() + skew)
-        tasks.append(await Store(SharedStateSettings(**store.settings), Gossip(boards, clock), events.append).start())
+        tables, clock = SharedTables(), Clock(lambda: time.monotonic() + skew, lambda: time.time() + skew)
+        tasks.append(
+            await RedisStore(SharedStateSettings(**store.settings), Gossip(tables, clock), events.append).start()
+        )
         await eventually(lambda: sum(event.up for event in events) == len(tasks))
-        return boards.rests, clock
+        return tables.cooldowns, clock
 
     try:
         (slow, slow_clock), fast = await join(-3600), await join(3600)
         ends = time.monotonic() + 600
         slow.post("limit|a", "rate_limit", 600, slow_clock.now(), "later")
-        await store.holds("rests")
-        for rests, clock in (fast, await join(86_400), await join(-86_400)):
-            note = await eventually(lambda rests=rests, clock=clock: rests.get("limit|a", clock.now()))
+        await store.holds("cooldowns")
+        for cooldowns, clock in (fast, await join(86_400), await join(-86_400)):
+            note = await eventually(lambda cooldowns=cooldowns, clock=clock: cooldowns.get("limit|a", clock.now()))
             left = note.until - clock.now()
             assert ends - 0.01 < time.monotonic() + left < ends + PATIENCE
     finally:

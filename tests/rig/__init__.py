@@ -23,7 +23,6 @@ from tests.rig.behaviours import (
     says,
     streams,
 )
-from tests.rig.dialects import Answer, Call, Think
 from tests.rig.process import Gateway, eventually, run_cli
 from tests.rig.route import (
     AZURE,
@@ -42,6 +41,7 @@ from tests.rig.route import (
     text_of,
 )
 from tests.rig.upstream import Hit, Provider, Upstream
+from tests.rig.wire_formats import Answer, Call, Think
 
 __all__ = [
     "AZURE",

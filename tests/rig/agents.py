@@ -1,4 +1,4 @@
-"""An agent for each front door: the official SDK, a history, and every reply held to the SDK's own types.
+"""An agent for each endpoint: the official SDK, a history, and every reply held to the SDK's own types.
 
 async with AGENTS["messages"](route, stream=True) as agent:
     said = await agent.ask("Weather in Oslo?", **agent.tools("weather"))
@@ -25,7 +25,7 @@ adapter = functools.cache(pydantic.TypeAdapter)
 
 @dataclass
 class Said:
-    """An answer, the same from every door. `finish` is under chat completions' name."""
+    """An answer, the same from every endpoint. `finish` is under chat completions' name."""
 
     text: str
     reasoning: str

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from tests.rig import wire
-from tests.rig.dialects import Answer, content_type
+from tests.rig.wire_formats import Answer, content_type
 
 Behaviour = Callable[..., Awaitable[web.StreamResponse]]
 
@@ -75,7 +75,7 @@ async def _pause(until):
 
 
 def answers(*parts, finish=None, cached=0, edit=None):
-    """Answer with text, `Think` and `Call` parts, in the dialect and mode that was asked for.
+    """Answer with text, `Think` and `Call` parts, in the format and mode that was asked for.
 
     `finish` is under chat completions' name. `edit` turns a stream's frames into the steps of `streams`, as in
     `edit=lambda frames: [*frames[:3], CUT]`.
@@ -85,18 +85,18 @@ def answers(*parts, finish=None, cached=0, edit=None):
         usage_in_stream = bool((hit.body.get("stream_options") or {}).get("include_usage"))
         answer = Answer(parts, finish, cached, hit.provider.name, usage_in_stream)
         if not hit.stream:
-            return await replies(200, answer.whole(hit.dialect))(request, hit)
-        steps = (edit or list)(answer.frames(hit.dialect))
-        return await streams(*steps, content_type=content_type(hit.dialect))(request, hit)
+            return await replies(200, answer.whole(hit.wire_format))(request, hit)
+        steps = (edit or list)(answer.frames(hit.wire_format))
+        return await streams(*steps, content_type=content_type(hit.wire_format))(request, hit)
 
     return behaviour
 
 
 def says(*content, finish=None, usage=None):
-    """Answer in the dialect and mode that was asked for. Claude also takes content blocks."""
+    """Answer in the format and mode that was asked for. Claude also takes content blocks."""
 
     async def behaviour(request, hit):
-        if hit.dialect in ("responses", "gemini", "bedrock"):
+        if hit.wire_format in ("responses", "gemini", "bedrock"):
             return await answers(*content, finish=finish)(request, hit)
         if hit.path.endswith("/messages"):
             blocks = [{"type": "text", "text": c} if isinstance(c, str) else c for c in content]

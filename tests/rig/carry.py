@@ -9,7 +9,7 @@ def _text(content):
 
 
 def turns(hit):
-    """A request's conversation as (role, text) pairs, in any dialect."""
+    """A request's conversation as (role, text) pairs, in any format."""
     history = hit.body.get("messages") or hit.body.get("contents") or hit.body["input"]
     said = [(turn["role"], _text(turn.get("content") or turn.get("parts"))) for turn in history if "role" in turn]
     return [("assistant" if role == "model" else role, text) for role, text in said]

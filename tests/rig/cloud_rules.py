@@ -6,7 +6,7 @@ import json
 import re
 
 from tests.rig import rules
-from tests.rig.dialects import signature
+from tests.rig.wire_formats import signature
 
 _DUMMIES = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
 DUMMY_SIGNATURES = (*_DUMMIES, *(base64.b64encode(dummy.encode()).decode() for dummy in _DUMMIES))

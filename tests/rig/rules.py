@@ -15,7 +15,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsBas
 from openai.types.responses.response_create_params import ResponseCreateParamsBase
 from typing_extensions import get_type_hints, is_typeddict
 
-from tests.rig.dialects import mark, signature
+from tests.rig.wire_formats import mark, signature
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]+")
 _SAMPLING = {"temperature", "top_p", "top_k"}

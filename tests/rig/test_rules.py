@@ -8,7 +8,7 @@ from google.genai.types import GenerateContentResponse
 
 from tests.rig import HELLO, Answer, Call, Think, cloud_rules, rules
 from tests.rig.agents import AGENTS, adapter, payloads
-from tests.rig.dialects import signature
+from tests.rig.wire_formats import signature
 
 HEADERS = {"anthropic-version": "2023-06-01"}
 USE = {"type": "tool_use", "id": "a", "name": "f", "input": {}}
@@ -52,11 +52,13 @@ def test_fake_openai_refuses_what_the_real_one_does(change, reason):
 ANSWER = Answer([Think("Hmm"), "Hello there", Call("f", {"a": 1})], cached=3)
 
 
-@pytest.mark.parametrize("dialect", AGENTS)
-def test_fake_answers_fit_the_sdks_types(dialect):
-    adapter(AGENTS[dialect].reply_type).validate_python(ANSWER.whole(dialect), strict=True)
-    for event in payloads(b"".join(ANSWER.frames(dialect))):
-        assert event.get("type") == "ping" or adapter(AGENTS[dialect].event_type).validate_python(event, strict=True)
+@pytest.mark.parametrize("wire_format", AGENTS)
+def test_fake_answers_fit_the_sdks_types(wire_format):
+    adapter(AGENTS[wire_format].reply_type).validate_python(ANSWER.whole(wire_format), strict=True)
+    for event in payloads(b"".join(ANSWER.frames(wire_format))):
+        assert event.get("type") == "ping" or adapter(AGENTS[wire_format].event_type).validate_python(
+            event, strict=True
+        )
 
 
 def test_fake_gemini_answers_fit_googles_types():

@@ -48,7 +48,7 @@ class Hit:
     provider: "Provider | None" = field(default=None, repr=False)
 
     @property
-    def dialect(self):
+    def wire_format(self):
         """Which kind of conversation this is, if it is one."""
         return next((name for name, pattern in _OPERATIONS.items() if re.search(pattern, self.path)), None)
 
@@ -115,30 +115,30 @@ class Provider:
         return self.script.pop(0) if len(self.script) > 1 else self.script[0]
 
     def _refusal(self, hit):
-        if not (self.strict and hit.dialect):
+        if not (self.strict and hit.wire_format):
             return None
         if not re.fullmatch(_PATHS.get(self.type, ".*"), f"{hit.path}?{hit.query}".removesuffix("?")):
             return replies(404, wire.error("404", "Resource not found"))
         if not (reason := next(self._objections(hit), None)):
             return None
         hit.refused = reason
-        if hit.dialect == "bedrock":
+        if hit.wire_format == "bedrock":
             return replies(400, {"message": reason}, {"x-amzn-errortype": "ValidationException"})
-        if hit.dialect == "gemini":
+        if hit.wire_format == "gemini":
             return replies(400, {"error": {"code": 400, "message": reason, "status": "INVALID_ARGUMENT"}})
-        if hit.dialect == "messages":
+        if hit.wire_format == "messages":
             return replies(400, wire.claude_error("invalid_request_error", reason))
         code = "invalid_encrypted_content" if "encrypted content" in reason else "invalid_request_error"
         return replies(404 if reason.endswith("not found.") else 400, wire.error(code, reason, "invalid_request_error"))
 
     def _objections(self, hit):
-        if hit.dialect == "gemini":
+        if hit.wire_format == "gemini":
             return cloud_rules.gemini_objections(hit.body, hit.path, self.name, vertex=self.type == "vertex")
-        if hit.dialect == "bedrock":
+        if hit.wire_format == "bedrock":
             return cloud_rules.bedrock_objections(hit.body, hit.path.rpartition("/")[0], self.name)
-        if hit.dialect == "messages":
+        if hit.wire_format == "messages":
             return rules.messages_objections(hit.body, hit.headers, self.name, self.issued)
-        check = rules.chat_objections if hit.dialect == "chat" else rules.responses_objections
+        check = rules.chat_objections if hit.wire_format == "chat" else rules.responses_objections
         return check(hit.body, hit.headers, self.name)
 
 
@@ -151,13 +151,13 @@ class Upstream:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         # Bound but never listening: it refuses connections, and nobody else can take the port.
-        self._closed_door = socket.socket()
-        self._closed_door.bind(("127.0.0.1", 0))
+        self._closed_endpoint = socket.socket()
+        self._closed_endpoint.bind(("127.0.0.1", 0))
         self._tls = tls
         self._runner = self._run(self._start())
 
     def provider(self, name, *, listening=True, **options):
-        port = self._run(self._listen()) if listening else self._closed_door.getsockname()[1]
+        port = self._run(self._listen()) if listening else self._closed_endpoint.getsockname()[1]
         self._providers[name] = Provider(name, f"{'https' if self._tls else 'http'}://127.0.0.1:{port}", **options)
         return self._providers[name]
 
@@ -166,7 +166,7 @@ class Upstream:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
-        self._closed_door.close()
+        self._closed_endpoint.close()
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()

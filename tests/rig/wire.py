@@ -1,4 +1,4 @@
-"""What each dialect's answers look like on the wire, whole and as stream frames."""
+"""What each format's answers look like on the wire, whole and as stream frames."""
 
 import json
 import re

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from gateway.state.ttl_table import Boards
+from gateway.state.ttl_table import SharedTables
 from tests.rig import HELLO, OPENAI, after, chain, eventually, fails, refusal, says, streams, text_of, wire
 
 SESSION = {"extra_headers": {"x-gateway-session": "one"}}
@@ -76,7 +76,7 @@ async def test_reordering_wins_over_a_session_and_other_edits_do_not(launch, ups
 
 
 def test_session_table_forgets_its_oldest_past_ten_thousand():
-    table = Boards().sessions
+    table = SharedTables().sessions
     for number in range(10_001):
         table.post(str(number), "seat", 300, now=0)
     assert (len(table.notes), table.get("0", 0), table.get("1", 0).value) == (10_000, None, "seat")

@@ -87,7 +87,7 @@ async def test_hundred_label_values_are_for_the_whole(start, a):
     assert sum(sample.value for sample in samples) == 250
 
 
-async def test_replacements_start_on_the_last_good_file_and_know_the_rests(start, a, b):
+async def test_replacements_start_on_the_last_good_file_and_know_the_cooldowns(start, a, b):
     gateway = await start(file_for(a.will(limited(600)), b))
     assert await ask(gateway) == "from b"
     await settled(gateway)

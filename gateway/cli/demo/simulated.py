@@ -10,7 +10,7 @@ from typing import Any
 
 from aiohttp import web
 
-from gateway.cli.demo.wire import Dialect
+from gateway.cli.demo.wire import WireFormat
 
 WORD_GAP_S = 0.03  # slow enough to see a stream flow
 MAX_BODY_BYTES = 64 * 2**20
@@ -38,9 +38,9 @@ class Call:
 
 
 class SimulatedProvider:
-    def __init__(self, name: str, dialect: Dialect) -> None:
+    def __init__(self, name: str, wire_format: WireFormat) -> None:
         self.name = name
-        self.dialect = dialect
+        self.wire_format = wire_format
         self._calls: deque[Call] = deque(maxlen=100)  # under --serve, nobody takes them
         self._faults: dict[str, Iterator[Fault | None]] = {}
 
@@ -61,12 +61,12 @@ class SimulatedProvider:
     async def listening(self) -> AsyncIterator[str]:
         """Serve on a free port, and yield the base URL."""
         app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app.router.add_post(self.dialect.base_path + self.dialect.chat_path, self._chat)
+        app.router.add_post(self.wire_format.base_path + self.wire_format.chat_path, self._chat)
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", 0).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}{self.dialect.base_path}"
+            yield f"http://127.0.0.1:{runner.addresses[0][1]}{self.wire_format.base_path}"
         finally:
             await runner.cleanup()
 
@@ -75,12 +75,12 @@ class SimulatedProvider:
         fault = self._fault_for(body)
         self._calls.append(Call(self.name, time.monotonic(), fault))
         if fault:
-            error = self.dialect.error(fault.type, fault.message)
+            error = self.wire_format.error(fault.type, fault.message)
             return web.json_response(error, status=fault.status, headers=fault.headers)
         text = f"Hello from the simulated {self.name}."
         if body.get("stream"):
-            return await _stream(request, self.dialect.frames(body["model"], text))
-        return web.json_response(self.dialect.answer(body["model"], text))
+            return await _stream(request, self.wire_format.frames(body["model"], text))
+        return web.json_response(self.wire_format.answer(body["model"], text))
 
     def _fault_for(self, body: Mapping[str, Any]) -> Fault | None:
         temperature = body.get("temperature") or 0

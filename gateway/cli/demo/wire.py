@@ -13,7 +13,7 @@ Json = dict[str, Any]
 PROMPT_TOKENS = 8
 
 
-class Dialect(Protocol):
+class WireFormat(Protocol):
     base_path: str
     chat_path: str
 

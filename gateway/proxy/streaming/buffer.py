@@ -1,6 +1,6 @@
 """`on_stream_break: buffer`. Output is held until it is whole, so any break restarts unseen on the next target."""
 
-from gateway.proxy.context import Job
+from gateway.proxy.context import RequestContext
 from gateway.proxy.streaming.live import Live, Send, render
 from gateway.proxy.streaming.withheld import Withheld
 from providers.errors import GatewayError
@@ -13,12 +13,12 @@ class Buffer(Live):
 
     mode = "buffer"
 
-    def __init__(self, job: Job, send: Send) -> None:
-        super().__init__(job, send)
+    def __init__(self, context: RequestContext, send: Send) -> None:
+        super().__init__(context, send)
         self._overflowed = False
 
     async def deliver(self, stream: ProviderStream, plan: Plan) -> bytes:
-        lease, cap = self._job.lease, self._job.route.max_buffer_mb * 2**20
+        lease, cap = self._context.lease, self._context.route.max_buffer_mb * 2**20
         held, withheld = bytearray(), Withheld(lease)
         try:
             while not stream.drained:  # never at first: the first output is yet to be read

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from gateway.proxy.context import Job
+from gateway.proxy.context import RequestContext
 from gateway.proxy.streaming.live import Live, Send, broken, render
 from gateway.proxy.streaming.seam import Seam, instruction
 from gateway.proxy.streaming.withheld import Withheld
 from providers.errors import GatewayError, StopOrderException
-from providers.formats.conversation import ConversationDoor
+from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
@@ -17,7 +17,7 @@ from providers.neutral.types import (
     Event,
     Media,
     Opaque,
-    Seal,
+    SignedReasoning,
     Text,
     Thought,
     ToolArguments,
@@ -35,10 +35,10 @@ class Continuation(Live):
 
     mode = "continue"
 
-    def __init__(self, job: Job, send: Send, door: ConversationDoor) -> None:
-        super().__init__(job, send)
-        self._door = door
-        self._possible = door.can_continue(job.request)
+    def __init__(self, context: RequestContext, send: Send, endpoint: ConversationEndpoint) -> None:
+        super().__init__(context, send)
+        self._endpoint = endpoint
+        self._possible = endpoint.can_continue(context.request)
         self._writer: Writer | None = None  # from the first output that the client sees
         self._said: list[str] = []
         self._mid_text = False  # whether the present provider took over from another's text
@@ -51,22 +51,22 @@ class Continuation(Live):
         return self._writer is not None
 
     def request_for(self, destination: Destination) -> ClientRequest:
-        request = self._job.request
+        request = self._context.request
         if self._writer is None:
             return request
-        fields = self._door.capped(request.fields, self._caps_left())
+        fields = self._endpoint.capped(request.fields, self._caps_left())
         if (said := "".join(self._said)).strip():
             prefill = destination.prefill  # which may not end in white space
-            fields = self._door.continued(
+            fields = self._endpoint.continued(
                 fields, said.rstrip() if prefill else said, None if prefill else instruction(said)
             )
         return replace(request, fields=fields, conversation=None)
 
     async def deliver(self, stream: ProviderStream, plan: Plan) -> bytes:
-        own = plan.writer or self._door.writer(
-            self._job.request.fields, Conversation(), plan.draft, self._job.request.received
+        own = plan.writer or self._endpoint.writer(
+            self._context.request.fields, Conversation(), plan.draft, self._context.request.received
         )
-        withheld, seam = Withheld(self._job.lease), None
+        withheld, seam = Withheld(self._context.lease), None
         if self._writer:
             self._writer.hand_to(own)
             self._mid_text = bool(self._said)
@@ -80,7 +80,7 @@ class Continuation(Live):
                 if output:
                     await self._send(output)
         except GatewayError:
-            self._count_broken_leg(stream.reader.usage)
+            self._count_broken_attempt(stream.reader.usage)
             raise
 
     def recover(self, error: GatewayError) -> bytes | None:
@@ -89,7 +89,7 @@ class Continuation(Live):
         self._first_break = self._first_break or error
         if not self._possible:
             raise broken(error)
-        if any(left < self._door.least_cap for left in self._caps_left().values()):
+        if any(left < self._endpoint.least_cap for left in self._caps_left().values()):
             return self._writer.end("length", self._earlier)
         return None
 
@@ -117,7 +117,9 @@ class Continuation(Live):
                 events.append(Text(seam.feed(event.text)))
             elif isinstance(event, ToolCall | ToolArguments):
                 events += [Text(seam.flush()), event]
-            elif not (self._mid_text and isinstance(event, Thought | Seal)):  # reasoning has no place in mid-sentence
+            elif not (
+                self._mid_text and isinstance(event, Thought | SignedReasoning)
+            ):  # reasoning has no place in mid-sentence
                 events.append(event)
         if stream.drained:
             events.append(Text(seam.flush()))
@@ -133,17 +135,17 @@ class Continuation(Live):
             if isinstance(event, Text | Thought):
                 self._pieces, self._bytes = self._pieces + 1, self._bytes + len(event.text.encode())
                 if isinstance(event, Text):
-                    self._job.lease.hold(len(event.text))
+                    self._context.lease.hold(len(event.text))
                     self._said.append(event.text)
             elif isinstance(event, Opaque | Media):
                 self._possible = False
 
-    def _count_broken_leg(self, reported: Usage) -> None:
+    def _count_broken_attempt(self, reported: Usage) -> None:
         """A broken stream rarely reports its tokens. Each piece is at least one, and so are every few bytes."""
         output = max(reported.output, self._pieces, -(-self._bytes // BYTES_PER_TOKEN))
         self._earlier += replace(reported, output=output)
         self._pieces = self._bytes = 0
 
     def _caps_left(self) -> dict[str, int]:
-        caps = {name: field(self._job.request.fields, name) for name in self._door.cap_fields}
+        caps = {name: field(self._context.request.fields, name) for name in self._endpoint.cap_fields}
         return {name: cap - self._earlier.output for name, cap in caps.items() if type(cap) is int}

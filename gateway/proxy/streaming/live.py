@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from gateway.proxy.context import Job
+from gateway.proxy.context import RequestContext
 from providers.errors import GatewayError, StopOrderException, StreamErrorException
 from providers.formats.endpoint import ClientRequest, Plan
 from providers.formats.writer import Writer
@@ -18,8 +18,8 @@ class Live:
 
     mode = "error"
 
-    def __init__(self, job: Job, send: Send) -> None:
-        self._job, self._send = job, send
+    def __init__(self, context: RequestContext, send: Send) -> None:
+        self._context, self._send = context, send
 
     @property
     def changes_request(self) -> bool:
@@ -32,7 +32,7 @@ class Live:
         return None
 
     def request_for(self, destination: Destination) -> ClientRequest:
-        return self._job.request
+        return self._context.request
 
     async def deliver(self, stream: ProviderStream, plan: Plan) -> bytes:
         """Pass on one provider's stream, and return the bytes that end the client's."""

@@ -23,8 +23,10 @@ class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
 
     async def _answer(self) -> web.StreamResponse:
         self._headers |= EVENT_STREAM
-        downstream = self._downstream = Downstream(self._job.http, self._headers, KEEP_ALIVE, self._job.client_timeout)
-        policy = policy_for(self._job, downstream.write)
+        downstream = self._downstream = Downstream(
+            self._context.http, self._headers, KEEP_ALIVE, self._context.client_timeout
+        )
+        policy = policy_for(self._context, downstream.write)
         self._caller.request_for = policy.request_for
         try:
             ending = await self._find_whole(policy)
@@ -33,7 +35,7 @@ class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
         except GatewayError as error:
             raise policy.explain(error) from None
         if writer := policy.spliced_writer:
-            self._services.ledger.note_spliced(writer)
+            self._services.reasoning_memory.note_spliced(writer)
         return await downstream.end(ending)
 
     async def _find_whole(self, policy: Live) -> bytes:
@@ -43,7 +45,7 @@ class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
             attempt, (stream, plan) = await failover.answer(self._race)
             began = clock.now()
             self._first_output = self._first_output or began - self._started
-            self._served(attempt.seat, plan.draft.dropped)
+            self._served(attempt.deployment, plan.draft.dropped)
             try:
                 ending = await self._deliver(policy, attempt, stream, plan)
             except (StoppedException, BusyException):
@@ -51,14 +53,14 @@ class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
             except GatewayError as error:
                 if (early_end := policy.recover(error)) is not None:
                     return early_end
-                first_break = first_break or (attempt.seat.target, error)
+                first_break = first_break or (attempt.deployment.target, error)
                 failover.extend_deadline(clock.now() - began)
                 failover.move_on(attempt, error)
                 failover.moves_on_any_error = policy.changes_request
                 continue
             if first_break:
                 target, cause = first_break
-                self._services.emit(StreamRescued(failover.run, target, attempt.seat.target, cause, policy.mode))
+                self._services.emit(StreamRescued(failover.run, target, attempt.deployment.target, cause, policy.mode))
             return ending
 
     async def _deliver(self, policy: Live, attempt: Attempt[Prepared], stream: ProviderStream, plan: Plan) -> bytes:
@@ -75,7 +77,9 @@ class StreamRelay(Relay[tuple[ProviderStream, Plan]]):
             stream.close()
             usage = stream.reader.usage
             self._usage = self._usage + usage if self._usage else usage
-            self._services.ledger.note_issuer(stream.reader.seals, attempt.seat.target.provider)
+            self._services.reasoning_memory.note_issuer(
+                stream.reader.signed_reasoning, attempt.deployment.target.provider
+            )
             if plan.writer:
-                self._services.ledger.keep(plan.writer)
+                self._services.reasoning_memory.keep(plan.writer)
             self._failover.end(attempt, failure, usage)

@@ -3,6 +3,6 @@
 from providers.formats.chat.reply import decode
 from providers.formats.chat.request import encode
 from providers.formats.chat.stream import ChatReader
-from providers.formats.wire_format import Dialect
+from providers.formats.wire_format import WireFormat
 
-CHAT = Dialect("chat", "chat/completions", "chat/completions", encode, decode, ChatReader)
+CHAT = WireFormat("chat", "chat/completions", "chat/completions", encode, decode, ChatReader)

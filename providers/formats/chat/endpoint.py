@@ -6,11 +6,11 @@ from providers.errors import UntranslatableException
 from providers.formats.chat import CHAT, quirks, reply
 from providers.formats.chat.soundness import split_if_sound
 from providers.formats.chat.writer import ChatWriter
-from providers.formats.conversation import ConversationDoor, refuse, take, unsupported
-from providers.formats.endpoint import ClientRequest, Leg, Plan, json_call, own_draft
-from providers.formats.translate import DIALECTS
+from providers.formats.conversation import ConversationEndpoint, refuse, take, unsupported
+from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft
+from providers.formats.translate import WIRE_FORMATS
 from providers.formats.unread import unread
-from providers.neutral import signed_reasoning as seals
+from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Format, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.provider import Provider
 from providers.wire import Json, dig, field, text
@@ -19,7 +19,7 @@ _MESSAGE_KEYS = ("role", "content", "name", "refusal", "tool_calls", "tool_call_
 _FUNCTION_KEYS = ("name", "description", "parameters", "strict")
 
 
-class ChatDoor(ConversationDoor):
+class ChatEndpoint(ConversationEndpoint):
     writer = ChatWriter
     cap_fields = ("max_tokens", "max_completion_tokens")
 
@@ -34,13 +34,13 @@ class ChatDoor(ConversationDoor):
         return (fields, True) if (fields := split_if_sound(body)) else super()._split(body)
 
     def is_native(self, provider: Provider) -> bool:
-        return DIALECTS[provider.type] is CHAT
+        return WIRE_FORMATS[provider.type] is CHAT
 
-    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan:
-        draft = own_draft(request, leg.destination)
+    def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        draft = own_draft(request, upstream.destination)
         if request.stream:
             quirks.ask_for_usage(draft)
-        quirks.fit(draft, leg.seals, is_sound=request.is_sound)
+        quirks.fit(draft, upstream.signed_reasoning, is_sound=request.is_sound)
         return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), CHAT.reader)
 
     def parse(self, body: Json) -> Conversation:
@@ -138,7 +138,7 @@ def _assistant(message: Json) -> list[Part]:
     if message.get("function_call") or message.get("audio"):
         raise UntranslatableException("an assistant message holds audio or a legacy function call")
     details = message.get("reasoning_details") or ()
-    parts: list[Part] = [seals.read("chat", reply.detail_signature(detail), detail) for detail in details]
+    parts: list[Part] = [signed_reasoning.read("chat", reply.detail_signature(detail), detail) for detail in details]
     content = message.get("content")
     if isinstance(content, list):
         parts += [_thought(part) if part["type"] == "thinking" else _part(part) for part in content]

@@ -6,7 +6,7 @@ from collections import Counter
 from providers.errors import UntranslatableException
 from providers.formats.chat.reply import detail_signature, thought_signature
 from providers.neutral.history import CARRY_ON, FILLER, fitted_id
-from providers.neutral.signed_reasoning import FOREIGN_THOUGHT, SealFilter
+from providers.neutral.signed_reasoning import FOREIGN_THOUGHT, ReasoningFilter
 from providers.provider import Draft
 from providers.vendors.presets import Quirks
 from providers.wire import Json, dig, field, loads
@@ -19,8 +19,8 @@ _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _ANY_ID = re.compile(r".{1,40}", re.DOTALL)
 
 
-def fit(draft: Draft, seals: SealFilter | None, *, is_sound: bool) -> None:
-    """`seals` is None for a translated request, whose seals are chosen already."""
+def fit(draft: Draft, signed_reasoning: ReasoningFilter | None, *, is_sound: bool) -> None:
+    """`signed reasoning` is None for a translated request, whose signed reasoning are chosen already."""
     fields, quirks, traits = draft.fields, draft.destination.provider.quirks, draft.destination.traits
     if "max_tokens" in fields or "max_completion_tokens" in fields:
         _fit_output_cap(draft)
@@ -35,7 +35,7 @@ def fit(draft: Draft, seals: SealFilter | None, *, is_sound: bool) -> None:
     if quirks.needs_reasoning_content and field(fields, "tool_choice") not in (None, "auto", "none"):
         fields["thinking"] = {"type": "disabled"}  # it refuses a forced tool call while it thinks
     if quirks.plain_messages or not is_sound:
-        draft.mend("messages", loads, lambda history: _repair(history, quirks, seals))
+        draft.mend("messages", loads, lambda history: _repair(history, quirks, signed_reasoning))
     fit_fields(draft)
 
 
@@ -76,35 +76,38 @@ def _fit_output_cap(draft: Draft) -> None:
     draft.cap("max_completion_tokens")
 
 
-def _repair(history: list[Json], quirks: Quirks, seals: SealFilter | None) -> list[Json]:
+def _repair(history: list[Json], quirks: Quirks, signed_reasoning: ReasoningFilter | None) -> list[Json]:
     valid_id = _MISTRAL_ID if quirks.strict_turns else _ANY_ID
     uses: Counter[str] = Counter()
     new_ids: dict[str, str] = {}
     repaired = []
     for original in history:
         message = dict(original)
-        if seals:
-            _choose_seals(message, seals)
+        if signed_reasoning:
+            _choose_signed_reasoning(message, signed_reasoning)
         if calls := message.get("tool_calls"):
             calls = message["tool_calls"] = [dict(call) for call in calls]
             for call in calls:
                 old = call.get("id") or ""
                 call["id"] = new_ids[old] = fitted_id(old, uses, valid_id, may_recur=not quirks.strict_turns)
-                if seals:
-                    _choose_seals(call, seals)
+                if signed_reasoning:
+                    _choose_signed_reasoning(call, signed_reasoning)
         if (answered := message.get("tool_call_id")) in new_ids:
             message["tool_call_id"] = new_ids[answered]
         repaired.append(_plain(message, quirks) if quirks.plain_messages else message)
     return _strict_turns(repaired) if quirks.strict_turns else repaired
 
 
-def _choose_seals(holder: Json, seals: SealFilter) -> None:
+def _choose_signed_reasoning(holder: Json, signed_reasoning: ReasoningFilter) -> None:
     if signature := thought_signature(holder):
         extra = holder.pop("extra_content")
-        if seals.restore("chat", signature, extra):
+        if signed_reasoning.restore("chat", signature, extra):
             holder["extra_content"] = extra
     if details := holder.get("reasoning_details"):
-        chosen = [seals.restore("chat", signed, one) if (signed := detail_signature(one)) else one for one in details]
+        chosen = [
+            signed_reasoning.restore("chat", signed, one) if (signed := detail_signature(one)) else one
+            for one in details
+        ]
         kept = holder["reasoning_details"] = [one for one in chosen if one and "google" not in one]
         if not kept:
             del holder["reasoning_details"]

@@ -15,7 +15,7 @@ from providers.neutral.types import (
     Inspected,
     Media,
     Opaque,
-    Seal,
+    SignedReasoning,
     Text,
     Thought,
     ToolCall,
@@ -83,7 +83,7 @@ def inspect(body: bytes) -> Inspected:
     reply = _outline(body)
     if reply.error or not reply.choices:
         raise ValueError("no answer")
-    seals: list[Seal] = []
+    signed_reasoning: list[SignedReasoning] = []
     misnamed = []
     empty_choices = 0
     for position, choice in enumerate(reply.choices):
@@ -95,7 +95,9 @@ def inspect(body: bytes) -> Inspected:
         if message is None:
             continue  # a text completion, which may well have nothing to add
         if message.tool_calls or message.reasoning_details:
-            seals += _seals({"tool_calls": message.tool_calls, "reasoning_details": message.reasoning_details})
+            signed_reasoning += _signed_reasoning(
+                {"tool_calls": message.tool_calls, "reasoning_details": message.reasoning_details}
+            )
         if message.tool_calls and finish in ("stop", "tool_calls") and choice.finish_reason != "tool_calls":
             misnamed.append(position)
         if message.is_empty and not choice.finish_reason:
@@ -106,7 +108,7 @@ def inspect(body: bytes) -> Inspected:
         for position in misnamed:
             whole["choices"][position]["finish_reason"] = "tool_calls"
         body = dumps(whole)
-    return Inspected(body, read_usage(reply.usage), seals, is_empty=empty_choices == len(reply.choices))
+    return Inspected(body, read_usage(reply.usage), signed_reasoning, is_empty=empty_choices == len(reply.choices))
 
 
 def _arguments(message: _Message) -> list[str]:
@@ -145,7 +147,7 @@ def events_of(message: Json) -> list[Event]:
     events: list[Event] = []
     if thought := message.get("reasoning_content") or message.get("reasoning"):
         events.append(Thought(thought) if isinstance(thought, str) else Opaque())
-    events += _seals(message)
+    events += _signed_reasoning(message)
     content = message.get("content") or ""
     parts: list[Json] = content if isinstance(content, list) else [{"type": "text", "text": content}]
     for part in [*parts, *(message.get("images") or ())]:
@@ -166,8 +168,10 @@ def events_of(message: Json) -> list[Event]:
     return [*events, *citations.of_message(message)]
 
 
-def _seals(message: Json) -> list[Seal]:
+def _signed_reasoning(message: Json) -> list[SignedReasoning]:
     details, holders = message.get("reasoning_details") or (), (message, *(message.get("tool_calls") or ()))
-    return [Seal("chat", signed, detail) for detail in details if (signed := detail_signature(detail))] + [
-        Seal("chat", signed, holder["extra_content"]) for holder in holders if (signed := thought_signature(holder))
+    return [SignedReasoning("chat", signed, detail) for detail in details if (signed := detail_signature(detail))] + [
+        SignedReasoning("chat", signed, holder["extra_content"])
+        for holder in holders
+        if (signed := thought_signature(holder))
     ]

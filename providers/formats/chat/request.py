@@ -6,7 +6,18 @@ from providers.errors import UntranslatableException
 from providers.formats.chat.quirks import fit
 from providers.neutral import schemas
 from providers.neutral.history import framed, lift_media, result_text
-from providers.neutral.types import Conversation, Format, Media, Part, Seal, Text, Thought, Tool, ToolCall, ToolResult
+from providers.neutral.types import (
+    Conversation,
+    Format,
+    Media,
+    Part,
+    SignedReasoning,
+    Text,
+    Thought,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
 from providers.provider import Draft
 from providers.wire import Json, present
 
@@ -101,7 +112,7 @@ def _assistant(parts: list[Part]) -> Json:
     if thoughts := [part.text for part in parts if type(part) is Thought]:
         message["reasoning_content"] = "".join(thoughts)
     for part in parts:
-        if type(part) is Seal:
+        if type(part) is SignedReasoning:
             if "google" in part.block:
                 (calls[0] if calls else message)["extra_content"] = part.block
             else:

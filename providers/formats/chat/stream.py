@@ -18,7 +18,7 @@ from providers.neutral.types import (
     Citation,
     Event,
     Progress,
-    Seal,
+    SignedReasoning,
     Text,
     count,
 )
@@ -125,7 +125,7 @@ class ChatReader(SseReader):
 
     def _read_delta(self, index: int, delta: Json) -> list[Event]:
         events = events_of(delta)
-        self.seals += [event for event in events if type(event) is Seal]
+        self.signed_reasoning += [event for event in events if type(event) is SignedReasoning]
         if self._tools and events:
             self._after_tools += events
             events = [Progress()]

@@ -7,8 +7,19 @@ from providers.formats.chat.stream import DONE
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
 from providers.http.sse import data_event, payload_of
-from providers.neutral import signed_reasoning as seals
-from providers.neutral.types import Answer, Event, Finish, Media, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.neutral import signed_reasoning
+from providers.neutral.types import (
+    Answer,
+    Event,
+    Finish,
+    Media,
+    SignedReasoning,
+    Text,
+    Thought,
+    ToolArguments,
+    ToolCall,
+    Usage,
+)
 from providers.wire import Json, dig, field, present
 
 
@@ -26,7 +37,7 @@ class ChatWriter(Writer):
         return {"id": identity, "object": "chat.completion.chunk", "created": self.created, "model": self.model}
 
     def follow(self, frame: Frame) -> None:
-        self._details += sum(type(event) is Seal for event in frame[1])
+        self._details += sum(type(event) is SignedReasoning for event in frame[1])
         if not self._began and (chunk := payload_of(frame[0])).get("choices"):
             self._began = True
             self._head |= {name: chunk[name] for name in self._head if name in chunk}
@@ -37,7 +48,7 @@ class ChatWriter(Writer):
         said = "".join(event.text for event in events if type(event) is Text)
         message = {"role": "assistant", "content": said or (None if calls else ""), "refusal": None} | present(
             reasoning_content="".join(event.text for event in events if type(event) is Thought) or None,
-            reasoning_details=[self._detail(event) for event in events if type(event) is Seal] or None,
+            reasoning_details=[self._detail(event) for event in events if type(event) is SignedReasoning] or None,
             tool_calls=calls or None,
             images=[self._image(event) for event in events if type(event) is Media] or None,
             annotations=self._annotations(len(said)) or None,
@@ -53,7 +64,7 @@ class ChatWriter(Writer):
             return self._chunk({"images": [self._image(event)]})
         if type(event) is Thought:
             return self._chunk({"reasoning_content": event.text})
-        if type(event) is Seal:
+        if type(event) is SignedReasoning:
             return self._chunk({"reasoning_details": [self._detail(event)]})
         if type(event) is ToolCall:
             before = self._close_call()
@@ -105,9 +116,13 @@ class ChatWriter(Writer):
     def _annotations(self, text_length: int) -> list[Json]:
         return [{"type": "url_citation", "url_citation": one.located(text_length)} for one in self._take_citations()]
 
-    def _detail(self, seal: Seal) -> Json:
+    def _detail(self, signed: SignedReasoning) -> Json:
         self._details += 1
-        return {"type": "reasoning.encrypted", "data": seals.wrap(seal, self.issuer), "index": self._details - 1}
+        return {
+            "type": "reasoning.encrypted",
+            "data": signed_reasoning.wrap(signed, self.issuer),
+            "index": self._details - 1,
+        }
 
 
 def _usage(usage: Usage) -> Json:

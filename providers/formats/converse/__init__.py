@@ -2,6 +2,6 @@
 
 from providers.formats.converse.reply import BedrockReader, decode
 from providers.formats.converse.request import encode
-from providers.formats.wire_format import Dialect
+from providers.formats.wire_format import WireFormat
 
-BEDROCK = Dialect("bedrock", "converse", "converse-stream", encode, decode, lambda _: BedrockReader())
+CONVERSE = WireFormat("bedrock", "converse", "converse-stream", encode, decode, lambda _: BedrockReader())

@@ -13,7 +13,7 @@ from providers.neutral.types import (
     Event,
     Opaque,
     Progress,
-    Seal,
+    SignedReasoning,
     Text,
     Thought,
     ToolArguments,
@@ -112,7 +112,7 @@ class BedrockReader(StreamReader):
 
 def _sealed(reasoning: Json) -> list[Event]:
     signature = dig(reasoning, "reasoningText", "signature") or reasoning.get("redactedContent")
-    return [Seal("bedrock", text(signature), {"reasoningContent": reasoning})] if signature else []
+    return [SignedReasoning("bedrock", text(signature), {"reasoningContent": reasoning})] if signature else []
 
 
 def _source(citation: Json) -> Event:

@@ -8,7 +8,7 @@ from providers.errors import UntranslatableException
 from providers.formats.messages.quirks import fit_sampling, fit_thinking, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, lift_media, result_text
-from providers.neutral.types import Conversation, Media, Part, Seal, Text, Tool, ToolCall, ToolResult, Turn
+from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult, Turn
 from providers.provider import Draft
 from providers.wire import Json, dumps, present
 
@@ -74,7 +74,7 @@ def _settings(conversation: Conversation, draft: Draft, turns: list[Turn]) -> Js
     if traits.claude:
         draft.fields |= thinking_settings(conversation, traits)
         fit_thinking(
-            draft, may_think=conversation.tool_choice != "required" and _began_with_seal(turns), fit_budget=True
+            draft, may_think=conversation.tool_choice != "required" and _began_with_signed(turns), fit_budget=True
         )
     elif conversation.effort not in (None, "none"):
         draft.dropped.append("reasoning_effort")
@@ -82,14 +82,14 @@ def _settings(conversation: Conversation, draft: Draft, turns: list[Turn]) -> Js
     return draft.fields
 
 
-def _began_with_seal(turns: list[Turn]) -> bool:
+def _began_with_signed(turns: list[Turn]) -> bool:
     opening: Part | None = None
     for turn in reversed(turns):
         if turn.role == "assistant":
             opening = turn.parts[0]
         elif type(turn.parts[0]) is not ToolResult:
             break
-    return opening is None or type(opening) is Seal
+    return opening is None or type(opening) is SignedReasoning
 
 
 def _in_words(part: Part) -> Part:
@@ -126,7 +126,7 @@ class _Blocks:
             status = "error" if part.is_error and self._full_featured else None
             result = present(toolUseId=part.id, content=[{"text": said if said.strip() else FILLER}], status=status)
             return self._cached({"toolResult": result}, part.cache)
-        if type(part) is Seal:
+        if type(part) is SignedReasoning:
             return [part.block]
         assert type(part) is Media
         return [self._media(part)]

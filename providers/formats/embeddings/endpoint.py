@@ -5,8 +5,8 @@ from functools import partial
 from providers.errors import UntranslatableException
 from providers.formats.chat import CHAT, quirks, reply
 from providers.formats.embeddings import clouds, compatible
-from providers.formats.endpoint import Batch, ClientRequest, Door, Leg, Plan, json_call, own_draft
-from providers.formats.translate import DIALECTS
+from providers.formats.endpoint import Batch, ClientRequest, Endpoint, Plan, Upstream, json_call, own_draft
+from providers.formats.translate import WIRE_FORMATS
 from providers.http.transport import Reply
 from providers.neutral.types import Inspected, count
 from providers.provider import Destination, Draft
@@ -14,31 +14,31 @@ from providers.wire import field
 
 
 def compatible_draft(request: ClientRequest, destination: Destination, operation: str) -> Draft:
-    if DIALECTS[destination.provider.type] is not CHAT:
+    if WIRE_FORMATS[destination.provider.type] is not CHAT:
         raise UntranslatableException(f"a provider of type {destination.provider.type} has no /{operation}")
     return own_draft(request, destination)
 
 
-class CompletionsDoor(Door):
+class CompletionsEndpoint(Endpoint):
     history_field = "prompt"
     is_sideline = True
 
-    def plan(self, request: ClientRequest, leg: Leg) -> Plan:
-        draft = compatible_draft(request, leg.destination, self.operation)
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        draft = compatible_draft(request, upstream.destination, self.operation)
         if request.stream:
             quirks.ask_for_usage(draft)
         quirks.fit_fields(draft)
         return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), CHAT.reader)
 
 
-class EmbeddingsDoor(Door):
+class EmbeddingsEndpoint(Endpoint):
     is_sideline = keeps_vector_space = True
     can_stream = False
 
-    def plan(self, request: ClientRequest, leg: Leg) -> Plan:
-        if DIALECTS[leg.destination.provider.type] is not CHAT:
-            return self._translated(request, leg.destination)
-        draft = own_draft(request, leg.destination)
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        if WIRE_FORMATS[upstream.destination.provider.type] is not CHAT:
+            return self._translated(request, upstream.destination)
+        draft = own_draft(request, upstream.destination)
         quirks.fit_fields(draft)
         call = json_call(draft, self.operation)
         return Plan(call, draft, lambda got: compatible.inspect(got.body, request.fields), CHAT.reader)

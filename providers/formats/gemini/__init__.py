@@ -2,6 +2,8 @@
 
 from providers.formats.gemini.reply import GeminiReader, decode
 from providers.formats.gemini.request import encode
-from providers.formats.wire_format import Dialect
+from providers.formats.wire_format import WireFormat
 
-GEMINI = Dialect("gemini", "generateContent", "streamGenerateContent?alt=sse", encode, decode, lambda _: GeminiReader())
+GEMINI = WireFormat(
+    "gemini", "generateContent", "streamGenerateContent?alt=sse", encode, decode, lambda _: GeminiReader()
+)

@@ -14,7 +14,7 @@ from providers.neutral.types import (
     Media,
     Opaque,
     Progress,
-    Seal,
+    SignedReasoning,
     Text,
     Thought,
     ToolCall,
@@ -72,19 +72,21 @@ class GeminiReader(SseReader):
 
     def _part(self, part: Json) -> list[Event]:
         signature = part.get("thoughtSignature")
-        seal: list[Event] = [Seal("gemini", text(signature), {"thoughtSignature": signature})] if signature else []
+        signed: list[Event] = (
+            [SignedReasoning("gemini", text(signature), {"thoughtSignature": signature})] if signature else []
+        )
         if call := part.get("functionCall"):
             arguments = dumps(call.get("args") or {}).decode()
             self._calls.append(arguments)
-            return [*seal, ToolCall(call.get("id") or new_call_id(), text(call["name"]), arguments)]
+            return [*signed, ToolCall(call.get("id") or new_call_id(), text(call["name"]), arguments)]
         if part.get("text"):
-            return [(Thought if part.get("thought") else Text)(text(part["text"])), *seal]
+            return [(Thought if part.get("thought") else Text)(text(part["text"])), *signed]
         if part.keys() <= _WORDS or part.get("thought"):  # such as a sketch on the way to an image
-            return seal
+            return signed
         mime = dig(part, "inlineData", "mimeType") or ""
         if mime.startswith("image/"):
-            return [Media("image", mime, text(part["inlineData"]["data"])), *seal]
-        return [Opaque("" if part.keys() & _HOSTED_TOOL_STEPS else "audio, video or a file"), *seal]
+            return [Media("image", mime, text(part["inlineData"]["data"])), *signed]
+        return [Opaque("" if part.keys() & _HOSTED_TOOL_STEPS else "audio, video or a file"), *signed]
 
 
 def _sources(candidate: Json) -> list[Citation]:

@@ -7,7 +7,7 @@ from providers.errors import UntranslatableException
 from providers.neutral import schemas
 from providers.neutral.history import arguments_object, check_arguments, framed, lift_media, result_text
 from providers.neutral.signed_reasoning import FOREIGN_THOUGHT
-from providers.neutral.types import Conversation, Media, Part, Seal, Text, ToolCall, ToolResult
+from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, ToolCall, ToolResult
 from providers.provider import Draft
 from providers.wire import Json, present
 
@@ -55,8 +55,8 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
 
 def _model_parts(parts: list[Part], names: dict[str, str], takes_ids: bool) -> list[Json]:
     """A signature belongs on the turn's first call, or else on its last part."""
-    encoded = [_part(part, names, takes_ids) for part in parts if type(part) is not Seal]
-    signatures = [part.block["thoughtSignature"] for part in parts if type(part) is Seal]
+    encoded = [_part(part, names, takes_ids) for part in parts if type(part) is not SignedReasoning]
+    signatures = [part.block["thoughtSignature"] for part in parts if type(part) is SignedReasoning]
     if call := next((part for part in encoded if "functionCall" in part), None):
         call["thoughtSignature"] = signatures[-1] if signatures else FOREIGN_THOUGHT
     elif signatures:

@@ -7,7 +7,7 @@ from functools import partial
 
 from providers.errors import BadRequestException
 from providers.formats.embeddings.endpoint import compatible_draft
-from providers.formats.endpoint import ClientRequest, Door, Leg, Plan, json_call
+from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, json_call
 from providers.formats.media import reply
 from providers.provider import Call, Draft
 from providers.vendors import addresses
@@ -23,7 +23,7 @@ _PART_NAME = re.compile(
 )
 
 
-class MediaDoor(Door):
+class MediaEndpoint(Endpoint):
     is_sideline = True
 
     def __init__(self, operation: str, *answer_fields: str, may_be_raw: bool = False, default_model: str = "") -> None:
@@ -42,8 +42,8 @@ class MediaDoor(Door):
             raise BadRequestException("'model' must be the name of a route", param="model")
         return ClientRequest(fields, model, fields.get("stream", "").lower() == "true", headers, received, form=form)
 
-    def plan(self, request: ClientRequest, leg: Leg) -> Plan:
-        draft = compatible_draft(request, leg.destination, self.operation)
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        draft = compatible_draft(request, upstream.destination, self.operation)
         call = self._form_call(request, draft) if request.form else json_call(draft, self.operation)
         return Plan(call, draft, self._inspect, reply.MediaReader)
 

@@ -2,6 +2,6 @@
 
 from providers.formats.messages.reply import MessagesReader, decode
 from providers.formats.messages.request import encode
-from providers.formats.wire_format import Dialect
+from providers.formats.wire_format import WireFormat
 
-MESSAGES = Dialect("messages", "messages", "messages", encode, decode, MessagesReader)
+MESSAGES = WireFormat("messages", "messages", "messages", encode, decode, MessagesReader)

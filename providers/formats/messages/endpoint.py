@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from providers.errors import GatewayError, UntranslatableException
-from providers.formats.conversation import ConversationDoor, refuse, take, unsupported
-from providers.formats.endpoint import ClientRequest, Leg, Plan, json_call, own_draft, passed_headers
+from providers.formats.conversation import ConversationEndpoint, refuse, take, unsupported
+from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft, passed_headers
 from providers.formats.messages import MESSAGES, quirks, reply
 from providers.formats.messages.writer import MessagesWriter
 from providers.formats.unread import unread
 from providers.http.transport import Reply
-from providers.neutral import signed_reasoning as seals
+from providers.neutral import signed_reasoning
 from providers.neutral.types import (
     Conversation,
     Format,
@@ -46,7 +46,7 @@ _ERROR_TYPES = {
 }
 
 
-class MessagesDoor(ConversationDoor):
+class MessagesEndpoint(ConversationEndpoint):
     writer = MessagesWriter
 
     def is_structured(self, request: ClientRequest) -> bool:
@@ -62,9 +62,9 @@ class MessagesDoor(ConversationDoor):
     def is_native(self, provider: Provider) -> bool:
         return provider.type == "anthropic"
 
-    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan:
-        draft = own_draft(request, leg.destination)
-        quirks.fit(draft, leg.seals)
+    def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        draft = own_draft(request, upstream.destination)
+        quirks.fit(draft, upstream.signed_reasoning)
         call = json_call(draft, self.operation, passed_headers(request, "anthropic-version", "anthropic-beta"))
         return Plan(call, draft, self._inspect, MESSAGES.reader)
 
@@ -112,8 +112,8 @@ class MessagesDoor(ConversationDoor):
         return reply.inspect(got.body)
 
 
-class CountTokensDoor(MessagesDoor):
-    """Where the target speaks another dialect, the count is estimated here, and a header says so."""
+class CountTokensEndpoint(MessagesEndpoint):
+    """Where the target speaks another format, the count is estimated here, and a header says so."""
 
     tests_health = False
     can_stream = False
@@ -123,8 +123,8 @@ class CountTokensDoor(MessagesDoor):
             raise ValueError("no count")
         return Inspected(got.body)
 
-    def translated(self, request: ClientRequest, leg: Leg) -> Inspected:
-        conversation = self.conversation(request, leg.destination)
+    def translated(self, request: ClientRequest, upstream: Upstream) -> Inspected:
+        conversation = self.conversation(request, upstream.destination)
         size = sum(map(_size, conversation.system)) + len(
             dumps([[one.name, one.description, one.schema] for one in conversation.tools])
         )
@@ -170,7 +170,10 @@ def _block(block: Json, left_out: set[str]) -> Sequence[Part]:
     if kind == "tool_use":
         return [ToolCall(text(block["id"]), text(block["name"]), dumps(block["input"]).decode())]
     if kind in reply.THINKING:
-        return [Thought(text(block.get("thinking", ""))), seals.read("messages", reply.block_signature(block), block)]
+        return [
+            Thought(text(block.get("thinking", ""))),
+            signed_reasoning.read("messages", reply.block_signature(block), block),
+        ]
     if kind == "search_result":
         return [Text(f"{block['title']} ({block['source']})"), *_inner_content(kind, block["content"], left_out)]
     if kind not in ("image", "document"):

@@ -10,7 +10,7 @@ import msgspec
 from providers.errors import UntranslatableException
 from providers.formats.messages.reply import THINKING, block_signature
 from providers.neutral.history import CARRY_ON, FILLER, fitted_id
-from providers.neutral.signed_reasoning import SealFilter
+from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import EFFORT_BUDGETS, Conversation
 from providers.profiles.models import Traits
 from providers.provider import Draft
@@ -50,8 +50,8 @@ def thinking_settings(conversation: Conversation, traits: Traits) -> Json:
     return {"thinking": {"type": "enabled", "budget_tokens": max(conversation.budget, MIN_BUDGET)}}
 
 
-def fit(draft: Draft, seals: SealFilter | None) -> None:
-    """`seals` is None for a translated request, whose seals are chosen already."""
+def fit(draft: Draft, signed_reasoning: ReasoningFilter | None) -> None:
+    """`signed reasoning` is None for a translated request, whose signed reasoning are chosen already."""
     destination, traits = draft.destination, draft.destination.traits
     forced = dig(field(draft.fields, "tool_choice"), "type") in ("any", "tool")
     if forced and not traits.forced_tools:
@@ -60,9 +60,9 @@ def fit(draft: Draft, seals: SealFilter | None) -> None:
     draft.cap("max_tokens")
     # A model we don't know is left to judge a final assistant turn for itself.
     prefill = destination.prefill or (not traits.claude and destination.declared_prefill is None)
-    history = draft.mend("messages", _outline, lambda messages: _repair(messages, seals, prefill))
+    history = draft.mend("messages", _outline, lambda messages: _repair(messages, signed_reasoning, prefill))
     if "thinking" in draft.fields or "output_config" in draft.fields:
-        ours = seals is None or asked != field(draft.fields, "max_tokens")
+        ours = signed_reasoning is None or asked != field(draft.fields, "max_tokens")
         fit_thinking(draft, may_think=not forced and _may_think(history), fit_budget=ours)
     fit_sampling(draft, thinking=dig(field(draft.fields, "thinking"), "type") in ("enabled", "adaptive"))
 
@@ -114,7 +114,7 @@ def _may_think(history: list[Json]) -> bool:
     return not opening or opening[0] in THINKING
 
 
-def _repair(history: list[Json], seals: SealFilter | None, prefill: bool) -> list[Json]:
+def _repair(history: list[Json], signed_reasoning: ReasoningFilter | None, prefill: bool) -> list[Json]:
     uses: Counter[str] = Counter()
     new_ids: dict[str, str] = {}
 
@@ -122,8 +122,8 @@ def _repair(history: list[Json], seals: SealFilter | None, prefill: bool) -> lis
         kind = block.get("type")
         if kind == "text":
             return None if _is_blank(block["text"]) else _without_foreign_citations(block)
-        if kind in THINKING and seals:
-            return seals.restore("messages", block_signature(block), block)
+        if kind in THINKING and signed_reasoning:
+            return signed_reasoning.restore("messages", block_signature(block), block)
         if kind == "tool_use":
             old = block["id"]
             new_ids[old] = fitted_id(old, uses, _VALID_ID)
@@ -136,7 +136,7 @@ def _repair(history: list[Json], seals: SealFilter | None, prefill: bool) -> lis
     for message in history:
         content = message["content"]
         if isinstance(content, list):
-            content = [block for block in map(repair_block, content) if block] if seals else list(content)
+            content = [block for block in map(repair_block, content) if block] if signed_reasoning else list(content)
             while content and content[-1].get("type") in THINKING:
                 content.pop()
         if content and not (isinstance(content, str) and content.isspace()):

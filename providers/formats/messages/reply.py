@@ -18,7 +18,7 @@ from providers.neutral.types import (
     Inspected,
     Opaque,
     Progress,
-    Seal,
+    SignedReasoning,
     Text,
     Thought,
     ToolArguments,
@@ -63,10 +63,12 @@ def inspect(body: bytes) -> Inspected:
         raise ValueError("no content")
     finish = judge_ending(reply.stop_reason or "end_turn", (), may_be_new=True)
     is_empty = finish == "stop" and not any(block.says_something for block in reply.content)
-    seals = [
-        Seal("messages", str(block.signature or block.data), {}) for block in reply.content if block.type in THINKING
+    signed_reasoning = [
+        SignedReasoning("messages", str(block.signature or block.data), {})
+        for block in reply.content
+        if block.type in THINKING
     ]
-    return Inspected(body, _usage(reply.usage or {}), seals, is_empty=is_empty)
+    return Inspected(body, _usage(reply.usage or {}), signed_reasoning, is_empty=is_empty)
 
 
 def decode(reply: Json) -> Answer:
@@ -107,9 +109,9 @@ class MessagesReader(SseReader):
         elif kind == "content_block_stop":
             if self._thinking:
                 self._block["thinking"] = self._block.get("thinking", "") + "".join(self._thinking)
-            seals, self._block, self._thinking = _sealed(self._block), {}, []
-            self.seals += [seal for seal in seals if type(seal) is Seal]
-            events = seals or [Progress()]
+            signed_reasoning, self._block, self._thinking = _sealed(self._block), {}, []
+            self.signed_reasoning += [signed for signed in signed_reasoning if type(signed) is SignedReasoning]
+            events = signed_reasoning or [Progress()]
         elif kind == "message_start":
             events = self._start(event["message"])
         elif kind == "message_delta":
@@ -180,7 +182,7 @@ def _opened(block: Json) -> list[Event]:
 
 def _sealed(block: Json) -> list[Event]:
     signature = block_signature(block) if block.get("type") in THINKING else ""
-    return [Seal("messages", signature, block)] if signature else []
+    return [SignedReasoning("messages", signature, block)] if signature else []
 
 
 def _source(citation: Json) -> Event:

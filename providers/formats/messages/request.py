@@ -6,7 +6,7 @@ from providers.errors import UntranslatableException
 from providers.formats.messages.quirks import fit, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, is_filled
-from providers.neutral.types import Conversation, Media, Part, Seal, Text, Tool, ToolCall, ToolResult
+from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult
 from providers.provider import Draft
 from providers.wire import Json, present
 
@@ -61,7 +61,7 @@ def _block(part: Part) -> Json:
             type="tool_result", tool_use_id=part.id, content=content or None, is_error=part.is_error or None
         )
         return _cached(result, part.cache)
-    if type(part) is Seal:
+    if type(part) is SignedReasoning:
         return part.block
     if type(part) is Media:
         return present(type=part.kind, source=_source(part), title=(part.kind == "document" and part.name) or None)

@@ -6,9 +6,19 @@ from providers.formats.messages.quirks import FOREIGN_CITATION
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
 from providers.http.sse import named_event, payload_of
-from providers.neutral import signed_reasoning as seals
+from providers.neutral import signed_reasoning
 from providers.neutral.history import arguments_object
-from providers.neutral.types import Answer, Event, Finish, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.neutral.types import (
+    Answer,
+    Event,
+    Finish,
+    SignedReasoning,
+    Text,
+    Thought,
+    ToolArguments,
+    ToolCall,
+    Usage,
+)
 from providers.wire import Json
 
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
@@ -40,13 +50,13 @@ class MessagesWriter(Writer):
         content: list[Json] = []
         thinking: Json | None = None
         for event in answer.events:
-            if isinstance(event, Thought | Seal):
+            if isinstance(event, Thought | SignedReasoning):
                 if thinking is None:
-                    content.append(thinking := _THINKING | {"signature": seals.unsigned()})
+                    content.append(thinking := _THINKING | {"signature": signed_reasoning.unsigned()})
                 if isinstance(event, Thought):
                     thinking["thinking"] += event.text
                 else:
-                    thinking["signature"], thinking = seals.wrap(event, self.issuer), None
+                    thinking["signature"], thinking = signed_reasoning.wrap(event, self.issuer), None
             elif type(event) is Text:
                 content.append({"type": "text", "text": event.text})
                 thinking = None
@@ -64,8 +74,8 @@ class MessagesWriter(Writer):
             return self._within(_TEXT) + self._delta("text_delta", text=event.text)
         if type(event) is Thought:
             return self._within(_THINKING) + self._delta("thinking_delta", thinking=event.text)
-        if type(event) is Seal:
-            return self._within(_THINKING) + self._sign(seals.wrap(event, self.issuer)) + self._close()
+        if type(event) is SignedReasoning:
+            return self._within(_THINKING) + self._sign(signed_reasoning.wrap(event, self.issuer)) + self._close()
         if type(event) is ToolCall:
             return self._close() + self._within(_tool_use(event)) + self._write(ToolArguments(event.arguments))
         if type(event) is ToolArguments and event.text:
@@ -100,7 +110,7 @@ class MessagesWriter(Writer):
     def _close(self) -> bytes:
         if self._open is None:
             return b""
-        signature = self._sign(seals.unsigned()) if self._open == "thinking" and not self._signed else b""
+        signature = self._sign(signed_reasoning.unsigned()) if self._open == "thinking" and not self._signed else b""
         sources = self._sources() if self._open == "text" else []
         citations = b"".join(self._delta("citations_delta", citation=source) for source in sources)
         self._open = None

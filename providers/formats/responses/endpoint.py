@@ -6,13 +6,13 @@ from typing import Any
 
 from providers.errors import UntranslatableException
 from providers.formats.chat.endpoint import choose_tools, read_audio, read_file, read_format
-from providers.formats.conversation import ConversationDoor, refuse, take, unsupported
-from providers.formats.endpoint import ClientRequest, Leg, Pin, Plan, Sent, json_call, own_draft, passed_headers
+from providers.formats.conversation import ConversationEndpoint, refuse, take, unsupported
+from providers.formats.endpoint import ClientRequest, Pin, Plan, Sent, Upstream, json_call, own_draft, passed_headers
 from providers.formats.responses import quirks, reply, stored
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 from providers.formats.responses.writer import ResponsesWriter, new_id, offered_tools
 from providers.http.sse import named_event
-from providers.neutral import signed_reasoning as seals
+from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.provider import Provider
 from providers.wire import Json, dig, dumps, field, text
@@ -22,7 +22,7 @@ _RESPONSE_ID = re.compile(rb'"id":\s*"(resp[\w-]*)"')
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
-class ResponsesDoor(ConversationDoor):
+class ResponsesEndpoint(ConversationEndpoint):
     writer = ResponsesWriter
     history_field = "input"
     cap_fields = ("max_output_tokens",)
@@ -58,12 +58,12 @@ class ResponsesDoor(ConversationDoor):
             return stored.NamedResponse(given, self._ids, "previous_response_id")
         return None
 
-    def pass_through(self, request: ClientRequest, leg: Leg) -> Plan:
-        draft, previous = own_draft(request, leg.destination), self._previous(request)
-        retag = stored.retagger(self._ids, leg, previous)
+    def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        draft, previous = own_draft(request, upstream.destination), self._previous(request)
+        retag = stored.retagger(self._ids, upstream, previous)
         if previous and "previous_response_id" in draft.fields:
             draft.fields["previous_response_id"] = previous.own_id
-        quirks.fit(draft, leg.seals)
+        quirks.fit(draft, upstream.signed_reasoning)
         call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
         return Plan(call, draft, lambda got: reply.inspect(got.body, retag), lambda _: reply.ResponsesReader(retag))
 
@@ -119,7 +119,10 @@ def _item(item: Json) -> tuple[str, list[Part]]:
         return "user", [ToolResult(text(item["call_id"]), _content(item["output"]))]
     if kind == "reasoning":
         thought = "".join(part["text"] for part in item.get("content") or item.get("summary") or ())
-        return "assistant", [Thought(thought), seals.read("responses", item.get("encrypted_content") or "", item)]
+        return "assistant", [
+            Thought(thought),
+            signed_reasoning.read("responses", item.get("encrypted_content") or "", item),
+        ]
     if kind == "image_generation_call" and item.get("result"):
         return "assistant", [Media("image", f"image/{item.get('output_format') or 'png'}", text(item["result"]))]
     if kind == "additional_tools":

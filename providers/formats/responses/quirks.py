@@ -7,8 +7,8 @@ import msgspec
 
 from providers.formats.responses.reply import item_signature
 from providers.neutral.history import short_id
-from providers.neutral.signed_reasoning import SealFilter
-from providers.neutral.types import Seal
+from providers.neutral.signed_reasoning import ReasoningFilter
+from providers.neutral.types import SignedReasoning
 from providers.provider import Draft
 from providers.wire import Json, dig, field
 
@@ -28,7 +28,7 @@ class _ItemOutline(TypedDict, total=False):
 outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_ItemOutline]).decode
 
 
-def fit(draft: Draft, seals: SealFilter) -> None:
+def fit(draft: Draft, signed_reasoning: ReasoningFilter) -> None:
     fields, traits = draft.fields, draft.destination.traits
     draft.cap("max_output_tokens")
     if type(cap := fields.get("max_output_tokens")) is int and cap > 0:
@@ -40,10 +40,10 @@ def fit(draft: Draft, seals: SealFilter) -> None:
     elif traits.reasons_with(dig(field(fields, "reasoning"), "effort")):
         draft.drop("temperature", "top_p")
     if "input" in fields:
-        draft.mend("input", outline, lambda items: _repair(items, seals))
+        draft.mend("input", outline, lambda items: _repair(items, signed_reasoning))
 
 
-def _repair(items: list[Json], seals: SealFilter) -> list[Json]:
+def _repair(items: list[Json], signed_reasoning: ReasoningFilter) -> list[Json]:
     repaired = []
     lost_reasoning = False
     for original in items:
@@ -51,7 +51,9 @@ def _repair(items: list[Json], seals: SealFilter) -> list[Json]:
         if item.get("type") == "reasoning":
             signature = item_signature(item)
             unsigned = signature == item_id and OWN_ID_MARK in item_id
-            restored = None if unsigned else seals.restore("responses", signature, item) if signature else item
+            restored = (
+                None if unsigned else signed_reasoning.restore("responses", signature, item) if signature else item
+            )
             lost_reasoning = restored is None
             repaired += [restored] if restored else []
             continue
@@ -60,7 +62,7 @@ def _repair(items: list[Json], seals: SealFilter) -> list[Json]:
         stands_alone = "role" in item or item.get("type", "").startswith(("function_call", "custom_tool_call"))
         if item_id and stands_alone:
             foreign = lost_reasoning or OWN_ID_MARK in item_id
-            if foreign or not seals.admits(Seal("responses", item_id, {}), "responses"):
+            if foreign or not signed_reasoning.admits(SignedReasoning("responses", item_id, {}), "responses"):
                 del item["id"]
         if len(item.get("call_id") or "") > MAX_CALL_ID:
             item["call_id"] = short_id(item["call_id"])

@@ -17,7 +17,7 @@ from providers.neutral.types import (
     Inspected,
     Opaque,
     Progress,
-    Seal,
+    SignedReasoning,
     Text,
     Thought,
     ToolArguments,
@@ -69,8 +69,10 @@ def inspect(body: bytes, retag: Retag) -> Inspected:
         judge_ending("completed", [item.arguments for item in items if _is_function_call(item.type, item.arguments)])
     is_empty = is_finished and not any(item.says_something for item in items)
     marks = [mark for item in items for mark in (item.id, item.encrypted_content) if mark]
-    seals = [Seal("responses", mark, {}) for mark in marks]
-    return Inspected(dumps(retagged(response, retag)), _usage(field(response, "usage")), seals, is_empty=is_empty)
+    signed_reasoning = [SignedReasoning("responses", mark, {}) for mark in marks]
+    return Inspected(
+        dumps(retagged(response, retag)), _usage(field(response, "usage")), signed_reasoning, is_empty=is_empty
+    )
 
 
 def _is_function_call(kind: str, arguments: object) -> bool:
@@ -117,9 +119,11 @@ class ResponsesReader(SseReader):
         return raw, [Progress()]
 
     def _done(self, item: Json) -> list[Event]:
-        self.seals += [Seal("responses", item[name], {}) for name in ("id", "encrypted_content") if item.get(name)]
+        self.signed_reasoning += [
+            SignedReasoning("responses", item[name], {}) for name in ("id", "encrypted_content") if item.get(name)
+        ]
         if item["type"] == "reasoning" and item.get("encrypted_content"):
-            return [Seal("responses", item["encrypted_content"], item)]
+            return [SignedReasoning("responses", item["encrypted_content"], item)]
         if item["type"] not in _CALLS:
             return [Progress()]
         arguments = item["arguments"] if "arguments" in item else dumps({"input": item["input"]}).decode()
@@ -136,7 +140,7 @@ class ResponsesReader(SseReader):
                 events.append(Opaque())
             # The closing event can carry the same reasoning encrypted afresh.
             marks = [item.get("encrypted_content") for item in response.get("output") or ()]
-            self.seals += [Seal("responses", mark, {}) for mark in marks if mark]
+            self.signed_reasoning += [SignedReasoning("responses", mark, {}) for mark in marks if mark]
         return named_event(event | present(type=kind, response=retagged(response, self._retag))), events
 
     def _finish(self, kind: str, response: Json) -> Finish:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
-from providers.formats.endpoint import ClientRequest, Door, Leg, Pin, Plan
+from providers.formats.endpoint import ClientRequest, Endpoint, Pin, Plan, Upstream
 from providers.formats.responses import reply
 from providers.formats.responses.ids import PREFIX, Location, ResponseIds
 from providers.formats.responses.quirks import OWN_ID_MARK
@@ -64,12 +64,12 @@ class NamedResponse:
         return self._id if self._location and own_id == self.own_id else None
 
 
-def retagger(ids: ResponseIds, leg: Leg, named: NamedResponse | None) -> reply.Retag:
+def retagger(ids: ResponseIds, upstream: Upstream, named: NamedResponse | None) -> reply.Retag:
     """From a provider's ids to the client's. The one that the request names comes back as it was sent."""
 
     def retag(own_id: str) -> str:
         as_sent = named.as_sent(own_id) if named else None
-        return as_sent or ids.write(Location(leg.destination.provider.name, leg.account[-6:], own_id))
+        return as_sent or ids.write(Location(upstream.destination.provider.name, upstream.account[-6:], own_id))
 
     return retag
 
@@ -111,7 +111,7 @@ def _unavailable(message: str, param: str | None) -> BadRequestException:
     )
 
 
-class StoredResponseDoor(Door):
+class StoredResponseEndpoint(Endpoint):
     """Fetches, lists, cancels or deletes one stored response."""
 
     tests_health = False
@@ -137,17 +137,17 @@ class StoredResponseDoor(Door):
             return BadRequestException(error.reason, said=error.said, provider_status=404, http_status=404)
         return super().reread(error)
 
-    def plan(self, request: ClientRequest, leg: Leg) -> Plan:
-        provider, retag = leg.destination.provider, retagger(self._ids, leg, self._named)
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        provider, retag = upstream.destination.provider, retagger(self._ids, upstream, self._named)
         if not provider.responses:
             raise UntranslatableException("this provider stores no responses")
 
         def inspect(got: Reply) -> Inspected:
             return Inspected(dumps(reply.retagged(split_fields(got.body), retag)) if got.body else b"")
 
-        url, headers = addresses.url(leg.destination, self._path), addresses.base_headers(provider.type)
+        url, headers = addresses.url(upstream.destination, self._path), addresses.base_headers(provider.type)
         body = b"{}" if self.method == "POST" else b""
         if not body:
             del headers["content-type"]  # some servers would parse the missing JSON
         call = Call(provider, url, body, headers, self.method)
-        return Plan(call, Draft(leg.destination, {}), inspect, lambda _: reply.ResponsesReader(retag))
+        return Plan(call, Draft(upstream.destination, {}), inspect, lambda _: reply.ResponsesReader(retag))

@@ -10,9 +10,20 @@ from providers.formats.responses.reply import full_name
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
 from providers.http.sse import named_event, payload_of
-from providers.neutral import signed_reasoning as seals
+from providers.neutral import signed_reasoning
 from providers.neutral.history import arguments_object
-from providers.neutral.types import Answer, Event, Finish, Media, Seal, Text, Thought, ToolArguments, ToolCall, Usage
+from providers.neutral.types import (
+    Answer,
+    Event,
+    Finish,
+    Media,
+    SignedReasoning,
+    Text,
+    Thought,
+    ToolArguments,
+    ToolCall,
+    Usage,
+)
 from providers.wire import Json, field, present
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -117,9 +128,9 @@ class ResponsesWriter(Writer):
             return self._within("image_generation_call", "ig", **image) + self._close()
         if type(event) is Thought:
             return self._within_summary() + self._delta("reasoning_summary_text", event.text, **self._part())
-        if type(event) is Seal:
+        if type(event) is SignedReasoning:
             before = self._within("reasoning", "rs", summary=[])
-            self._output[-1]["encrypted_content"] = seals.wrap(event, self.issuer)
+            self._output[-1]["encrypted_content"] = signed_reasoning.wrap(event, self.issuer)
             return before + self._close()
         if type(event) is ToolCall:
             return self._close() + self._open_call(event) + self._write(ToolArguments(event.arguments))

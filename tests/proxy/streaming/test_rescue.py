@@ -39,10 +39,13 @@ def continuing(*providers, **settings):
     return chain(*providers, on_stream_break="continue", **settings)
 
 
-def each_door(*backups):
+def each_endpoint(*backups):
     return pytest.mark.parametrize(
-        "door",
-        [pytest.param(door, marks=continuing(own, *(b or own for b in backups))) for door, own in NATIVE.items()],
+        "endpoint",
+        [
+            pytest.param(endpoint, marks=continuing(own, *(b or own for b in backups)))
+            for endpoint, own in NATIVE.items()
+        ],
     )
 
 
@@ -51,8 +54,8 @@ both_modes = pytest.mark.parametrize(
 )
 
 
-async def ask(route, door, **options):
-    async with AGENTS[door](route, stream=True) as agent:
+async def ask(route, endpoint, **options):
+    async with AGENTS[endpoint](route, stream=True) as agent:
         return await agent.ask("Go", **options)
 
 
@@ -76,25 +79,25 @@ async def test_backup_gets_a_prefill_or_an_instruction_and_the_system_prompt_as_
     assert [role for role, _ in history[2:]] == ([] if prefill else ["user"])
 
 
-@each_door(None)
-async def test_backup_that_starts_from_the_top_is_not_heard_twice(route, door):
+@each_endpoint(None)
+async def test_backup_that_starts_from_the_top_is_not_heard_twice(route, endpoint):
     route.a.will(BREAKS), route.b.will(answers(TEXT))
-    assert (await ask(route, door)).text == TEXT
+    assert (await ask(route, endpoint)).text == TEXT
 
 
-@each_door(None)
-async def test_usage_is_summed_and_the_cap_holds_over_the_whole_answer(route, door):
+@each_endpoint(None)
+async def test_usage_is_summed_and_the_cap_holds_over_the_whole_answer(route, endpoint):
     route.a.will(BREAKS), route.b.will(carries_on(TEXT))
-    said = await ask(route, door, **{CAPS[door]: 100})
-    assert said.usage[:2] == (22 if door == "messages" else 11, 5 + 7)
-    assert route.b.body[CAPS[door]] == 100 - 5
+    said = await ask(route, endpoint, **{CAPS[endpoint]: 100})
+    assert said.usage[:2] == (22 if endpoint == "messages" else 11, 5 + 7)
+    assert route.b.body[CAPS[endpoint]] == 100 - 5
 
 
-@each_door(None)
-async def test_cap_is_lowered_when_only_reasoning_was_seen(route, door):
+@each_endpoint(None)
+async def test_cap_is_lowered_when_only_reasoning_was_seen(route, endpoint):
     route.a.will(answers(Think("I ponder this"), TEXT, edit=until("ponder"))), route.b.will(carries_on(TEXT))
-    assert (await ask(route, door, **{CAPS[door]: 100})).text == TEXT
-    assert route.b.body[CAPS[door]] == 100 - 2
+    assert (await ask(route, endpoint, **{CAPS[endpoint]: 100})).text == TEXT
+    assert route.b.body[CAPS[endpoint]] == 100 - 2
 
 
 @continuing(OPENAI | {"target": {"timeout": 0.5}}, CLAUDE)
@@ -109,10 +112,10 @@ async def test_answer_that_opens_with_white_space_does_not_say_it_twice(route):
     assert await route.ask(stream=True) == f"\n\n{TEXT}"
 
 
-@each_door(None)
-async def test_answer_that_breaks_at_its_cap_ends_with_length(route, door):
+@each_endpoint(None)
+async def test_answer_that_breaks_at_its_cap_ends_with_length(route, endpoint):
     route.a.will(answers("x " * 20 + "last", edit=until("last")))
-    said = await ask(route, door, **{CAPS[door]: 16})
+    said = await ask(route, endpoint, **{CAPS[endpoint]: 16})
     assert (said.finish, route.calls) == ("length", [1, 0])
 
 
@@ -134,18 +137,18 @@ async def test_thinking_budget_fits_the_cap_that_is_left(route, _, word):
     assert "thinking" not in route.b.body or turns(route.b.hits[-1])[-1][0] == "user", "a prefill rules out thinking"
 
 
-@each_door(CLAUDE, OPENAI)
+@each_endpoint(CLAUDE, OPENAI)
 @pytest.mark.parametrize("second", [carries_on(TEXT, edit=until("golf")), fails(400, "invalid_request_error")])
-async def test_second_break_or_a_rejected_continuation_is_passed_over(route, door, second):
+async def test_second_break_or_a_rejected_continuation_is_passed_over(route, endpoint, second):
     route.a.will(BREAKS), route.b.will(second), route.c.will(carries_on(TEXT))
-    assert ((await ask(route, door)).text, route.calls) == (TEXT, [1, 1, 1])
+    assert ((await ask(route, endpoint)).text, route.calls) == (TEXT, [1, 1, 1])
 
 
-@each_door(None)
-async def test_rejected_continuation_never_hides_the_first_failure(route, door):
+@each_endpoint(None)
+async def test_rejected_continuation_never_hides_the_first_failure(route, endpoint):
     route.a.will(BREAKS), route.b.will(fails(400, "invalid_request_error", "No prefill here"))
     with pytest.raises(SDK_ERRORS, match=r"broke off: .*ended before"):
-        await ask(route, door)
+        await ask(route, endpoint)
     assert route.calls == [1, 1] and not route.logs("StreamRescued")
 
 
@@ -167,8 +170,8 @@ async def test_answer_that_cannot_be_continued_ends_in_the_error_frame(route, op
     assert route.calls == [1, 0]
 
 
-@each_door(None)
-async def test_structured_output_is_never_spliced(route, door):
+@each_endpoint(None)
+async def test_structured_output_is_never_spliced(route, endpoint):
     shape = {"type": "json_schema", "schema": {"type": "object", "additionalProperties": False}}
     options = {
         "chat": {"response_format": {"type": "json_object"}},
@@ -176,7 +179,7 @@ async def test_structured_output_is_never_spliced(route, door):
         "messages": {"output_config": {"format": shape}},
     }
     route.a.will(answers('{"charlie": 1}', edit=until("charlie"))), route.b.will(answers('{"b": 2}'))
-    assert (await ask(route, door, **options[door])).text == '{"b": 2}'
+    assert (await ask(route, endpoint, **options[endpoint])).text == '{"b": 2}'
     assert turns(route.b.hits[0]) == [("user", "Go")]
 
 
@@ -250,18 +253,18 @@ async def test_unknown_mode_is_refused_before_any_call(route):
 
 @pytest.mark.parametrize("word", ["ponder", "charlie"])
 @pytest.mark.parametrize(
-    "door",
+    "endpoint",
     [
-        pytest.param(door, marks=continuing(own, PROVIDERS[backup]), id=f"{door}-{backup}")
-        for door, own in NATIVE.items()
+        pytest.param(endpoint, marks=continuing(own, PROVIDERS[backup]), id=f"{endpoint}-{backup}")
+        for endpoint, own in NATIVE.items()
         for backup in ("responses", "anthropic", "gemini", "bedrock")
     ],
 )
-async def test_both_providers_accept_the_turn_after_a_spliced_answer(route, door, word):
+async def test_both_providers_accept_the_turn_after_a_spliced_answer(route, endpoint, word):
     parts = Think("I ponder this"), TEXT, WEATHER
     route.a.will(answers(*parts, edit=until(word)), answers("from a"), fails(503))
     route.b.will(carries_on(*parts), answers("from b"))
-    async with AGENTS[door](route, stream=True) as agent:
+    async with AGENTS[endpoint](route, stream=True) as agent:
         options = agent.tools("weather") | agent.thinking()
         assert (await agent.ask("Go", **options)).text == TEXT
         agent.results("Rain")

@@ -16,7 +16,7 @@ from tests.formats.test_stream_properties import PAIRS, planned
 from tests.rig import CUT, HELLO, PROVIDERS, Answer, Call, Gateway, Think, answers
 from tests.rig.agents import AGENTS, payloads
 from tests.rig.carry import carries_on
-from tests.rig.dialects import DIALECTS, overloaded_frame
+from tests.rig.wire_formats import WIRE_FORMATS, overloaded_frame
 
 TEXT = "Oslo's fjord,\n\n  naïve 日本 skies."
 PARTS = Think("Let me"), TEXT, Call("weather", {"city": "Oslo"}), Call("clock")
@@ -26,18 +26,18 @@ PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages
 NUMBERS = itertools.count()
 
 
-def corrupted(frames, at, dialect, seeded):
+def corrupted(frames, at, wire_format, seeded):
     frame = frames[at]
-    damaged = frame[:-6] + b"?" + frame[-5:] if dialect == "bedrock" else frame.rstrip()[:-2] + b"\n\n"
+    damaged = frame[:-6] + b"?" + frame[-5:] if wire_format == "bedrock" else frame.rstrip()[:-2] + b"\n\n"
     return [*frames[:at], damaged, *frames[at + 1 :]]
 
 
 FAULTS = {
-    "reset": lambda frames, at, dialect, seeded: [*frames[:at], 0.02, CUT],
-    "eof": lambda frames, at, dialect, seeded: frames[:at],
-    "error": lambda frames, at, dialect, seeded: [*frames[:at], overloaded_frame(dialect)],
+    "reset": lambda frames, at, wire_format, seeded: [*frames[:at], 0.02, CUT],
+    "eof": lambda frames, at, wire_format, seeded: frames[:at],
+    "error": lambda frames, at, wire_format, seeded: [*frames[:at], overloaded_frame(wire_format)],
     "corrupt": corrupted,
-    "torn": lambda frames, at, dialect, seeded: [
+    "torn": lambda frames, at, wire_format, seeded: [
         *frames[:at],
         frames[at][: seeded.randrange(1, len(frames[at]))],
         *seeded.choice([(), (0.02, CUT)]),
@@ -49,11 +49,11 @@ FAULTS = {
 def bench(upstream, tmp_path_factory):
     """Routes keep the client's model name, and each cut uses a new one, so that no circuit opens."""
     providers, config = {}, {"providers": {}, "routes": {}}
-    for dialect, place in itertools.product(DIALECTS, "ab"):
-        spec = PROVIDERS[KINDS[dialect]]
-        one = providers[dialect, place] = upstream.provider(f"{dialect}-{place}", type=spec["type"])
+    for wire_format, place in itertools.product(WIRE_FORMATS, "ab"):
+        spec = PROVIDERS[KINDS[wire_format]]
+        one = providers[wire_format, place] = upstream.provider(f"{wire_format}-{place}", type=spec["type"])
         config["providers"][one.name] = one.config | spec.get("settings", {})
-    for first, second, mode in itertools.product(DIALECTS, DIALECTS, ("error", "buffer", "continue")):
+    for first, second, mode in itertools.product(WIRE_FORMATS, WIRE_FORMATS, ("error", "buffer", "continue")):
         targets = [f"{first}-a", {"provider": f"{second}-b", "prefill": second in ("messages", "bedrock")}]
         config["routes"][f"{first}-{second}-{mode}-*"] = {"targets": targets, "on_stream_break": mode}
     gateway = Gateway(tmp_path_factory.mktemp("gateway"), config)
@@ -61,17 +61,19 @@ def bench(upstream, tmp_path_factory):
     gateway.close()
 
 
-async def at_every_cut(bench, dialect, backup, mode, faults_at, check):
+async def at_every_cut(bench, wire_format, backup, mode, faults_at, check):
     """Run `check(model)` once for each frame of the primary's stream and each of `faults_at(position)`."""
-    positions = range(len(Answer(PARTS).frames(dialect)))
-    cuts = {f"{dialect}-{backup}-{mode}-{next(NUMBERS)}": (at, fault) for at in positions for fault in faults_at(at)}
+    positions = range(len(Answer(PARTS).frames(wire_format)))
+    cuts = {
+        f"{wire_format}-{backup}-{mode}-{next(NUMBERS)}": (at, fault) for at in positions for fault in faults_at(at)
+    }
     called, slots, logged = [], asyncio.Semaphore(16), len(bench.gateway.output)
 
     async def breaks(request, hit):
         called.append(model := hit.body.get("model") or next(m for m in cuts if f"/{m}/" in hit.path.replace(":", "/")))
         at, fault = cuts[model]
-        seeded = random.Random(f"{dialect}{backup}{mode}{at}")
-        return await answers(*PARTS, edit=lambda frames: FAULTS[fault](frames, at, dialect, seeded))(request, hit)
+        seeded = random.Random(f"{wire_format}{backup}{mode}{at}")
+        return await answers(*PARTS, edit=lambda frames: FAULTS[fault](frames, at, wire_format, seeded))(request, hit)
 
     async def one(model):
         async with slots:
@@ -81,7 +83,7 @@ async def at_every_cut(bench, dialect, backup, mode, faults_at, check):
                 error.add_note(f"cut: {cuts[model]}")
                 raise
 
-    bench.providers[dialect, "a"].will(breaks)
+    bench.providers[wire_format, "a"].will(breaks)
     bench.providers[backup, "b"].will(carries_on(*PARTS))
     for outcome in await asyncio.gather(*map(one, cuts), return_exceptions=True):
         if outcome:
@@ -138,47 +140,53 @@ def heard_in_messages(events):
 HEARD = {"chat": heard_in_chat, "responses": heard_in_responses, "messages": heard_in_messages}
 
 
-def other_than(door, dialect):
-    """The door's own dialect if the primary's is foreign to it, so that both directions are spliced."""
-    return door if dialect != door else {"chat": "messages", "responses": "gemini", "messages": "chat"}[door]
+def other_than(endpoint, wire_format):
+    """The endpoint's own format if the primary's is foreign to it, so that both directions are spliced."""
+    return (
+        endpoint
+        if wire_format != endpoint
+        else {"chat": "messages", "responses": "gemini", "messages": "chat"}[endpoint]
+    )
 
 
-@pytest.mark.parametrize(("door", "dialect"), PAIRS)
+@pytest.mark.parametrize(("endpoint", "wire_format"), PAIRS)
 @pytest.mark.parametrize("mode", ["error", "buffer", "continue"])
-async def test_client_gets_the_whole_answer_or_an_error_wherever_the_stream_is_cut(bench, mode, door, dialect):
-    body = {"input": HELLO} if door == "responses" else {"messages": HELLO, "max_tokens": 4096}
+async def test_client_gets_the_whole_answer_or_an_error_wherever_the_stream_is_cut(bench, mode, endpoint, wire_format):
+    body = {"input": HELLO} if endpoint == "responses" else {"messages": HELLO, "max_tokens": 4096}
 
     async def check(model):
-        async with http.post(PATHS[door], json=body | {"model": model, "stream": True}) as response:
+        async with http.post(PATHS[endpoint], json=body | {"model": model, "stream": True}) as response:
             assert response.status == 200, await response.text()
             events = payloads(await response.read())
-        text, calls, finishes = HEARD[door](events)
-        if "error" in events[-2 if door == "responses" else -1]:
+        text, calls, finishes = HEARD[endpoint](events)
+        if "error" in events[-2 if endpoint == "responses" else -1]:
             assert mode == "error" and TEXT.startswith(text) and not finishes
         else:
             assert (text, finishes) == (TEXT, ["tool_calls"])
             assert [(name, json.loads(arguments or "{}")) for name, arguments in calls] == CALLS
 
     async with aiohttp.ClientSession(bench.gateway.url) as http:
-        await at_every_cut(bench, dialect, other_than(door, dialect), mode, lambda _: FAULTS, check)
+        await at_every_cut(bench, wire_format, other_than(endpoint, wire_format), mode, lambda _: FAULTS, check)
 
 
-@pytest.mark.parametrize(("door", "dialect"), PAIRS)
-@pytest.mark.parametrize("same_dialect", [True, False])
-async def test_official_sdk_adds_a_spliced_stream_up_to_the_whole_answer(bench, door, dialect, same_dialect):
+@pytest.mark.parametrize(("endpoint", "wire_format"), PAIRS)
+@pytest.mark.parametrize("same_wire_format", [True, False])
+async def test_official_sdk_adds_a_spliced_stream_up_to_the_whole_answer(
+    bench, endpoint, wire_format, same_wire_format
+):
     async def check(model):
-        async with AGENTS[door](SimpleNamespace(name=model, gateway=bench.gateway), stream=True) as agent:
+        async with AGENTS[endpoint](SimpleNamespace(name=model, gateway=bench.gateway), stream=True) as agent:
             said = await agent.ask("Go", **agent.tools("weather", "clock"))
         assert (said.text, said.calls, said.finish) == (TEXT, CALLS, "tool_calls")
 
-    backup, faults = dialect if same_dialect else other_than(door, dialect), list(FAULTS)
-    await at_every_cut(bench, dialect, backup, "continue", lambda at: [faults[(at + same_dialect) % 5]], check)
+    backup, faults = wire_format if same_wire_format else other_than(endpoint, wire_format), list(FAULTS)
+    await at_every_cut(bench, wire_format, backup, "continue", lambda at: [faults[(at + same_wire_format) % 5]], check)
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-def test_cut_at_any_byte_reads_like_a_cut_between_frames(dialect):
+@pytest.mark.parametrize("wire_format", WIRE_FORMATS)
+def test_cut_at_any_byte_reads_like_a_cut_between_frames(wire_format):
     """This is why one seeded cut inside each frame is enough over sockets."""
-    plan = planned("responses", dialect)
+    plan = planned("responses", wire_format)
 
     def read(data):
         reader, frames = plan.reader(plan.draft), []
@@ -192,7 +200,7 @@ def test_cut_at_any_byte_reads_like_a_cut_between_frames(dialect):
         return [raw for raw, _ in frames], True
 
     before = b""
-    for frame in Answer(PARTS).frames(dialect):
+    for frame in Answer(PARTS).frames(wire_format):
         shorter, longer = read(before), read(before + frame)
         for size in range(1, len(frame)):
             frames, whole = got = read(before + frame[:size])

@@ -1,4 +1,4 @@
-"""One answer, worded in every provider dialect, whole and as stream frames.
+"""One answer, worded in every provider format, whole and as stream frames.
 
 answer = Answer([Think("Let me look"), "One moment", Call("weather", {"city": "Oslo"})])
 answer.whole("gemini"), answer.frames("bedrock")
@@ -13,7 +13,7 @@ from zlib import crc32
 
 from tests.rig import wire
 
-DIALECTS = ("chat", "responses", "messages", "gemini", "bedrock")
+WIRE_FORMATS = ("chat", "responses", "messages", "gemini", "bedrock")
 FINISHES = {
     "chat": {"stop": "stop", "tool_calls": "tool_calls", "length": "length", "content_filter": "content_filter"},
     "responses": {"stop": None, "tool_calls": None, "length": "max_output_tokens", "content_filter": "content_filter"},
@@ -54,8 +54,8 @@ def mark(issuer):
     return hashlib.sha256(issuer.encode()).hexdigest()[:12]
 
 
-def content_type(dialect):
-    return "application/vnd.amazon.eventstream" if dialect == "bedrock" else "text/event-stream"
+def content_type(wire_format):
+    return "application/vnd.amazon.eventstream" if wire_format == "bedrock" else "text/event-stream"
 
 
 def aws_frame(payload, **headers):
@@ -70,17 +70,17 @@ def aws_frame(payload, **headers):
     return message + struct.pack(">I", crc32(message))
 
 
-def overloaded_frame(dialect):
-    """How each dialect reports an overload after its 200."""
+def overloaded_frame(wire_format):
+    """How each format reports an overload after its 200."""
     said = "Overloaded"
-    if dialect == "bedrock":
+    if wire_format == "bedrock":
         return aws_frame({"message": said}, message_type="exception", exception_type="serviceUnavailableException")
     return {
         "chat": wire.data(wire.error("server_error", said)),
         "responses": wire.event("error", code="server_error", message=said, param=None, sequence_number=999),
         "messages": wire.event("error", error={"type": "overloaded_error", "message": said}),
         "gemini": wire.data({"error": {"code": 503, "message": said, "status": "UNAVAILABLE"}}),
-    }[dialect].encode()
+    }[wire_format].encode()
 
 
 class Answer:
@@ -96,15 +96,15 @@ class Answer:
         self.finish = finish or ("tool_calls" if self.calls else "stop")
         self.cached, self.issuer, self.usage_in_stream = cached, issuer, usage_in_stream
 
-    def whole(self, dialect):
-        return self._worded(dialect)[0]
+    def whole(self, wire_format):
+        return self._worded(wire_format)[0]
 
-    def frames(self, dialect):
+    def frames(self, wire_format):
         """The stream as a list of bytes, one event each."""
-        return [frame.encode() if isinstance(frame, str) else frame for frame in self._worded(dialect)[1]]
+        return [frame.encode() if isinstance(frame, str) else frame for frame in self._worded(wire_format)[1]]
 
-    def _worded(self, dialect):
-        return getattr(self, f"_{dialect}")(FINISHES[dialect].get(self.finish, self.finish))
+    def _worded(self, wire_format):
+        return getattr(self, f"_{wire_format}")(FINISHES[wire_format].get(self.finish, self.finish))
 
     def _chat(self, finish):
         """Reasoning takes OpenRouter's form, since OpenAI shows none here."""
