@@ -1,14 +1,19 @@
 """What happened, as frozen values. Logs, metrics, traces and the status page listen to them."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 from msgspec import Struct
 
 from gateway.routes import Target
-from gateway.telemetry.tracing import Trace
 from providers.errors import GatewayError
 from providers.neutral.types import Usage
 from providers.wire import Json, present
+
+
+class Trace(Protocol):
+    def begin_attempt(self, target: Target) -> dict[str, str]:
+        """Return the headers that carry the attempt's span to the provider."""
 
 
 class Run(Struct, frozen=True):

@@ -2,12 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from providers.provider import Destination
 
-if TYPE_CHECKING:
-    from gateway.config.schema import Price
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    """Per million tokens."""
+
+    input: float
+    output: float
+    cached_input: float | None
 
 
 @dataclass(slots=True, eq=False)
@@ -21,7 +26,7 @@ class Target:
     enabled: bool = True
     max_concurrency: int | None = None
     vector_space: str | None = None
-    price: "Price | None" = None
+    price: Price | None = None
     provider: str = field(init=False)
     model: str = field(init=False)
     circuit: str = field(init=False)

@@ -4,10 +4,9 @@ import base64
 import contextlib
 import hashlib
 import ipaddress
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from gateway.config.schema import ClientSettings, ServerSettings
 from gateway.state.ttl_table import TtlTable
 from providers.errors import BadRequestException, RateLimitedException
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
@@ -44,15 +43,21 @@ ANYONE = Client()
 class Access:
     """Keys are looked up by their SHA-256, so the time taken tells nothing of how much of a guess was right."""
 
-    def __init__(self, clients: Mapping[str, ClientSettings], server: ServerSettings) -> None:
-        self.clients = {
-            _digest(key): _client(name, client, server) for name, client in clients.items() for key in client.key
-        }
+    def __init__(
+        self,
+        clients_by_key: Mapping[str, Client],
+        *,
+        admin_key: str | None,
+        any_host: bool,
+        allowed_hosts: Iterable[str],
+        cors_origins: Iterable[str],
+    ) -> None:
+        self.clients = {_digest(key): client for key, client in clients_by_key.items()}
         self.is_locked = bool(self.clients)
-        self._admin = _digest(server.admin_key) if server.admin_key else None
-        self._any_host = server.open
-        self._hosts = {"localhost", "127.0.0.1", *(host.lower() for host in server.allowed_hosts)}
-        self._origins = {origin.lower().rstrip("/") for origin in server.cors_origins}
+        self._admin = _digest(admin_key) if admin_key else None
+        self._any_host = any_host
+        self._hosts = {"localhost", "127.0.0.1", *(host.lower() for host in allowed_hosts)}
+        self._origins = {origin.lower().rstrip("/") for origin in cors_origins}
 
     def client(self, headers: Mapping[str, str]) -> Client:
         if not self.is_locked:
@@ -105,15 +110,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-def _client(name: str, given: ClientSettings, server: ServerSettings) -> Client:
-    return Client(
-        name,
-        routes=None if given.routes is None else frozenset(given.routes),
-        requests_per_minute=given.requests_per_minute,
-        response_ids=ResponseIds(name, server.response_id_secret),
-    )
 
 
 def _credentials(headers: Mapping[str, str], scheme: str) -> str:

@@ -6,28 +6,28 @@ from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from gateway.admission.capacity import BusyException, Lease
-from gateway.config.schema import ServerSettings
+from gateway.admission.limits import Limits
 from providers.errors import BadRequestException
 
 SLOWEST_BYTES_PER_SECOND = 4096
 
 
-async def read_body(http: web.BaseRequest, server: ServerSettings, lease: Lease) -> bytes:
+async def read_body(http: web.BaseRequest, limits: Limits, lease: Lease) -> bytes:
     content, announced = http.content, http.content_length or 0
-    _check_size(announced, server)
+    _check_size(announced, limits)
     if content.is_eof() and content.total_bytes == announced and not content.exception():
         lease.hold(announced)
         return content.read_nowait()  # a small body comes with its headers, and needs no timer
     if not lease.has_room(announced):
         raise BusyException("max_buffered_mb")
     pieces: list[bytes] = []
-    size, watch = 0, _PaceWatch(content, server.client_timeout)
+    size, watch = 0, _PaceWatch(content, limits.client_timeout)
     try:
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
             http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         while piece := await content.readany():
             size += len(piece)
-            _check_size(size, server)
+            _check_size(size, limits)
             lease.hold(len(piece))
             pieces.append(piece)
     except TimeoutError:
@@ -56,7 +56,7 @@ class _PaceWatch:
             self._content.set_exception(TimeoutError())
 
 
-def _check_size(size: int, server: ServerSettings) -> None:
-    if size > server.max_body_mb * 2**20:
-        message = f"The body is larger than max_body_mb ({server.max_body_mb:g} MB)"
+def _check_size(size: int, limits: Limits) -> None:
+    if size > limits.max_body_mb * 2**20:
+        message = f"The body is larger than max_body_mb ({limits.max_body_mb:g} MB)"
         raise BadRequestException(message, http_status=413, code="request_too_large")

@@ -2,7 +2,7 @@
 
 import sys
 
-from gateway.config.schema import ServerSettings
+from gateway.admission.limits import Limits
 from providers.errors import GatewayBusyException
 
 
@@ -29,13 +29,13 @@ class Capacity:
         """Connections that a burst left idle at one provider would take the descriptors needed to call the next."""
         return self.requests <= self._most_requests // 4
 
-    def admit(self, server: ServerSettings) -> "Lease":
-        if self.requests >= server.max_requests:
+    def admit(self, limits: Limits) -> "Lease":
+        if self.requests >= limits.max_requests:
             raise BusyException("max_requests")
         if self.requests >= self._most_requests:
             raise BusyException("limit of open files")
         self.requests += 1
-        return Lease(self, server.max_buffered_mb * 2**20)
+        return Lease(self, limits.max_buffered_mb * 2**20)
 
 
 class Lease:

@@ -39,7 +39,8 @@ async def _serve(source: Source, config: Config, log: Log, clock: Clock) -> None
         from gateway.state.redis import RedisStore
 
         gossip = head.gossip if isinstance(head, Supervisor) else Gossip(head.services.tables, clock)
-        chores.append(await RedisStore(config.shared_state, gossip, head.emit).start())
+        store = RedisStore(gossip, head.emit, **config.shared_state.model_dump())
+        chores.append(await store.start())
 
     listeners = _listen(config.server.host, config.server.port, config.server.workers)
     log.write("Listening", host=config.server.host, port=listeners[0].getsockname()[1], workers=len(listeners))

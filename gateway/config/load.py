@@ -9,12 +9,14 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.admission.auth import Access, is_loopback
+from gateway.admission.auth import Access, Client, is_loopback
+from gateway.admission.limits import Limits
 from gateway.config.document import ConfigError, Document, KeyPath, Snapshot, did_you_mean
 from gateway.config.placeholders import fault_in_own_key
 from gateway.config.resolve import Resolver, SettingError
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
 from gateway.routing.router import Router
+from providers.formats.responses.ids import ResponseIds
 from providers.vendors.presets import PRESETS
 
 MAX_PROBLEMS_SHOWN = 10
@@ -26,6 +28,7 @@ class Config:
     shared_state: SharedStateSettings | None
     router: Router
     access: Access
+    limits: Limits
     files: Snapshot
     fixed_at_start: dict[str, Any]  # the settings that a reload cannot change
 
@@ -70,14 +73,29 @@ class Source:
                 f"anyone who can reach {server.host} could spend your credits; add 'clients' with keys,"
                 " set GATEWAY_API_KEY, or say 'open: true' under 'server'",
             )
-        router = Router(settings, Resolver(settings, document, self.environ))
+        resolver = Resolver(settings, document, self.environ)
+        routes = [resolver.route(name, route, route.targets) for name, route in settings.routes.items()]
+        router = Router(routes, resolver.providers, resolver.chain, allow_chains=settings.allow_chains)
         shared = settings.shared_state
         if shared and shared.ca_file:
             shared = shared.model_copy(update={"ca_file": str(document.path.parent / shared.ca_file)})
         fixed = {f"server.{name}": getattr(server, name) for name in ("host", "port", "workers")} | {
             "shared_state": shared
         }
-        return Config(server, shared, router, Access(clients, server), document.files, fixed)
+        return Config(
+            server=server,
+            shared_state=shared,
+            router=router,
+            access=_access(clients, server),
+            limits=Limits(
+                max_body_mb=server.max_body_mb,
+                max_requests=server.max_requests,
+                max_buffered_mb=server.max_buffered_mb,
+                client_timeout=server.client_timeout,
+            ),
+            files=document.files,
+            fixed_at_start=fixed,
+        )
 
     def _key_variable(self, name: str) -> str:
         key = self.environ.get(name, "").strip()
@@ -105,6 +123,25 @@ class Source:
     def _is_own_address(self, url: str) -> bool:
         port = self.flags.get("port", ServerSettings().port)
         return urlsplit(url).netloc in (f"127.0.0.1:{port}", f"localhost:{port}", f"[::1]:{port}")
+
+
+def _access(clients: Mapping[str, ClientSettings], server: ServerSettings) -> Access:
+    return Access(
+        {key: _client(name, given, server) for name, given in clients.items() for key in given.key},
+        admin_key=server.admin_key,
+        any_host=server.open,
+        allowed_hosts=server.allowed_hosts,
+        cors_origins=server.cors_origins,
+    )
+
+
+def _client(name: str, given: ClientSettings, server: ServerSettings) -> Client:
+    return Client(
+        name,
+        routes=None if given.routes is None else frozenset(given.routes),
+        requests_per_minute=given.requests_per_minute,
+        response_ids=ResponseIds(name, server.response_id_secret),
+    )
 
 
 def _check_keys_differ(clients: Mapping[str, ClientSettings]) -> None:

@@ -11,7 +11,8 @@ from gateway.config import clouds
 from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
 from gateway.config.placeholders import fault_in_provider_key
 from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
-from gateway.routes import Policy, Route, Target
+from gateway.routes import Policy, Price, Route, Target
+from gateway.routing.router import Link
 from providers.errors import DependencyError
 from providers.errors.classify import custom_rule
 from providers.provider import Destination, Provider, Signer
@@ -66,6 +67,11 @@ class Resolver:
             has_peers=len({target.rank for target in targets}) < len(targets),
         )
 
+    def chain(self, name: str, links: list[Link]) -> Route:
+        """A route that the file does not list, with the file's defaults."""
+        listed = [TargetSettings.model_construct(provider=link.provider, model=link.model) for link in links]
+        return self.route(name, RouteDefaults(), listed)
+
     def _target(self, path: KeyPath, given: TargetSettings, route: RouteDefaults, rank: tuple[float, int]) -> Target:
         provider = self.providers.get(given.provider.lower())
         if provider is None:
@@ -84,7 +90,7 @@ class Resolver:
             weight=given.weight or 1,
             enabled=given.enabled and owner.enabled,
             max_concurrency=owner.max_concurrency,
-            price=given.price,
+            price=Price(**given.price.model_dump()) if given.price else None,
             vector_space=given.vector_space or route.vector_space,
         )
 

@@ -65,9 +65,9 @@ class Api:
         services, given = self._services_for(client), http.headers
         onward, timeout = request_headers.onward_headers(given, self._gateway_id), request_headers.own_timeout(given)
         client.spend_request(services.tables.client_limits, services.clock.now())
-        lease = services.capacity.admit(config.server)
+        lease = services.capacity.admit(config.limits)
         try:
-            request = endpoint.read(await read_body(http, config.server, lease), given, services.clock.wall())
+            request = endpoint.read(await read_body(http, config.limits, lease), given, services.clock.wall())
             named_route = _route(request.model, config, client) if request.model else None
             pin = endpoint.pin(request, services.reasoning_memory.issuer_of)
             route = named_route or _storing_route(pin, config, client)

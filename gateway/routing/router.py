@@ -2,26 +2,37 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
-from gateway.config.resolve import Resolver
-from gateway.config.schema import RouteDefaults, Settings, TargetSettings
 from gateway.routes import Route
 from providers.errors import BadRequestException
+from providers.provider import Provider
 
 MAX_CHAIN = 16
 MAX_REMEMBERED = 1000
 
 
+class Link(NamedTuple):
+    provider: str
+    model: str | None = None
+
+
 class Router:
-    def __init__(self, settings: Settings, resolver: Resolver) -> None:
-        routes = (resolver.route(name, route, route.targets) for name, route in settings.routes.items())
+    def __init__(
+        self,
+        routes: list[Route],
+        providers: Mapping[str, Provider],
+        build_chain: Callable[[str, list[Link]], Route],
+        *,
+        allow_chains: bool,
+    ) -> None:
         # Health is kept by model, so a bare provider gets its model as soon as that is known.
         self.routes = {route.name: route if is_glob(route.name) else route.for_model(route.name) for route in routes}
-        self.providers = resolver.providers
-        self._resolver = resolver
-        self._allow_chains = settings.allow_chains
+        self.providers = providers
+        self._build_chain = build_chain
+        self._allow_chains = allow_chains
         self._exact = {name: route for name, route in self.routes.items() if not is_glob(name)}
         self._globs = [
             (re.compile(fnmatch.translate(name), re.IGNORECASE), route)
@@ -67,8 +78,7 @@ class Router:
             route, target = next((way for way in ways if way[1].enabled), ways[0])
             return replace(route, targets=[target])
         if able and may_use(""):
-            bare = TargetSettings.model_construct(provider=able[0].name)
-            return self._resolver.route(able[0].name, RouteDefaults(), [bare])
+            return self._build_chain(able[0].name, [Link(able[0].name)])
         return None
 
     def models_of(self, route_names: frozenset[str]) -> set[str]:
@@ -89,8 +99,7 @@ class Router:
         links = [link.strip().partition("/") for link in model.split(",")] if self._allow_chains else []
         if not 0 < len(links) <= MAX_CHAIN or not all(p.lower() in self.providers and m for p, _, m in links):
             return None
-        listed = [TargetSettings.model_construct(provider=provider, model=name) for provider, _, name in links]
-        return self._resolver.route(model, RouteDefaults(), listed)
+        return self._build_chain(model, [Link(provider, name) for provider, _, name in links])
 
 
 def is_glob(name: str) -> bool:

@@ -9,7 +9,6 @@ import msgspec
 from redis.asyncio import Redis
 from redis.asyncio.client import PubSub
 
-from gateway.config.schema import SharedStateSettings
 from gateway.events import Emit, SharedStateChanged
 from gateway.state.gossip import Fact, Gossip
 
@@ -39,9 +38,12 @@ _read_message = msgspec.json.Decoder(tuple[str, list[Fact]]).decode
 
 
 class RedisStore:
-    def __init__(self, settings: SharedStateSettings, gossip: Gossip, emit: Emit) -> None:
-        self._settings, self._gossip, self._emit = settings, gossip, emit
-        self._prefix = f"{settings.prefix}:1:"
+    def __init__(self, gossip: Gossip, emit: Emit, *, url: str, prefix: str, ca_file: str | None = None) -> None:
+        self._gossip = gossip
+        self._emit = emit
+        self._url = url
+        self._ca_file = ca_file
+        self._prefix = f"{prefix}:1:"
         self._name = secrets.token_hex(8)
         self._outbox: list[Fact] | None = None  # None while there is no connection
         self._wake, self._tried = asyncio.Event(), asyncio.Event()
@@ -72,10 +74,10 @@ class RedisStore:
 
     async def _session(self) -> None:
         options: dict[str, Any] = {"socket_timeout": PATIENCE, "socket_connect_timeout": PATIENCE}
-        if self._settings.ca_file:
-            options["ssl_ca_certs"] = self._settings.ca_file
+        if self._ca_file:
+            options["ssl_ca_certs"] = self._ca_file
         async with (
-            Redis.from_url(self._settings.url, decode_responses=True, **options) as redis,
+            Redis.from_url(self._url, decode_responses=True, **options) as redis,
             redis.pubsub() as news,
         ):
             channel = (

@@ -1,24 +1,16 @@
 """What the gateway needs of a tracer, and the choice to have one. OpenTelemetry itself is an extra."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from gateway.events import Event, Trace
 from providers.errors import DependencyError
-
-if TYPE_CHECKING:
-    from gateway.events import Event
-    from gateway.routes import Target
-
-
-class Trace(Protocol):
-    def begin_attempt(self, target: "Target") -> dict[str, str]:
-        """Return the headers that carry the attempt's span to the provider."""
 
 
 class Tracer(Protocol):
     def begin(self, operation: str, headers: Mapping[str, str]) -> Trace: ...
 
-    def listen(self, event: "Event", when: float) -> None: ...
+    def listen(self, event: Event, when: float) -> None: ...
 
     def close(self) -> None: ...
 

@@ -4,15 +4,12 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from msgspec import DecodeError
+from msgspec import DecodeError, Struct
 
 from providers.errors import InvalidResponseException
 from providers.http.sse import SseDecoder
 from providers.neutral.types import Event, Finish, SignedReasoning, Usage
 from providers.wire import whole_characters
-
-# One provider event: its bytes for a client of the same format, and its meaning for any other.
-Frame = tuple[bytes, list[Event]]
 
 PINGS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")
 
@@ -21,6 +18,13 @@ _PING_NAMES = frozenset(name.encode() for name in PINGS)
 _NOISE = re.compile(
     rb'(?::[^{]*|null|""|\[\s*\]|\{\s*\}|["\[]?(?:p[io]ng|keep[-_ ]?alive|heart[-_ ]?beat)["\]]?)\Z', re.IGNORECASE
 )
+
+
+class Frame(Struct, gc=False):
+    """One provider event: its bytes for a client of the same format, and its meaning for any other."""
+
+    raw: bytes
+    events: list[Event]
 
 
 class StreamReader(ABC):

@@ -55,13 +55,13 @@ class ProviderStream:
         while True:
             await self._pump()
             fresh, seen = self._ready[seen:], len(self._ready)
-            if any(type(event) is not Progress for _, events in fresh for event in events):
+            if any(type(event) is not Progress for frame in fresh for event in frame.events):
                 break
             if self._error:
                 raise self._error
             if self.reader.whole:
                 return
-            self._hold(sum(len(raw) for raw, _ in fresh))
+            self._hold(sum(len(frame.raw) for frame in fresh))
         if not (self.reader.whole or self._watchdog):
             self._watch(timeout, timed_out)
 
@@ -119,14 +119,14 @@ class ProviderStream:
 
     def _take(self, frames: Iterator[Frame]) -> None:
         for frame in frames:
-            if frame[1]:
+            if frame.events:
                 self._without_output = 0.0
-                self._has_spoken = self._has_spoken or says_something(frame[1])
+                self._has_spoken = self._has_spoken or says_something(frame.events)
             if self.reader.finish is None:
                 self._ready.append(frame)
             else:
                 self._ending.append(frame)
-                self._hold(len(frame[0]))
+                self._hold(len(frame.raw))
         if self._ending and not self.reader.whole and self.reader.lacks_only_trailer:
             self._heeds_pings = False
             self._watch(TRAILER_TIMEOUT, ProviderTimeoutException("the stream's end marker never came"))

@@ -52,8 +52,8 @@ def relayed(endpoint, wire_format, packets):
         frames = [frame for packet in packets if not reader.whole for frame in reader.feed(packet)]
         frames += () if reader.whole else reader.end()
         if not plan.writer:
-            return b"".join(raw for raw, _ in frames)
-        return b"".join(plan.writer.write(events) for _, events in frames) + plan.writer.end(
+            return b"".join(frame.raw for frame in frames)
+        return b"".join(plan.writer.write(frame.events) for frame in frames) + plan.writer.end(
             reader.finish, reader.usage
         )
 

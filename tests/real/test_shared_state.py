@@ -205,7 +205,9 @@ async def test_clock_skew_cannot_shorten_a_rest(store):
     async def join(skew):
         tables, clock = SharedTables(), Clock(lambda: time.monotonic() + skew, lambda: time.time() + skew)
         tasks.append(
-            await RedisStore(SharedStateSettings(**store.settings), Gossip(tables, clock), events.append).start()
+            await RedisStore(
+                Gossip(tables, clock), events.append, **SharedStateSettings(**store.settings).model_dump()
+            ).start()
         )
         await eventually(lambda: sum(event.up for event in events) == len(tasks))
         return tables.cooldowns, clock

@@ -104,7 +104,7 @@ class Continuation(Live):
         for frame in frames:
             self._writer = own
             if not stream.drained:
-                self._note(frame[1])
+                self._note(frame.events)
             if plan.writer is None and self._possible and not stream.drained:
                 own.follow(frame)
         return render(frames, stream, plan)
@@ -112,7 +112,7 @@ class Continuation(Live):
     def _splice(self, frames: list[Frame], stream: ProviderStream, seam: Seam) -> bytes:
         assert self._writer
         events: list[Event] = []
-        for event in (event for _, some in frames for event in some):
+        for event in (event for frame in frames for event in frame.events):
             if type(event) is Text:
                 events.append(Text(seam.feed(event.text)))
             elif isinstance(event, ToolCall | ToolArguments):

@@ -54,8 +54,8 @@ class Live:
 
 def render(frames: list[Frame], stream: ProviderStream, plan: Plan) -> bytes:
     if plan.writer is None:
-        return stream.redact(frames[0][0] if len(frames) == 1 else b"".join([raw for raw, _ in frames]))
-    output = plan.writer.write([event for _, events in frames for event in events])
+        return stream.redact(frames[0].raw if len(frames) == 1 else b"".join([frame.raw for frame in frames]))
+    output = plan.writer.write([event for frame in frames for event in frame.events])
     if stream.drained:
         output += plan.writer.end(stream.reader.finish or "stop", stream.reader.usage)
     return stream.redact(output)

@@ -25,8 +25,8 @@ class Withheld:
         free = 0
         for frame in frames:
             self._frames.append(frame)
-            self._calling = self._calling or any(isinstance(event, ToolCall | ToolArguments) for event in frame[1])
-            if not self._calling and any(type(event) is not Progress for event in frame[1]):
+            self._calling = self._calling or any(isinstance(event, ToolCall | ToolArguments) for event in frame.events)
+            if not self._calling and any(type(event) is not Progress for event in frame.events):
                 free = len(self._frames)
             else:
                 self._weigh(frame)
@@ -39,8 +39,8 @@ class Withheld:
         return released
 
     def _weigh(self, frame: Frame) -> None:
-        size = _FRAME_OVERHEAD + len(frame[0])
-        size += sum(len(event.text) for event in frame[1] if type(event) is ToolArguments)
+        size = _FRAME_OVERHEAD + len(frame.raw)
+        size += sum(len(event.text) for event in frame.events if type(event) is ToolArguments)
         self._lease.hold(size)
         self._size += size
         if self._size > MAX_HELD_BYTES:

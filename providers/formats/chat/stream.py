@@ -70,12 +70,12 @@ class ChatReader(SseReader):
 
     def end(self) -> Iterator[Frame]:
         super().end()
-        yield DONE, [*self._sources]
+        yield Frame(DONE, [*self._sources])
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
         if self._in_text and not name:
             try:
-                return raw, [Text(_text_chunk(data).choices[0].delta.content)]
+                return Frame(raw, [Text(_text_chunk(data).choices[0].delta.content)])
             except msgspec.DecodeError:
                 self._in_text = False
         if data == b"[DONE]":
@@ -92,14 +92,14 @@ class ChatReader(SseReader):
         if not (choices := chunk.get("choices")):
             if chunk.get("type") in PINGS:
                 return None
-            return None if usage and self._hides_usage else (raw, [])
+            return None if usage and self._hides_usage else Frame(raw, [])
         self._last = chunk
         events = self._read_choice(choices[0])
         for choice in choices[1:]:
             events += self._read_choice(choice)
         if self._changed:
             self._changed, raw = False, data_event(chunk)
-        return raw, events
+        return Frame(raw, events)
 
     def _read_choice(self, choice: Json) -> list[Event]:
         index, reason, delta = choice.get("index") or 0, choice.get("finish_reason"), choice.get("delta")
@@ -162,4 +162,4 @@ class ChatReader(SseReader):
         if not self._reasons:
             raise InvalidResponseException("the stream held no answer", provider_status=200)
         self.finish, self.whole = self.finish or "stop", True
-        return raw + DONE, [*events, *self._sources]
+        return Frame(raw + DONE, [*events, *self._sources])

@@ -37,8 +37,8 @@ class ChatWriter(Writer):
         return {"id": identity, "object": "chat.completion.chunk", "created": self.created, "model": self.model}
 
     def follow(self, frame: Frame) -> None:
-        self._details += sum(type(event) is SignedReasoning for event in frame[1])
-        if not self._began and (chunk := payload_of(frame[0])).get("choices"):
+        self._details += sum(type(event) is SignedReasoning for event in frame.events)
+        if not self._began and (chunk := payload_of(frame.raw)).get("choices"):
             self._began = True
             self._head |= {name: chunk[name] for name in self._head if name in chunk}
 

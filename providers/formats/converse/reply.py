@@ -64,7 +64,7 @@ class BedrockReader(StreamReader):
                 raise ReportedError(
                     {"code": headers.get(":exception-type") or headers.get(":error-code"), "message": said}
                 )
-            yield b"", self._read(headers[":event-type"], loads(payload))
+            yield Frame(b"", self._read(headers[":event-type"], loads(payload)))
             if self.finish and self._has_usage:
                 self.whole = True
                 return

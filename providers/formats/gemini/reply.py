@@ -43,7 +43,7 @@ class GeminiReader(SseReader):
         self._calls: list[str] = []
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame:
-        return b"", self.read_reply(loads(data))
+        return Frame(b"", self.read_reply(loads(data)))
 
     def end(self) -> Iterator[Frame]:
         if self._reason:

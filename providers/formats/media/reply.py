@@ -40,14 +40,14 @@ class MediaReader(SseReader):
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame:
         if data == b"[DONE]":
             self.finish, self.whole = "stop", True
-            return raw, []
+            return Frame(raw, [])
         event = loads(data)
         if name == b"error" or is_error(event):
             raise ReportedError(event)
         if str(event.get("type")).endswith((".done", ".completed")):
             self._awaited, self.usage = self._awaited - 1, self.usage + _usage(event.get("usage"))
             self.finish = "stop" if self._awaited <= 0 else None
-        return raw, [Opaque()]
+        return Frame(raw, [Opaque()])
 
 
 def _usage(usage: object) -> Usage:

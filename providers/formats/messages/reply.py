@@ -93,7 +93,7 @@ class MessagesReader(SseReader):
 
     def end(self) -> Iterator[Frame]:
         super().end()
-        yield named_event({"type": "message_stop"}), []
+        yield Frame(named_event({"type": "message_stop"}), [])
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
         event = loads(data)
@@ -130,7 +130,7 @@ class MessagesReader(SseReader):
             raise ReportedError(event)
         elif kind in PINGS:
             return None
-        return raw, events
+        return Frame(raw, events)
 
     def _start(self, message: Json) -> list[Event]:
         """After a programmatic tool call, this one event can hold the whole answer."""

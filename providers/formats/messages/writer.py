@@ -33,11 +33,10 @@ class MessagesWriter(Writer):
     _signed = False
 
     def follow(self, frame: Frame) -> None:
-        raw, events = frame
         self._began = True
-        if self._open and events and isinstance(events[0], Text | Thought):
+        if self._open and frame.events and isinstance(frame.events[0], Text | Thought):
             return
-        event = payload_of(raw)
+        event = payload_of(frame.raw)
         if event.get("type") == "content_block_start":
             self._index, self._open = event.get("index", self._index + 1), event["content_block"]["type"]
         elif event.get("type") == "content_block_stop":

@@ -95,19 +95,19 @@ class ResponsesReader(SseReader):
         event = loads(data)
         kind = event.get("type") or name.decode()
         if kind == "response.output_text.delta":
-            return raw, [Text(event["delta"])] if text(event["delta"]) else []
+            return Frame(raw, [Text(event["delta"])] if text(event["delta"]) else [])
         if kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
-            return raw, [Thought(text(event["delta"]))]
+            return Frame(raw, [Thought(text(event["delta"]))])
         if kind in ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta"):
-            return raw, [ToolArguments("")]
+            return Frame(raw, [ToolArguments("")])
         if kind == "response.refusal.delta":
-            return raw, [Text(text(event["delta"])), Opaque()]
+            return Frame(raw, [Text(text(event["delta"])), Opaque()])
         if kind == "response.output_item.added":
             item_kind = event["item"]["type"]
             quiet = item_kind in ("message", "reasoning")
-            return raw, [ToolArguments("") if item_kind in _CALLS else Progress() if quiet else Opaque()]
+            return Frame(raw, [ToolArguments("") if item_kind in _CALLS else Progress() if quiet else Opaque()])
         if kind == "response.output_item.done":
-            return raw, self._done(event["item"])
+            return Frame(raw, self._done(event["item"]))
         if kind == "response.failed":
             raise ReportedError({"error": dig(event, "response", "error") or "the response failed"})
         if kind == "error" or is_error(event):
@@ -116,7 +116,7 @@ class ResponsesReader(SseReader):
             return None
         if "response" in event:
             return self._lifecycle(kind, event)
-        return raw, [Progress()]
+        return Frame(raw, [Progress()])
 
     def _done(self, item: Json) -> list[Event]:
         self.signed_reasoning += [
@@ -141,7 +141,7 @@ class ResponsesReader(SseReader):
             # The closing event can carry the same reasoning encrypted afresh.
             marks = [item.get("encrypted_content") for item in response.get("output") or ()]
             self.signed_reasoning += [SignedReasoning("responses", mark, {}) for mark in marks if mark]
-        return named_event(event | present(type=kind, response=retagged(response, self._retag))), events
+        return Frame(named_event(event | present(type=kind, response=retagged(response, self._retag))), events)
 
     def _finish(self, kind: str, response: Json) -> Finish:
         if response.get("error") or response.get("status") in ("failed", "cancelled"):

@@ -82,7 +82,7 @@ class ResponsesWriter(Writer):
         } | {name: field(self.request, name) for name in _ECHOED}
 
     def follow(self, frame: Frame) -> None:
-        event = payload_of(frame[0])
+        event = payload_of(frame.raw)
         kind, item = str(event.get("type")).removeprefix("response."), self._open
         self._sequence = (event.get("sequence_number") or self._sequence) + 1
         if "response" in event:

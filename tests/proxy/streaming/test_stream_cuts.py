@@ -196,8 +196,8 @@ def test_cut_at_any_byte_reads_like_a_cut_between_frames(wire_format):
                 frames += reader.feed(b"\n\n")
             frames += () if reader.whole else reader.end()
         except (InvalidResponseException, *SHAPE_ERRORS):
-            return [raw for raw, _ in frames], False
-        return [raw for raw, _ in frames], True
+            return [frame.raw for frame in frames], False
+        return [frame.raw for frame in frames], True
 
     before = b""
     for frame in Answer(PARTS).frames(wire_format):
