@@ -80,7 +80,7 @@ class ProviderSettings(Section):
         return self
 
 
-class PriceSettings(Section):
+class Price(Section):
     """Per million tokens."""
 
     input: float = Field(default=0, ge=0, allow_inf_nan=False)
@@ -94,7 +94,7 @@ class TargetSettings(Section):
     enabled: bool = True
     priority: int | None = None
     weight: float | None = Field(default=None, gt=0, le=1e9)
-    price: PriceSettings | None = None
+    price: Price | None = None
     timeout: Timeout | None = None
     first_output_timeout: Timeout | None = None
     connect_timeout: Timeout | None = None

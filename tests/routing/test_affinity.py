@@ -79,7 +79,7 @@ def test_session_table_forgets_its_oldest_past_ten_thousand():
     table = SharedTables().sessions
     for number in range(10_001):
         table.post(str(number), "seat", 300, now=0)
-    assert (len(table.notes), table.get("0", 0), table.get("1", 0).value) == (10_000, None, "seat")
+    assert (len(table.entries), table.get("0", 0), table.get("1", 0).value) == (10_000, None, "seat")
 
 
 @pytest.mark.parametrize("ending", [says("done"), fails(400, "invalid_value")], ids=["answer", "error"])
