@@ -16,9 +16,9 @@ from structlog.dev import ConsoleRenderer
 from structlog.processors import JSONRenderer
 
 from gateway import events
-from gateway.routes import Target
 from gateway.telemetry.encodable import encode_anyway
-from providers.wire import Json, present
+from gateway.telemetry.log_lines import describe
+from providers.wire import Json
 
 MAX_QUEUED = 20_000
 FLUSH_SECONDS = 0.05
@@ -128,75 +128,11 @@ class Log(logging.Handler):
                 return
 
 
-def describe(event: events.Event) -> Json | None:
-    """The event's log line, if it has one."""
-    match event:
-        case events.RequestFinished():
-            target, usage, first = event.served_by, event.usage, event.first_output_seconds
-            return {
-                **_head(event, "info", event.run),
-                "endpoint": event.endpoint,
-                "status": event.status,
-                "error_category": event.error and event.error.category,
-                "provider": target and target.provider,
-                "model": target and target.model,
-                "attempts": event.attempts,
-                "stream": event.stream,
-                "duration_ms": round(event.seconds * 1000, 1),
-                "first_output_ms": first and round(first * 1000, 1),
-                "input_tokens": usage and usage.input,
-                "output_tokens": usage and usage.output,
-            }
-        case events.AttemptEnded() | events.TargetSkipped():
-            return None
-        case events.ProviderFailedOver(run, target, to_target, error):
-            cause = {"error_category": error.category, "exception": type(error).__name__, "reason": error.reason}
-            return _head(event, "warning", run) | _hop(target, to_target) | cause
-        case events.StreamRescued(run, target, to_target, error, mode):
-            return (
-                _head(event, "info", run) | _hop(target, to_target) | {"error_category": error.category, "mode": mode}
-            )
-        case events.RequestHedged(run, target, to_target, won):
-            return _head(event, "info", run) | _hop(target, to_target) | {"won": won}
-        case events.AgentFailedOver(run, target, error):
-            fields = {"provider": target.provider, "model": target.model, "error_category": error.category}
-            return _head(event, "warning", run) | fields
-        case events.AgentFailed(run, error, attempts):
-            return _head(event, "error", run) | {
-                "error_category": error.category,
-                "is_retryable": error.is_retryable,
-                "attempts": [attempt.describe(for_client=False) for attempt in attempts],
-            }
-        case events.RetryAfterWaited(run, target, seconds):
-            fields = {"provider": target.provider, "model": target.model}
-            return _head(event, "info", run) | fields | {"seconds": round(seconds, 3)}
-        case events.ConfigReloaded(restart_needed):
-            level = "warning" if restart_needed else "info"
-            return {"event": "ConfigReloaded", "level": level} | present(restart_needed=restart_needed or None)
-        case events.ConfigRejected(reason):
-            return {"event": "ConfigRejected", "level": "error", "reason": reason}
-        case events.SharedStateChanged(up, reason):
-            return {"event": "SharedStateChanged", "level": "info" if up else "error", "up": up} | present(
-                reason=reason
-            )
-        case _:
-            return {"event": type(event).__name__, "level": "warning"} | msgspec.structs.asdict(event)
-
-
 def _first_line(record: logging.LogRecord) -> str:
     try:
         return record.getMessage().partition("\n")[0]
     except Exception:  # its arguments do not fit its format
         return f"unreadable message from {record.pathname}:{record.lineno}"
-
-
-def _head(event: events.Event, level: str, run: events.Run) -> Json:
-    name = type(event).__name__
-    return {"event": name, "level": level, "run_id": run.run_id, "agent_id": run.agent_id, "route": run.route}
-
-
-def _hop(target: Target, to: Target) -> Json:
-    return {"provider": target.provider, "model": target.model, "to_provider": to.provider, "to_model": to.model}
 
 
 def _to_json(line: Json, **_: Any) -> bytes:

@@ -11,7 +11,7 @@ from gateway import events
 from gateway.routes import Route, Target
 from gateway.routing.router import Router
 from gateway.telemetry.exposition import Samples
-from gateway.telemetry.logs import describe
+from gateway.telemetry.log_lines import describe
 from providers.wire import Json
 
 RECENT_EVENTS = 50

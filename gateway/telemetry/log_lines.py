@@ -1,0 +1,75 @@
+"""The fields of each event's log line. The status page lists the same lines."""
+
+import msgspec
+
+from gateway import events
+from gateway.routes import Target
+from providers.wire import Json, present
+
+
+def describe(event: events.Event) -> Json | None:
+    """The event's log line, if it has one."""
+    match event:
+        case events.RequestFinished():
+            return _request_finished(event)
+        case events.AttemptEnded() | events.TargetSkipped():
+            return None
+        case events.ProviderFailedOver(error=error):
+            cause = {"error_category": error.category, "exception": type(error).__name__, "reason": error.reason}
+            return _head(event, "warning", event.run) | _hop(event.target, event.to_target) | cause
+        case events.StreamRescued():
+            rescue = {"error_category": event.error.category, "mode": event.mode}
+            return _head(event, "info", event.run) | _hop(event.target, event.to_target) | rescue
+        case events.RequestHedged():
+            return _head(event, "info", event.run) | _hop(event.target, event.to_target) | {"won": event.won}
+        case events.AgentFailedOver():
+            return _head(event, "warning", event.run) | _target(event.target) | {"error_category": event.error.category}
+        case events.AgentFailed():
+            return _head(event, "error", event.run) | {
+                "error_category": event.error.category,
+                "is_retryable": event.error.is_retryable,
+                "attempts": [attempt.describe(for_client=False) for attempt in event.attempts],
+            }
+        case events.RetryAfterWaited():
+            return _head(event, "info", event.run) | _target(event.target) | {"seconds": round(event.seconds, 3)}
+        case events.ConfigReloaded():
+            level = "warning" if event.restart_needed else "info"
+            return {"event": "ConfigReloaded", "level": level} | present(restart_needed=event.restart_needed or None)
+        case events.ConfigRejected():
+            return {"event": "ConfigRejected", "level": "error", "reason": event.reason}
+        case events.SharedStateChanged():
+            level = "info" if event.up else "error"
+            return {"event": "SharedStateChanged", "level": level, "up": event.up} | present(reason=event.reason)
+        case _:
+            return {"event": type(event).__name__, "level": "warning"} | msgspec.structs.asdict(event)
+
+
+def _request_finished(event: events.RequestFinished) -> Json:
+    target = event.served_by
+    return {
+        **_head(event, "info", event.run),
+        "endpoint": event.endpoint,
+        "status": event.status,
+        "error_category": event.error and event.error.category,
+        "provider": target and target.provider,
+        "model": target and target.model,
+        "attempts": event.attempts,
+        "stream": event.stream,
+        "duration_ms": round(event.seconds * 1000, 1),
+        "first_output_ms": event.first_output_seconds and round(event.first_output_seconds * 1000, 1),
+        "input_tokens": event.usage and event.usage.input,
+        "output_tokens": event.usage and event.usage.output,
+    }
+
+
+def _head(event: events.Event, level: str, run: events.Run) -> Json:
+    name = type(event).__name__
+    return {"event": name, "level": level, "run_id": run.run_id, "agent_id": run.agent_id, "route": run.route}
+
+
+def _target(target: Target) -> Json:
+    return {"provider": target.provider, "model": target.model}
+
+
+def _hop(target: Target, to: Target) -> Json:
+    return _target(target) | {"to_provider": to.provider, "to_model": to.model}
