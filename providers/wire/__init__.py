@@ -5,10 +5,21 @@ from typing import Any
 
 import msgspec
 
+from providers.wire.checked import MalformedError
+
 Json = dict[str, Any]
 
 # What reading JSON of the wrong shape raises. Each boundary turns these into one of our errors.
-SHAPE_ERRORS = (msgspec.MsgspecError, LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+SHAPE_ERRORS = (
+    MalformedError,
+    msgspec.MsgspecError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 
 dumps = msgspec.json.Encoder().encode
 loads = msgspec.json.Decoder().decode
@@ -61,5 +72,5 @@ def dig(value: Any, *path: str) -> Any:
 
 def text(value: Any) -> str:
     if not isinstance(value, str):
-        raise TypeError("expected a string")
+        raise MalformedError("a value must be a string")
     return value
