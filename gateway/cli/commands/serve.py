@@ -1,0 +1,28 @@
+"""`llm-gateway serve`."""
+
+import argparse
+import gc
+import os
+
+from gateway.cli.arguments import add_config, port
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--host", help="default: 127.0.0.1")
+    parser.add_argument("--port", type=port, help="default: 8080")
+    parser.add_argument(
+        "--workers", type=int, choices=range(1, 129), metavar="N", help="processes on the port (default: 1)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    gc.disable()  # until gateway.server.tuning tunes it: searching the imports for garbage is a tenth of the start
+
+    from gateway.cli.serve import serve
+    from gateway.config.load import Source
+
+    flags = {"host": arguments.host, "port": arguments.port, "workers": arguments.workers}
+    given = {name: value for name, value in flags.items() if value is not None}
+    serve(Source(arguments.config, os.environ, given))
+    return 0
