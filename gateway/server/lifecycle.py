@@ -59,6 +59,6 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
         await asyncio.wait(services.cutoff.running, timeout=LAST_WORDS_SECONDS)
     await runner.cleanup()
     await services.transport.close()
-    gateway.tell_listeners()
+    gateway.telemetry.flush()
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)

@@ -3,8 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from itertools import chain, islice, permutations, product
+from collections.abc import Callable
 
 from gateway import events
 from gateway.clock import Clock
@@ -12,21 +11,24 @@ from gateway.config.load import Config
 from gateway.failover.health import HEALTHY, Condition
 from gateway.routes import Route, Target
 from gateway.state.ttl_table import SharedTables, TtlTable
+from gateway.telemetry import catalog
+from gateway.telemetry.catalog import Counter, Histogram
 from gateway.telemetry.encodable import valid_text
-from gateway.telemetry.exposition import BUCKETS, HISTOGRAMS, Samples
-from providers.errors import BY_CATEGORY, StoppedException
+from gateway.telemetry.initial_series import initial_series
+from gateway.telemetry.samples import LabelValues, Sample, Series
+from providers.errors import StoppedException
 from providers.neutral.types import Usage
 
 MAX_CLIENT_VALUES = 100
-MAX_FORETOLD_SERIES = 10_000
 
 
-class Bounded:
-    """Label values that the file names always stand. Of those that clients choose, the first hundred do."""
+class BoundedLabel:
+    """Keeps every value that the file names, and the first hundred that clients choose. Later ones become `other`."""
 
     def __init__(self, chosen: TtlTable, clock: Clock) -> None:
         self.configured: set[str] = set()
-        self._chosen, self._clock = chosen, clock  # on a table, so that workers share one hundred
+        self._chosen = chosen  # a shared table, so that all workers keep the same hundred
+        self._clock = clock
 
     def __call__(self, value: str) -> str:
         if value in self.configured:
@@ -39,13 +41,38 @@ class Bounded:
         return value
 
 
+class _Observations:
+    """Those of one series of a histogram."""
+
+    def __init__(self) -> None:
+        self._sum = 0.0
+        self._buckets = [0] * (len(catalog.BUCKETS) + 1)  # the last one has no upper bound
+
+    def add(self, seconds: float) -> None:
+        self._sum += seconds
+        self._buckets[bisect_left(catalog.BUCKETS, seconds)] += 1
+
+    def sample(self, series: Series) -> Sample:
+        return Sample(series, self._sum, tuple(self._buckets))
+
+
+def _zero(series: Series) -> Sample:
+    is_histogram = isinstance(catalog.BY_NAME[series.metric_name], Histogram)
+    return _Observations().sample(series) if is_histogram else Sample(series, 0.0)
+
+
 class Metrics:
+    """Values live in plain dicts, so that counting costs one addition."""
+
     def __init__(self, tables: SharedTables, clock: Clock) -> None:
-        self._counts: defaultdict[tuple[str, ...], float] = defaultdict(float)
-        self._histograms: defaultdict[tuple[str, ...], list[float]] = defaultdict(lambda: [0.0] * (len(BUCKETS) + 2))
-        self._route, self._agent, self._model = (
-            Bounded(table, clock) for table in (tables.chains, tables.agents, tables.models)
+        self._counts: dict[Counter, dict[LabelValues, float]] = defaultdict(lambda: defaultdict(float))
+        self._histograms: dict[Histogram, dict[LabelValues, _Observations]] = defaultdict(
+            lambda: defaultdict(_Observations)
         )
+        self._starting_at_zero: list[Series] = []
+        self._route = BoundedLabel(tables.chains, clock)
+        self._agent = BoundedLabel(tables.agents, clock)
+        self._model = BoundedLabel(tables.models, clock)
 
     def configure(self, config: Config) -> None:
         routes = config.router.routes
@@ -53,24 +80,24 @@ class Metrics:
         self._route.configured |= routes.keys()
         self._agent.configured |= {*routes, *(client.name for client in clients)}
         self._model.configured |= {target.model for route in routes.values() for target in route.targets}
-        for series in _starting_at_zero(config):
-            if series[0] in HISTOGRAMS:
-                self._histograms[series] += []
-            else:
-                self._counts[series] += 0
+        self._starting_at_zero.extend(initial_series(config))
 
-    def take_counts(self) -> Samples:
+    def take_samples(self) -> list[Sample]:
         """What has been counted since the last call."""
-        counts: Samples = {series: (value,) for series, value in self._counts.items()}
-        counts |= {series: tuple(values) for series, values in self._histograms.items()}
+        samples = [_zero(series) for series in self._starting_at_zero]
+        for counter, counts in self._counts.items():
+            samples += [Sample.of(counter, labels, value=count) for labels, count in counts.items()]
+        for histogram, observed in self._histograms.items():
+            samples += [one.sample(Series(histogram.name, labels)) for labels, one in observed.items()]
+        self._starting_at_zero.clear()
         self._counts.clear()
         self._histograms.clear()
-        return counts
+        return samples
 
     def listen(self, event: events.Event, when: float) -> None:
         counts = self._counts
         if isinstance(event, events.RequestRefused):
-            counts["requests_refused", event.code] += 1
+            counts[catalog.REQUESTS_REFUSED][(event.code,)] += 1
         if not hasattr(event, "run"):
             return
         route = self._route(event.run.route)
@@ -79,107 +106,68 @@ class Metrics:
                 self._attempt(route, event)
             case events.RequestFinished():
                 self._request(route, event)
-            case events.TargetSkipped(_, target, reason):
-                counts["targets_skipped", route, target.provider, self._model(target.model), reason] += 1
-            case events.ProviderFailedOver(_, target, to_target, error):
-                counts["provider_failed_over", route, target.provider, to_target.provider, error.category] += 1
-            case events.AgentFailedOver(run):
-                counts["agent_failed_over", route, self._agent(run.agent_id)] += 1
-            case events.AgentFailed(run, error):
-                counts["agent_failed", route, self._agent(run.agent_id), error.category] += 1
-            case events.StreamRescued(_, target, _, _, mode):
-                counts["streams_rescued", route, target.provider, mode] += 1
-            case events.RequestHedged(_, target, _, won):
-                counts["hedges", route, target.provider, "won" if won else "lost"] += 1
-            case events.RetryAfterWaited(_, target, seconds):
-                counts["retry_after_waits", route, target.provider] += 1
-                counts["retry_after_wait_seconds", route, target.provider] += seconds
+            case events.TargetSkipped(target=target, reason=reason):
+                counts[catalog.TARGETS_SKIPPED][route, target.provider, self._model(target.model), reason] += 1
+            case events.ProviderFailedOver(target=target, to_target=to_target, error=error):
+                counts[catalog.PROVIDER_FAILED_OVER][route, target.provider, to_target.provider, error.category] += 1
+            case events.AgentFailedOver(run=run):
+                counts[catalog.AGENT_FAILED_OVER][route, self._agent(run.agent_id)] += 1
+            case events.AgentFailed(run=run, error=error):
+                counts[catalog.AGENT_FAILED][route, self._agent(run.agent_id), error.category] += 1
+            case events.StreamRescued(target=target, mode=mode):
+                counts[catalog.STREAMS_RESCUED][route, target.provider, mode] += 1
+            case events.RequestHedged(target=target, won=won):
+                counts[catalog.HEDGES][route, target.provider, "won" if won else "lost"] += 1
+            case events.RetryAfterWaited(target=target, seconds=seconds):
+                counts[catalog.RETRY_AFTER_WAITS][route, target.provider] += 1
+                counts[catalog.RETRY_AFTER_WAIT_SECONDS][route, target.provider] += seconds
 
     def _attempt(self, route: str, event: events.AttemptEnded) -> None:
         target = event.target
-        provider, model = target.provider, self._model(target.model)
-        self._counts["attempts", route, provider, model, event.error.category if event.error else "success"] += 1
+        model = self._model(target.model)
+        outcome = event.error.category if event.error else "success"
+        self._counts[catalog.ATTEMPTS][route, target.provider, model, outcome] += 1
         if event.usage:
             self._tokens(route, target, model, event.usage)
 
     def _tokens(self, route: str, target: Target, model: str, usage: Usage) -> None:
-        counts, provider = self._counts, target.provider
-        counts["tokens", route, provider, model, "input"] += usage.input
-        counts["tokens", route, provider, model, "output"] += usage.output
+        tokens = self._counts[catalog.TOKENS]
+        provider = target.provider
+        tokens[route, provider, model, "input"] += usage.input
+        tokens[route, provider, model, "output"] += usage.output
         if usage.cached:
-            counts["tokens", route, provider, model, "cached"] += usage.cached
-        if price := target.price:
+            tokens[route, provider, model, "cached"] += usage.cached
+        price = target.price
+        if price:
             cached = price.input if price.cached_input is None else price.cached_input
             cost = (usage.input - usage.cached) * price.input + usage.cached * cached + usage.output * price.output
-            counts["cost", route, provider, model] += max(cost, 0) / 1e6
+            self._counts[catalog.COST][route, provider, model] += max(cost, 0) / 1e6
 
     def _request(self, route: str, event: events.RequestFinished) -> None:
         if event.error:
-            self._counts["requests", route, "stopped" if isinstance(event.error, StoppedException) else "failed"] += 1
+            outcome = "stopped" if isinstance(event.error, StoppedException) else "failed"
         else:
-            self._counts["requests", route, "rescued" if event.rescued else "answered"] += 1
-            self._observe(("request_duration_seconds", route), event.seconds)
+            outcome = "rescued" if event.rescued else "answered"
+            self._histograms[catalog.REQUEST_DURATION_SECONDS][(route,)].add(event.seconds)
+        self._counts[catalog.REQUESTS][route, outcome] += 1
         if event.served_by and event.first_output_seconds is not None:
-            self._observe(("first_output_seconds", route, event.served_by.provider), event.first_output_seconds)
-
-    def _observe(self, series: tuple[str, ...], seconds: float) -> None:
-        values = self._histograms[series]
-        values[bisect_left(BUCKETS, seconds)] += 1
-        values[-1] += seconds
+            labels = (route, event.served_by.provider)
+            self._histograms[catalog.FIRST_OUTPUT_SECONDS][labels].add(event.first_output_seconds)
 
 
-def states(routes: list[Route], condition_of: Callable[[Target], Condition]) -> Samples:
-    samples: Samples = {}
+def health_samples(routes: list[Route], condition_of: Callable[[Target], Condition]) -> list[Sample]:
+    samples = []
+    states: dict[LabelValues, int] = {}
     for route in routes:
         healthy = 0
         for target in route.targets:
             condition = condition_of(target)
             healthy += condition is HEALTHY
-            series, state = ("target_state", target.provider, target.model or "*"), (int(condition.state),)
+            labels = (target.provider, target.model or "*")
+            state = int(condition.state)
             # A target that one route has disabled may be in use in another.
-            samples[series] = min(samples.get(series, state), state)
-        samples["route_targets", route.name] = (sum(target.enabled for target in route.targets),)
-        samples["route_targets_healthy", route.name] = (healthy,)
-    return samples
-
-
-def _starting_at_zero(config: Config) -> Iterator[tuple[str, ...]]:
-    """A series that is born at 1 shows no `increase()`, so those that the file foretells start at zero.
-
-    A large file foretells too many to scrape, and gets only the few that say which routes and targets there are.
-    The dashboard and the alerts count a newborn series themselves.
-    """
-    refusals = ("gateway_busy", "invalid_api_key", "client_rate_limit", "model_not_found")
-    yield from product(["requests_refused"], refusals)
-    routes = config.router.routes.values()
-    for route in routes:
-        yield from product(["requests"], [route.name], ("answered", "rescued", "failed", "stopped"))
-        for target in route.targets:
-            yield "attempts", route.name, target.provider, target.model or "other", "success"
-    foretold = list(islice(chain.from_iterable(_foretold(route, config) for route in routes), MAX_FORETOLD_SERIES + 1))
-    if len(foretold) <= MAX_FORETOLD_SERIES:
-        yield from foretold
-
-
-def _foretold(route: Route, config: Config) -> Iterator[tuple[str, ...]]:
-    name, movable = route.name, route.policy.failover_on
-    clients = config.access.clients.values()
-    agents = {client.name for client in clients if client.may_use(name)} if clients else {name}
-    providers = {target.provider for target in route.targets}
-    failures = [*BY_CATEGORY, "stream_error"]
-    yield "request_duration_seconds", name
-    yield from product(["first_output_seconds"], [name], providers)
-    yield from product(["agent_failed_over"], [name], agents)
-    yield from product(["agent_failed"], [name], agents, failures)
-    yield from product(("retry_after_waits", "retry_after_wait_seconds"), [name], providers)
-    yield from product(["streams_rescued"], [name], providers, ("buffer", "continue"))
-    yield from product(["hedges"], [name], providers, ("won", "lost"))
-    for one, other in permutations(route.targets, 2):
-        yield from product(["provider_failed_over"], [name], [one.provider], [other.provider], movable)
-    for target in route.targets:
-        labels = ([name], [target.provider], [target.model or "other"])
-        yield from product(["attempts"], *labels, BY_CATEGORY)
-        yield from product(["targets_skipped"], *labels, ("rate_limited", "circuit_open", "billing", "auth", "busy"))
-        yield from product(["tokens"], *labels, ("input", "output", "cached"))
-        if target.price:
-            yield from product(["cost"], *labels)
+            states[labels] = min(states.get(labels, state), state)
+        enabled = sum(target.enabled for target in route.targets)
+        samples.append(Sample.of(catalog.ROUTE_TARGETS, (route.name,), value=enabled))
+        samples.append(Sample.of(catalog.ROUTE_TARGETS_HEALTHY, (route.name,), value=healthy))
+    return samples + [Sample(Series(catalog.TARGET_STATE.name, labels), state) for labels, state in states.items()]

@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import replace
-from operator import add, itemgetter
+from operator import itemgetter
 
 from msgspec import Struct, field
 
 from gateway import events
 from gateway.routes import Route, Target
 from gateway.routing.router import Router
-from gateway.telemetry.exposition import Samples
+from gateway.telemetry import catalog
 from gateway.telemetry.log_lines import describe
+from gateway.telemetry.samples import Sample, Series
 from providers.wire import Json
 
 RECENT_EVENTS = 50
@@ -19,54 +20,62 @@ RECENT_EVENTS = 50
 _UNREMARKABLE = (events.AttemptEnded, events.RequestFinished, events.AgentFailedOver, events.RequestRefused)
 
 
-class Report(Struct):
-    counts: list[tuple[tuple[str, ...], tuple[float, ...]]] = field(default_factory=list)
-    gauges: dict[str, float] = field(default_factory=dict)
+class Report(Struct, kw_only=True):
+    counts: list[Sample] = field(default_factory=list)
+    gauges: dict[str, float] = field(default_factory=dict)  # those with no labels, by name; /status.json has them too
     recent: list[Json] = field(default_factory=list)
     reload_error: str | None = None
     restart_needed: list[str] = field(default_factory=list)
 
-    def series(self) -> Samples:
-        gauges = self.gauges | {
-            "config_last_reload_successful": float(self.reload_error is None),
-            "config_restart_needed": float(bool(self.restart_needed)),
-        }
-        return dict(self.counts) | {(name,): (value,) for name, value in gauges.items()}
+    def samples(self) -> list[Sample]:
+        return [
+            *self.counts,
+            *(Sample(Series(name), value) for name, value in self.gauges.items()),
+            Sample.of(catalog.CONFIG_LAST_RELOAD_SUCCESSFUL, value=float(self.reload_error is None)),
+            Sample.of(catalog.CONFIG_RESTART_NEEDED, value=float(bool(self.restart_needed))),
+        ]
+
+    def above_zero(self, metric: catalog.Metric) -> list[Sample]:
+        return [sample for sample in self.counts if sample.value and sample.series.metric_name == metric.name]
 
 
 def routes_in_use(router: Router, report: Report) -> list[Route]:
     """Health is kept by model. So where clients choose the model or the chain, each one that was called is listed."""
-    called: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-    for series, values in report.counts:
-        if series[0] == "attempts" and values[0] and series[3] != "other":
-            called[series[1:3]][series[3]] = None
+    called: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))  # models, by route and provider
+    for sample in report.above_zero(catalog.ATTEMPTS):
+        route_name, provider, model, _outcome = sample.series.label_values
+        if model != "other":
+            called[route_name][provider].append(model)
     routes = dict(router.routes)
-    for name, _ in called:
-        if name not in routes and (chain := router.find(name)) and chain.name == name:
+    for name in called:
+        chain = None if name in routes else router.find(name)
+        if chain and chain.name == name:
             routes[name] = chain
+    return [_with_called_models(route, called.get(route.name, {})) for route in routes.values()]
 
-    def each_model(route: Route, target: Target) -> list[Target]:
-        models = None if target.model else called.get((route.name, target.provider))
-        return [target.for_model(model) for model in models] if models else [target]
 
-    return [
-        replace(route, targets=[one for target in route.targets for one in each_model(route, target)])
-        if not all(target.model for target in route.targets)
-        else route
-        for route in routes.values()
-    ]
+def _with_called_models(route: Route, models_by_provider: Mapping[str, list[str]]) -> Route:
+    if all(target.model for target in route.targets):
+        return route
+    targets: list[Target] = []
+    for target in route.targets:
+        if target.model or target.provider not in models_by_provider:
+            targets.append(target)
+        else:
+            targets += [target.for_model(model) for model in dict.fromkeys(models_by_provider[target.provider])]
+    return replace(route, targets=targets)
 
 
 class Totals:
     """The sum of every report's counts. It outlives the workers that sent them."""
 
     def __init__(self) -> None:
-        self._counts: Samples = {}
+        self._counts: dict[Series, Sample] = {}
 
     def add(self, report: Report) -> None:
-        for series, values in report.counts:
-            before = self._counts.get(series)
-            self._counts[series] = tuple(map(add, before, values)) if before else values
+        for sample in report.counts:
+            before = self._counts.get(sample.series)
+            self._counts[sample.series] = before.plus(sample) if before else sample
 
     def whole(self, latest: list[Report]) -> Report:
         """`latest` has each process's last report. The state of the priority file is taken from the first."""
@@ -74,7 +83,7 @@ class Totals:
         for report in latest:
             gauges.update(report.gauges)
         return Report(
-            counts=list(self._counts.items()),
+            counts=list(self._counts.values()),
             gauges=dict(gauges),
             recent=recent_events(latest),
             reload_error=latest[0].reload_error,
@@ -93,7 +102,7 @@ class Recorder:
         self._recent: deque[Json] = deque(maxlen=RECENT_EVENTS)
         self._reload_error: str | None = None
         self._restart_needed: list[str] = []
-        self._gauges: dict[str, float] = {}
+        self._gauges: dict[catalog.Gauge, float] = {}
 
     def listen(self, event: events.Event, when: float) -> None:
         if isinstance(event, _UNREMARKABLE):
@@ -101,17 +110,19 @@ class Recorder:
         if isinstance(event, events.ConfigRejected):
             self._reload_error = event.reason
         elif isinstance(event, events.ConfigReloaded):
-            self._reload_error, self._restart_needed = None, event.restart_needed
+            self._reload_error = None
+            self._restart_needed = event.restart_needed
         elif isinstance(event, events.SharedStateChanged):
-            self._gauges["shared_state_up"] = float(event.up)
-        if line := describe(event):
+            self._gauges[catalog.SHARED_STATE_UP] = float(event.up)
+        line = describe(event)
+        if line:
             self._recent.append(line | {"time": when})
 
-    def report(self, counts: Samples, gauges: Mapping[str, float]) -> Report:
+    def report(self, counts: list[Sample], gauges: Mapping[catalog.Gauge, float]) -> Report:
         return Report(
-            list(counts.items()),
-            {**gauges, **self._gauges},
-            list(self._recent),
-            self._reload_error,
-            self._restart_needed,
+            counts=counts,
+            gauges={gauge.name: value for gauge, value in {**gauges, **self._gauges}.items()},
+            recent=list(self._recent),
+            reload_error=self._reload_error,
+            restart_needed=self._restart_needed,
         )

@@ -8,18 +8,16 @@ from aiohttp import web
 
 from gateway.failover.health import Health, State
 from gateway.routes import Route, Target
+from gateway.telemetry import catalog
 from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.report import Report
+from gateway.telemetry.samples import LabelValues
 from providers.wire import Json, dumps
-
-Tally = dict[tuple[str, ...], dict[str, int]]
 
 
 def view(routes: list[Route], report: Report, health: Health, now: float) -> Json:
-    tally: Tally = defaultdict(dict)
-    for series, values in report.counts:
-        if series[0] in ("requests", "attempts") and values[0]:
-            tally[series[1:-1]][series[-1]] = int(values[0])
+    requests = _by_outcome(report, catalog.REQUESTS)
+    attempts = _by_outcome(report, catalog.ATTEMPTS)
 
     def target_view(route: Route, target: Target) -> Json:
         condition = health.best_condition(target, now)
@@ -34,14 +32,14 @@ def view(routes: list[Route], report: Report, health: Health, now: float) -> Jso
             "keys_resting": sum(
                 health.condition(deployment, now).state is not State.HEALTHY for deployment in target.deployments
             ),
-            "attempts": tally[route.name, target.provider, target.model],
+            "attempts": attempts[route.name, target.provider, target.model],
         }
 
     return {
         "routes": [
             {
                 "name": route.name,
-                "requests": tally[route.name,],
+                "requests": requests[(route.name,)],
                 "targets": [target_view(route, one) for one in route.targets],
             }
             for route in routes
@@ -50,6 +48,15 @@ def view(routes: list[Route], report: Report, health: Health, now: float) -> Jso
         "events": report.recent[::-1],
         **report.gauges,
     }
+
+
+def _by_outcome(report: Report, metric: catalog.Counter) -> dict[LabelValues, dict[str, int]]:
+    """The counts of a metric whose last label is `outcome`, grouped by its other labels."""
+    counts: dict[LabelValues, dict[str, int]] = defaultdict(dict)
+    for sample in report.above_zero(metric):
+        *others, outcome = sample.series.label_values
+        counts[tuple(others)][outcome] = int(sample.value)
+    return counts
 
 
 def as_json(view: Json) -> web.Response:

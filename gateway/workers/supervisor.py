@@ -12,6 +12,7 @@ from gateway.config.load import Config, Source
 from gateway.events import Event, WorkerReplaced
 from gateway.state.gossip import Gossip
 from gateway.state.ttl_table import SharedTables
+from gateway.telemetry import catalog
 from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import Log
 from gateway.telemetry.report import Recorder, Report, Totals, recent_events
@@ -127,7 +128,7 @@ class Supervisor:
 
     async def _tell_whole(self, channel: Channel) -> None:
         await self._refresh_reports()
-        own = self._recorder.report({}, {"workers": sum(worker.is_up for worker in self._workers)})
+        own = self._recorder.report([], {catalog.WORKERS: sum(worker.is_up for worker in self._workers)})
         channel.send(Tell(self._totals.whole([own, self._departed, *(worker.report for worker in self._workers)])))
 
     async def _watch(self) -> None:

@@ -37,8 +37,9 @@ class Worker:
     def __init__(self, channel: Channel, start: Start, log: Log, clock: Clock) -> None:
         self._channel = channel
         self._source = Source(Path(start.path) if start.path else None, os.environ, start.flags)
-        self._gateway = Gateway(self._load(start.files), log, tracer_from(os.environ), clock, start.gateway_id)
-        self._gateway.whole_report = self._whole_report
+        config = self._load(start.files)
+        tracer = tracer_from(os.environ)
+        self._gateway = Gateway(config, log, tracer, clock, start.gateway_id, whole_report=self._whole_report)
         self._gossip = Gossip(self._gateway.services.tables, clock)
         self._gossip.receive(start.facts, channel.send_facts)
         self._gossip.links.append(channel.send_facts)

@@ -17,6 +17,7 @@ from gateway.telemetry.exposition import Exposition
 from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import PROBLEM_REPEATS, Log
 from gateway.telemetry.report import Report
+from gateway.telemetry.samples import Sample, Series
 from gateway.workers.channel import Channel, Facts, Tell
 from tests.rig import fails
 from tests.rig.fleet import ask
@@ -67,11 +68,12 @@ def test_failing_listener_costs_the_others_nothing(caplog):
 @odd_values
 async def test_odd_event_reaches_the_supervisor_and_the_status_page(odd):
     worker, supervisor = [await Channel.over(end) for end in socket.socketpair()]
-    worker.send(Tell(Report([(("requests", "\ud800", "failed"), (1.0,))], recent=[{"value": odd, "time": 1}])))
+    count = Sample(Series("requests", ("\ud800", "failed")), 1.0)
+    worker.send(Tell(Report(counts=[count], recent=[{"value": odd, "time": 1}])))
     worker.send(Facts([Fact("agents", "\ud800", "", 1.0, "replace")]))
     messages = supervisor.messages()
     report = (await anext(messages)).report
-    assert (report.counts, report.recent[0]["time"]) == ([(("requests", "\\ud800", "failed"), (1,))], 1)
+    assert (report.counts, report.recent[0]["time"]) == ([Sample(Series("requests", ("\\ud800", "failed")), 1)], 1)
     assert (await anext(messages)).facts[0].key == "\\ud800"
     assert json.loads(status.as_json({"events": [odd], "tasks": 1}).body)["tasks"] == 1
     assert status.page({"events": [odd]}).status == 200
@@ -79,10 +81,10 @@ async def test_odd_event_reaches_the_supervisor_and_the_status_page(odd):
 
 async def test_labels_stay_text_and_histograms_add_up():
     label = 'a"\\\n%s{é}'
-    samples = {
-        ("requests_refused", label + "\ud800"): (2.0,),
-        ("request_duration_seconds", label): (1.0,) * 15 + (7.5,),
-    }
+    samples = [
+        Sample(Series("requests_refused", (label + "\ud800",)), 2.0),
+        Sample(Series("request_duration_seconds", (label,)), 7.5, buckets=(1,) * 15),
+    ]
     families = text_string_to_metric_families((await Exposition().render(samples)).decode())
     counter, *buckets, count, total = [sample for family in families for sample in family.samples]
     assert (counter.labels, counter.value) == ({"code": label + "\\ud800"}, 2)

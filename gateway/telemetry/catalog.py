@@ -1,0 +1,97 @@
+"""Every metric. To add one, declare it here and count it in `metrics.py`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)  # of every histogram, in seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    name: str
+    summary: str
+    labels: tuple[str, ...] = ()
+
+    kind: ClassVar[str]
+    suffix: ClassVar[str] = ""
+
+    @property
+    def exposed_name(self) -> str:
+        return f"gateway_{self.name}{self.suffix}"
+
+
+class Counter(Metric):
+    kind = "counter"
+    suffix = "_total"
+
+
+class Gauge(Metric):
+    kind = "gauge"
+
+
+class Histogram(Metric):
+    kind = "histogram"
+
+
+REQUESTS = Counter(
+    "requests", "Routed requests: answered, rescued by failover, failed or stopped", labels=("route", "outcome")
+)
+REQUESTS_REFUSED = Counter("requests_refused", "Requests refused before they reached a route", labels=("code",))
+ATTEMPTS = Counter(
+    "attempts", "Calls to providers: success, or the error category", labels=("route", "provider", "model", "outcome")
+)
+TARGETS_SKIPPED = Counter(
+    "targets_skipped", "Targets passed over without a call", labels=("route", "provider", "model", "reason")
+)
+PROVIDER_FAILED_OVER = Counter(
+    "provider_failed_over",
+    "Hops from a failed target to the next",
+    labels=("route", "provider", "to_provider", "category"),
+)
+AGENT_FAILED_OVER = Counter("agent_failed_over", "Hops, by the caller", labels=("route", "agent"))
+AGENT_FAILED = Counter("agent_failed", "Routed requests that ended in an error", labels=("route", "agent", "category"))
+RETRY_AFTER_WAITS = Counter("retry_after_waits", "Waits for a provider's Retry-After", labels=("route", "provider"))
+RETRY_AFTER_WAIT_SECONDS = Counter(
+    "retry_after_wait_seconds", "Time spent in those waits", labels=("route", "provider")
+)
+STREAMS_RESCUED = Counter(
+    "streams_rescued",
+    "Streams that broke at this provider and were finished by another",
+    labels=("route", "provider", "mode"),
+)
+HEDGES = Counter(
+    "hedges",
+    "Calls started beside this slow provider, and whether they answered first",
+    labels=("route", "provider", "outcome"),
+)
+TOKENS = Counter(
+    "tokens", "Tokens as providers reported them; input includes cached", labels=("route", "provider", "model", "kind")
+)
+COST = Counter("cost", "Tokens times the prices in the priority file", labels=("route", "provider", "model"))
+LOG_LINES_DROPPED = Counter("log_lines_dropped", "Log lines lost because nothing read the log")
+
+REQUESTS_IN_FLIGHT = Gauge("requests_in_flight", "Requests being served")
+BUFFERED_BYTES = Gauge("buffered_bytes", "Bytes of requests and replies held in memory")
+TASKS = Gauge("tasks", "Tasks on the event loop; a count that only grows is a leak")
+CONFIG_LAST_RELOAD_SUCCESSFUL = Gauge(
+    "config_last_reload_successful", "0 while the priority file on disk is broken and the last good one is in use"
+)
+CONFIG_RESTART_NEEDED = Gauge("config_restart_needed", "1 while the file holds a change that only a restart applies")
+SHARED_STATE_UP = Gauge("shared_state_up", "0 while the store is out of reach and this replica carries on alone")
+WORKERS = Gauge("workers", "Worker processes that are serving, with --workers")
+ROUTE_TARGETS = Gauge("route_targets", "Enabled targets", labels=("route",))
+ROUTE_TARGETS_HEALTHY = Gauge("route_targets_healthy", "Targets in state 0", labels=("route",))
+TARGET_STATE = Gauge(
+    "target_state",
+    "0 healthy, 1 awaiting a probe, 2 rate limited, 3 circuit open, 4 out of credit, 5 key rejected, 6 disabled",
+    labels=("provider", "model"),
+)
+
+REQUEST_DURATION_SECONDS = Histogram(
+    "request_duration_seconds", "Time to the end of an answered request", labels=("route",)
+)
+FIRST_OUTPUT_SECONDS = Histogram(
+    "first_output_seconds", "Time from a streamed request to its first output", labels=("route", "provider")
+)
+
+BY_NAME = {metric.name: metric for metric in globals().values() if isinstance(metric, Metric)}

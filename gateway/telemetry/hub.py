@@ -1,0 +1,60 @@
+"""The listeners of one gateway process. To add a listener, give it a row in `Telemetry._listeners`."""
+
+import asyncio
+from collections.abc import Mapping
+
+from gateway.clock import Clock
+from gateway.config.load import Config
+from gateway.events import Event
+from gateway.state.ttl_table import SharedTables
+from gateway.telemetry import catalog
+from gateway.telemetry.listeners import Listener, tell
+from gateway.telemetry.logs import Log
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.report import Recorder, Report
+from gateway.telemetry.samples import Sample
+from gateway.telemetry.tracing import Tracer
+
+BATCH_SECONDS = 0.02
+
+
+class Telemetry:
+    def __init__(self, log: Log, tracer: Tracer | None, tables: SharedTables, clock: Clock) -> None:
+        self._log = log
+        self._tracer = tracer
+        self._clock = clock
+        self._metrics = Metrics(tables, clock)
+        self._recorder = Recorder()
+        self._listeners: list[Listener] = [
+            self._metrics.listen,
+            self._log.listen,
+            self._recorder.listen,
+        ]
+        self._pending: list[tuple[Event, float]] = []
+        self._dropped_lines_reported = 0
+
+    def configure(self, config: Config) -> None:
+        self._metrics.configure(config)
+
+    def emit(self, event: Event) -> None:
+        """Listeners get events in batches, which costs half as much. The tracer can't wait: it times its spans."""
+        when = self._clock.wall()
+        if self._tracer:
+            tell([self._tracer.listen], event, when)
+        if not self._pending:
+            asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
+        self._pending.append((event, when))
+
+    def flush(self) -> None:
+        batch = self._pending
+        self._pending = []
+        for event, when in batch:
+            tell(self._listeners, event, when)
+
+    def take_report(self, gauges: Mapping[catalog.Gauge, float]) -> Report:
+        """Its counts are those since the last report, so its cost follows the traffic and not the file's size."""
+        self.flush()
+        newly_dropped = self._log.dropped - self._dropped_lines_reported
+        self._dropped_lines_reported += newly_dropped
+        counts = [*self._metrics.take_samples(), Sample.of(catalog.LOG_LINES_DROPPED, value=newly_dropped)]
+        return self._recorder.report(counts, gauges)

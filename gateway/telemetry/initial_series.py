@@ -1,0 +1,64 @@
+"""The series that start at zero, because Prometheus shows no `increase()` for one that first appears at 1."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, permutations, product
+
+from gateway.config.load import Config
+from gateway.routes import Route
+from gateway.telemetry import catalog
+from gateway.telemetry.catalog import Metric
+from gateway.telemetry.samples import Series
+from providers.errors import BY_CATEGORY
+
+MAX_DETAILED_SERIES = 10_000
+
+_REFUSALS = ("gateway_busy", "invalid_api_key", "client_rate_limit", "model_not_found")
+_REQUEST_OUTCOMES = ("answered", "rescued", "failed", "stopped")
+_SKIP_REASONS = ("rate_limited", "circuit_open", "billing", "auth", "busy")
+
+
+def initial_series(config: Config) -> Iterator[Series]:
+    """A large file would have too many to scrape, and gets only those that say which routes and targets there are.
+
+    The dashboard and the alerts allow for a series that appears later.
+    """
+    yield from _each(catalog.REQUESTS_REFUSED, _REFUSALS)
+    routes = config.router.routes.values()
+    for route in routes:
+        yield from _each(catalog.REQUESTS, [route.name], _REQUEST_OUTCOMES)
+        for target in route.targets:
+            yield from _each(catalog.ATTEMPTS, [route.name], [target.provider], [target.model or "other"], ["success"])
+    every_detail = chain.from_iterable(_detailed(route, config) for route in routes)
+    detailed = list(islice(every_detail, MAX_DETAILED_SERIES + 1))
+    if len(detailed) <= MAX_DETAILED_SERIES:
+        yield from detailed
+
+
+def _detailed(route: Route, config: Config) -> Iterator[Series]:
+    name = route.name
+    clients = config.access.clients.values()
+    agents = {client.name for client in clients if client.may_use(name)} if clients else {name}
+    providers = {target.provider for target in route.targets}
+    yield from _each(catalog.REQUEST_DURATION_SECONDS, [name])
+    yield from _each(catalog.FIRST_OUTPUT_SECONDS, [name], providers)
+    yield from _each(catalog.AGENT_FAILED_OVER, [name], agents)
+    yield from _each(catalog.AGENT_FAILED, [name], agents, [*BY_CATEGORY, "stream_error"])
+    yield from _each(catalog.RETRY_AFTER_WAITS, [name], providers)
+    yield from _each(catalog.RETRY_AFTER_WAIT_SECONDS, [name], providers)
+    yield from _each(catalog.STREAMS_RESCUED, [name], providers, ("buffer", "continue"))
+    yield from _each(catalog.HEDGES, [name], providers, ("won", "lost"))
+    for one, other in permutations(route.targets, 2):
+        yield from _each(
+            catalog.PROVIDER_FAILED_OVER, [name], [one.provider], [other.provider], route.policy.failover_on
+        )
+    for target in route.targets:
+        labels = ([name], [target.provider], [target.model or "other"])
+        yield from _each(catalog.ATTEMPTS, *labels, BY_CATEGORY)
+        yield from _each(catalog.TARGETS_SKIPPED, *labels, _SKIP_REASONS)
+        yield from _each(catalog.TOKENS, *labels, ("input", "output", "cached"))
+        if target.price:
+            yield from _each(catalog.COST, *labels)
+
+
+def _each(metric: Metric, *values_of_each_label: Iterable[str]) -> Iterator[Series]:
+    return (Series(metric.name, label_values) for label_values in product(*values_of_each_label))
