@@ -13,11 +13,13 @@ from typing import NamedTuple
 from gateway.clock import Clock
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.state.ttl_table import TtlTable
+from providers.destination import Destination
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import Plan, Upstream
 from providers.formats.registry import all_endpoints
 from providers.neutral.signed_reasoning import ReasoningFilter
-from providers.provider import Destination, Provider
+from providers.provider import Provider
+from providers.vendors.table import VENDORS
 from providers.wire import Json
 
 SMALL, LARGE = 200_000, 2_000_000
@@ -144,7 +146,7 @@ class Case(NamedTuple):
         spent = time.thread_time() - started
         if not (isinstance(plan, Plan) and plan.writer and len(plan.call.body) > 0.8 * len(body)):
             raise RuntimeError(
-                f"{self.endpoint.operation} was not translated whole for {upstream.destination.provider.type}"
+                f"{self.endpoint.operation} was not translated whole for {upstream.destination.provider.vendor.name}"
             )
         return spent * 1000
 
@@ -154,8 +156,9 @@ def cases() -> Iterator[Case]:
         endpoint, bodies = all_endpoints()[f"/v1/{operation}"], (sized(build, SMALL), sized(build, LARGE))
         assert isinstance(endpoint, ConversationEndpoint)
         for kind, model in MODELS.items():
-            if not endpoint.is_native(provider := Provider(kind, kind, "http://127.0.0.1")):
-                yield Case(endpoint, Destination(provider, model), bodies)
+            destination = Destination(Provider(kind, VENDORS[kind]("http://127.0.0.1")), model)
+            if endpoint.format_name not in destination.wire_formats:
+                yield Case(endpoint, destination, bodies)
 
 
 def main() -> int:
@@ -173,7 +176,8 @@ def main() -> int:
         growth = (min(large) / len(case.bodies[1])) / (min(small) / len(case.bodies[0]))
         faults = [f"over {BUDGET_MS:g} ms"] * (min(small) > BUDGET_MS) + ["not linear"] * (growth > MOST_GROWTH)
         failed |= bool(faults)
-        row = f"{case.endpoint.operation:18}{case.destination.provider.type:11}{min(small):12.2f}{min(large):10.1f}"
+        vendor = case.destination.provider.vendor.name
+        row = f"{case.endpoint.operation:18}{vendor:11}{min(small):12.2f}{min(large):10.1f}"
         print(f"{row}{growth:16.2f}x  {', '.join(faults)}".rstrip())
     return int(failed)
 

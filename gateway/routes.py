@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 
-from providers.provider import Destination
+from providers.destination import Destination
 
 
 @dataclass(frozen=True, slots=True)

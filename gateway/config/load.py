@@ -110,7 +110,7 @@ class Source:
             base_url = self.environ.get(f"{name.upper()}_BASE_URL", "").strip()
             if self._is_own_address(base_url):
                 base_url = ""  # meant for the clients in this shell
-            if key or (base_url and preset.type == "openai" and not preset.key_variable):
+            if key or (base_url and preset.needs_only_address):
                 providers[name] = {"api_key": key, "base_url": base_url or None}
         if not providers:
             variables = ", ".join(preset.key_variable for preset in PRESETS.values() if preset.key_variable)

@@ -7,16 +7,18 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from gateway.config import clouds
 from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
 from gateway.config.placeholders import fault_in_provider_key
 from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
 from gateway.routes import Policy, Price, Route, Target
 from gateway.routing.router import Link
+from providers.destination import Destination
 from providers.errors import DependencyError
 from providers.errors.classify import custom_rule
-from providers.provider import Destination, Provider, Signer
-from providers.vendors.presets import PRESETS, Preset
+from providers.provider import Provider
+from providers.vendors.presets import PRESETS, Preset, default_preset
+from providers.vendors.table import VENDORS
+from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings
 
 DEFAULT_DEADLINE = 300
 
@@ -81,8 +83,16 @@ class Resolver:
         owner = self._settings.providers[provider.name]
         declared = (given.prefill, owner.prefill, self._presets[provider.name].prefill)
         prefill = next((value for value in declared if value is not None), None)
+        destination = Destination(
+            provider,
+            given.model or "",
+            declared_prefill=prefill,
+            declared_max_output=given.max_output_tokens,
+            override=given.override,
+            drop=tuple(given.drop),
+        )
         return Target(
-            Destination(provider, given.model or "", prefill, given.max_output_tokens, given.override, (*given.drop,)),
+            destination,
             timeout=given.timeout or route.timeout,
             first_output_timeout=given.first_output_timeout or route.first_output_timeout,
             connect_timeout=given.connect_timeout or route.connect_timeout,
@@ -98,23 +108,20 @@ class Resolver:
         path = ("providers", name)
         preset = self._presets[name] = _preset(name, given)
         keys = self._keys(path, given, preset)
-        base_url, signer = self._address(path, given, preset, has_key=any(keys))
-        quirks = (
-            preset.quirks if given.stream_usage is None else replace(preset.quirks, stream_usage=given.stream_usage)
-        )
+        vendor = self._vendor(path, given, preset, has_key=any(keys))
+        server = preset.server
+        if given.stream_usage is not None:
+            server = replace(server, stream_usage=given.stream_usage)
+        responses = preset.responses if given.responses is None else given.responses
         return Provider(
             name,
-            preset.type,
-            base_url,
+            vendor,
             keys=keys,
-            api_version=given.api_version,
-            signer=signer,
             headers={name.lower(): value for name, value in given.headers.items()},
-            quirks=quirks,
-            responses=preset.type in ("openai", "azure")
-            and (preset.responses if given.responses is None else given.responses),
+            server=server,
+            responses=responses and vendor.may_serve_responses,
             rules=tuple(custom_rule(rule.category, rule.status, rule.phrase) for rule in given.errors),
-            proxy=self._proxy(base_url),
+            proxy=self._proxy(vendor.base_url),
             tls=self._tls((*path, "ca_file"), given.ca_file) if given.ca_file else True,
         )
 
@@ -129,22 +136,23 @@ class Resolver:
                 raise SettingError(path, f"the variable {preset.key_variable} {fault}")
         return tuple(dict.fromkeys(filter(None, keys or ()))) or ("",)
 
-    def _address(
-        self, path: KeyPath, given: ProviderSettings, preset: Preset, has_key: bool
-    ) -> tuple[str, Signer | None]:
-        try:
-            if preset.type == "bedrock":
-                return clouds.bedrock(given, self._environ, has_key)
-            if preset.type == "vertex":
-                return clouds.vertex(given, self._environ, has_key, self._folder)
-        except (clouds.MissingSettingError, DependencyError) as error:
-            raise SettingError(path, str(error)) from None
-        usual = (
-            self._environ.get("AZURE_OPENAI_ENDPOINT", "").rstrip("/") if preset.type == "azure" else preset.base_url
+    def _vendor(self, path: KeyPath, given: ProviderSettings, preset: Preset, has_key: bool) -> Vendor:
+        settings = VendorSettings(
+            base_url=given.base_url or preset.base_url,
+            has_key=has_key,
+            headers=given.headers,
+            environ=self._environ,
+            api_version=given.api_version,
+            region=given.region,
+            profile=given.profile,
+            project=given.project,
+            location=given.location,
+            credentials_file=self._folder / given.credentials_file if given.credentials_file else None,
         )
-        if not (base_url := given.base_url or usual):
-            raise SettingError(path, "needs a base_url" + (", or 'preset: openai'" if preset.type == "openai" else ""))
-        return base_url, None
+        try:
+            return preset.vendor.configure(settings)
+        except (MissingSettingError, DependencyError) as error:
+            raise SettingError(path, str(error)) from None
 
     def _proxy(self, base_url: str) -> str | None:
         """Looked up once here, as aiohttp would do it for every request and would read ~/.netrc too."""
@@ -161,9 +169,8 @@ class Resolver:
         """Read through the document, so that it is watched and a replacement worker gets the last good one."""
         try:
             certificates = self._document.read(self._folder / ca_file).decode("ascii", "ignore")
-            context = ssl.create_default_context(
-                cadata=certificates or "none"
-            )  # given nothing, it would trust the system's
+            # Given an empty string, it would trust the system's certificates.
+            context = ssl.create_default_context(cadata=certificates or "none")
         except ConfigError as error:
             raise SettingError(path, str(error)) from None
         except (ssl.SSLError, ValueError):
@@ -179,10 +186,10 @@ def _preset(name: str, given: ProviderSettings) -> Preset:
     host = urlsplit(given.base_url or "").hostname
     by_host = [one for one in PRESETS.values() if one.base_url and one.base_url.startswith(f"https://{host}/")]
     for preset in (PRESETS.get((given.preset or name).lower().replace("llama.cpp", "llamacpp")), *by_host):
-        if preset and given.type in (None, preset.type):
+        if preset and given.type in (None, preset.vendor.name):
             return preset
     if given.type is None:
         hint = did_you_mean(name.lower(), PRESETS) or "; use 'type: openai' for any OpenAI-compatible server"
         missing = "a type" if given.base_url else "a type and a base_url"
         raise SettingError(("providers", name), f"unknown provider, so it needs {missing}{hint}")
-    return Preset("openai") if given.type == "openai" else PRESETS[given.type]
+    return default_preset(VENDORS[given.type])

@@ -1,7 +1,7 @@
 """The priority file's shape. docs/configuration.md explains each setting."""
 
 from importlib.util import find_spec
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -25,6 +25,12 @@ from gateway.config.values import (
     problem,
 )
 from providers.errors import DependencyError
+from providers.vendors.table import VENDORS
+
+if TYPE_CHECKING:  # a type checker can't read a Literal that is made at run time
+    VendorName = str
+else:
+    VendorName = Literal[tuple(VENDORS)]
 
 Movable = Literal[
     "rate_limit",
@@ -53,7 +59,7 @@ class ErrorRule(Section):
 
 
 class ProviderSettings(Section):
-    type: AnyCase[Literal["openai", "anthropic", "azure", "gemini", "vertex", "bedrock"]] | None = None
+    type: AnyCase[VendorName] | None = None
     preset: Name | None = None
     base_url: Url | None = None
     api_key: OneOrMore[ProviderKey] | None = Field(default=None, repr=False)

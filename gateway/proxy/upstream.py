@@ -13,13 +13,13 @@ from gateway.proxy.context import RequestContext
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
 from gateway.routes import Deployment, Target
+from providers.destination import Destination
 from providers.errors import GatewayError, InvalidResponseException, UntranslatableException
 from providers.formats.endpoint import ClientRequest, Plan, Upstream
 from providers.http.stream import ProviderStream
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Inspected, Usage
-from providers.provider import Destination
 from providers.wire import SHAPE_ERRORS
 
 BATCH_CALLS_AT_ONCE = 8

@@ -3,26 +3,25 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 
+from providers.destination import Destination
 from providers.errors import UntranslatableException
 from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, json_call, own_draft
-from providers.formats.translate import WIRE_FORMATS, translate
+from providers.formats.table import choose_format
+from providers.formats.translate import translate
 from providers.formats.writer import Writer
 from providers.http.transport import Reply
 from providers.neutral.types import Conversation, Inspected, says_something
-from providers.provider import Destination, Provider
 from providers.wire import Json, dig, dumps, field, loads, parsed
 
 _HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
 
 
 class ConversationEndpoint(Endpoint):
+    format_name: str  # of the format that its clients speak
     writer: type[Writer]
     history_field = "messages"
     cap_fields: tuple[str, ...] = ("max_tokens",)
     least_cap = 1
-
-    @abstractmethod
-    def is_native(self, provider: Provider) -> bool: ...
 
     @abstractmethod
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan: ...
@@ -69,8 +68,9 @@ class ConversationEndpoint(Endpoint):
         return {"role": "assistant", "content": said}
 
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
-        native = self.is_native(upstream.destination.provider)
-        return self.pass_through(request, upstream) if native else self.translated(request, upstream)
+        if self.format_name in upstream.destination.wire_formats:
+            return self.pass_through(request, upstream)
+        return self.translated(request, upstream)
 
     def conversation(self, request: ClientRequest, destination: Destination) -> Conversation:
         """A target's `drop` list comes first, since it can waive a field that would rule the target out."""
@@ -84,11 +84,10 @@ class ConversationEndpoint(Endpoint):
         return conversation
 
     def translated(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
-        conversation, wire_format = (
-            self.conversation(request, upstream.destination),
-            WIRE_FORMATS[upstream.destination.provider.type],
-        )
-        draft = translate(conversation, upstream.destination, upstream.signed_reasoning, request.stream)
+        destination = upstream.destination
+        conversation = self.conversation(request, destination)
+        wire_format = choose_format(destination)
+        draft = translate(conversation, destination, wire_format, upstream.reasoning_filter, stream=request.stream)
         writer = self.writer(request.fields, conversation, draft, request.received)
 
         def inspect(reply: Reply) -> Inspected:
@@ -97,7 +96,8 @@ class ConversationEndpoint(Endpoint):
             return Inspected(dumps(writer.whole(answer)), answer.usage, is_empty=is_empty)
 
         operation = wire_format.stream_operation if request.stream else wire_format.plain_operation
-        return Plan(json_call(draft, operation), draft, inspect, wire_format.reader, writer)
+        call = json_call(draft, operation, wire_format.headers)
+        return Plan(call, draft, inspect=inspect, reader=wire_format.reader, writer=writer)
 
 
 def refuse(body: Json, names: Iterable[str]) -> None:

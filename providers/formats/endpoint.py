@@ -7,14 +7,15 @@ from typing import NamedTuple, Protocol
 import msgspec
 from msgspec import Struct
 
-from providers.errors import BadRequestException, GatewayError
+from providers.call import Call
+from providers.destination import Destination
+from providers.draft import Draft
+from providers.errors import BadRequestException, GatewayError, UntranslatableException
 from providers.formats.writer import Writer
 from providers.http.reader import StreamReader
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Conversation, Inspected
-from providers.provider import Call, Destination, Draft
-from providers.vendors import addresses
 from providers.wire import SHAPE_ERRORS, Json, dumps, field, whole_characters
 from providers.wire.limits import MAX_FIELDS, LimitError
 from providers.wire.splitting import split_request
@@ -40,7 +41,7 @@ class Upstream(Struct, frozen=True):
 
     destination: Destination
     account: str
-    signed_reasoning: ReasoningFilter
+    reasoning_filter: ReasoningFilter
 
 
 class Pin(NamedTuple):
@@ -162,13 +163,16 @@ def own_draft(request: ClientRequest, destination: Destination) -> Draft:
     return draft
 
 
+def compatible_draft(request: ClientRequest, destination: Destination, operation: str) -> Draft:
+    """The client's own fields, for an operation that only OpenAI-compatible servers have."""
+    if "chat" not in destination.wire_formats:
+        raise UntranslatableException(f"a provider of type {destination.provider.vendor.name} has no /{operation}")
+    return own_draft(request, destination)
+
+
 def json_call(draft: Draft, operation: str, headers: Mapping[str, str] | None = None) -> Call:
-    destination = draft.destination
     draft.apply_overrides()
-    every_header = addresses.base_headers(destination.provider.type)
-    if headers:
-        every_header.update(headers)
-    return Call(destination.provider, addresses.url(destination, operation), dumps(draft.fields), every_header)
+    return draft.destination.call(operation, dumps(draft.fields), headers or {})
 
 
 def passed_headers(request: ClientRequest, *names: str) -> dict[str, str]:

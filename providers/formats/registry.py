@@ -1,7 +1,8 @@
 """The APIs that clients speak to us, by path."""
 
 from providers.formats.chat.endpoint import ChatEndpoint
-from providers.formats.embeddings.endpoint import CompletionsEndpoint, EmbeddingsEndpoint
+from providers.formats.completions.endpoint import CompletionsEndpoint
+from providers.formats.embeddings.endpoint import EmbeddingsEndpoint
 from providers.formats.endpoint import Endpoint
 from providers.formats.media.endpoint import MediaEndpoint
 from providers.formats.messages.endpoint import CountTokensEndpoint, MessagesEndpoint

@@ -1,19 +1,22 @@
-"""One package or module for each wire format, as a provider speaks it."""
+"""What the gateway needs of a format to translate a request into it, and its reply back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
+from providers.draft import Draft
 from providers.http.reader import StreamReader
 from providers.neutral.types import Answer, Conversation
-from providers.provider import Draft
 from providers.wire import Json
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class WireFormat:
-    name: str
+    name: str  # as vendors name it
+    reasoning_label: str  # marks its signed reasoning in envelopes that clients keep, so it can never change
     plain_operation: str
     stream_operation: str
-    encode: Callable[[Conversation, Draft, bool], None]
+    encode: Callable[[Conversation, Draft, bool], None]  # fills in the draft; the flag asks for a stream
     decode: Callable[[Json], Answer]
     reader: Callable[[Draft], StreamReader]
+    headers: Mapping[str, str] = field(default_factory=dict)
+    assistant_media: bool = False  # whether an assistant's turn can hold images

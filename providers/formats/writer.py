@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from itertools import groupby
 
+from providers.draft import Draft
 from providers.errors import InvalidResponseException
 from providers.http.reader import Frame
 from providers.neutral.history import new_call_id, portable_name
@@ -22,7 +23,6 @@ from providers.neutral.types import (
     ToolCall,
     Usage,
 )
-from providers.provider import Draft
 from providers.wire import Json
 
 

@@ -16,7 +16,7 @@ from aiohttp.http import HttpProcessingError, RawResponseMessage
 from aiohttp.http_writer import _serialize_headers
 from yarl import URL
 
-from providers.provider import Call
+from providers.call import Call
 
 READ_BUFFER_BYTES = 2**16
 IDLE_SECONDS = 30

@@ -9,6 +9,7 @@ from typing import Any
 import aiohttp
 from msgspec import Struct
 
+from providers.call import Call
 from providers.errors import (
     GatewayError,
     InvalidResponseException,
@@ -21,8 +22,7 @@ from providers.errors.fault import MAX_MESSAGE, ReportedError, is_error, parse_e
 from providers.http.pool import Pool, Response
 from providers.http.shortage import own_shortage
 from providers.neutral.types import Inspected
-from providers.provider import Call, Provider
-from providers.vendors.addresses import auth_headers
+from providers.provider import Provider
 from providers.wire import SHAPE_ERRORS, whole_characters
 
 MAX_REPLY_BYTES = 256 * 2**20
@@ -62,13 +62,13 @@ class Transport:
 
     async def _open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
         provider = call.provider
-        headers = {**call.headers, **provider.headers, **auth_headers(provider.type, key)}
+        headers = {**call.headers, **provider.headers, **provider.auth_headers(key)}
         if not self._may_keep_alive():
             headers["connection"] = "close"
             await asyncio.sleep(_CLOSING_SECONDS)
         secrets = [key]
-        if provider.signer:
-            signed = await provider.signer(call.method, call.url, call.body)
+        if provider.vendor.signer:
+            signed = await provider.vendor.signer(call.method, call.url, call.body)
             headers |= {name.lower(): value for name, value in signed.items()}
             secrets = [value.removeprefix("Bearer ") for name, value in signed.items() if name.lower() in _PROOFS]
         try:

@@ -1,1 +1,1 @@
-"""Where each vendor is, and how it takes credentials."""
+"""Where each vendor is, how it takes credentials, and which formats it serves."""

@@ -8,7 +8,9 @@ from gateway.failover.health import Health, State
 from gateway.routes import Target
 from gateway.state.ttl_table import TtlTable
 from providers import errors
-from providers.provider import Destination, Provider
+from providers.destination import Destination
+from providers.provider import Provider
+from providers.vendors.openai import OpenAI
 
 DOWN = errors.ProviderOverloadedException("down")
 BLAMELESS = [
@@ -26,7 +28,7 @@ HISTORIES = st.lists(st.tuples(st.integers(0, 8), st.just("begin") | OUTCOMES), 
 
 
 def deployment_for(model):
-    provider = Provider("vendor", "openai", "http://127.0.0.1:9/v1", keys=("key",))
+    provider = Provider("vendor", OpenAI("http://127.0.0.1:9/v1"), keys=("key",))
     return Target(Destination(provider, model), 60, None, 5, (0, 0)).deployments[0]
 
 

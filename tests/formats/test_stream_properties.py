@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from providers.destination import Destination
 from providers.formats.chat.endpoint import ChatEndpoint
 from providers.formats.endpoint import Upstream
 from providers.formats.messages.endpoint import MessagesEndpoint
@@ -15,7 +16,8 @@ from providers.formats.responses.endpoint import ResponsesEndpoint
 from providers.formats.writer import StopStrings
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Text
-from providers.provider import Destination, Provider
+from providers.provider import Provider
+from providers.vendors.table import VENDORS
 from tests.rig import HELLO, PROVIDERS, Answer, Call, Think, answers, chain
 from tests.rig.agents import AGENTS, Said
 
@@ -38,7 +40,7 @@ finishes = st.sampled_from([None, None, "length", "content_filter"])
 
 def planned(endpoint, wire_format):
     body = {"model": "m", "stream": True, "input" if endpoint == "responses" else "messages": HELLO}
-    provider = Provider("p", TYPES[wire_format], "http://127.0.0.1", responses=wire_format == "responses")
+    provider = Provider("p", VENDORS[TYPES[wire_format]]("http://127.0.0.1"), responses=wire_format == "responses")
     front = ENDPOINTS[endpoint](endpoint)
     upstream = Upstream(Destination(provider, "m"), "000000", ReasoningFilter("p", mock.Mock()))
     return front.plan(front.read(json.dumps(body).encode(), {}, 0), upstream)

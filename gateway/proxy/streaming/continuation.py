@@ -6,6 +6,7 @@ from gateway.proxy.context import RequestContext
 from gateway.proxy.streaming.live import Live, Send, broken, render
 from gateway.proxy.streaming.seam import Seam, instruction
 from gateway.proxy.streaming.withheld import Withheld
+from providers.destination import Destination
 from providers.errors import GatewayError, StopOrderException
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan
@@ -24,7 +25,6 @@ from providers.neutral.types import (
     ToolCall,
     Usage,
 )
-from providers.provider import Destination
 from providers.wire import field
 
 BYTES_PER_TOKEN = 4

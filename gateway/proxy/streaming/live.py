@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable
 
 from gateway.proxy.context import RequestContext
+from providers.destination import Destination
 from providers.errors import GatewayError, StopOrderException, StreamErrorException
 from providers.formats.endpoint import ClientRequest, Plan
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
 from providers.http.stream import ProviderStream
-from providers.provider import Destination
 
 Send = Callable[[bytes], Awaitable[None]]
 

@@ -5,4 +5,12 @@ from providers.formats.chat.request import encode
 from providers.formats.chat.stream import ChatReader
 from providers.formats.wire_format import WireFormat
 
-CHAT = WireFormat("chat", "chat/completions", "chat/completions", encode, decode, ChatReader)
+CHAT = WireFormat(
+    name="chat",
+    reasoning_label="chat",
+    plain_operation="chat/completions",
+    stream_operation="chat/completions",
+    encode=encode,
+    decode=decode,
+    reader=ChatReader,
+)

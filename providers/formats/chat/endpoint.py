@@ -1,18 +1,17 @@
 """/v1/chat/completions: reading a request."""
 
-from providers.formats.chat import CHAT, quirks, reply
+from providers.formats.chat import CHAT, fitting, reply
 from providers.formats.chat.parse import parse_request
 from providers.formats.chat.soundness import split_if_sound
 from providers.formats.chat.writer import ChatWriter
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft
-from providers.formats.translate import WIRE_FORMATS
 from providers.neutral.types import Conversation
-from providers.provider import Provider
 from providers.wire import Json, dig, field
 
 
 class ChatEndpoint(ConversationEndpoint):
+    format_name = "chat"
     writer = ChatWriter
     cap_fields = ("max_tokens", "max_completion_tokens")
 
@@ -26,14 +25,11 @@ class ChatEndpoint(ConversationEndpoint):
     def _split(self, body: bytes) -> tuple[Json, bool]:
         return (fields, True) if (fields := split_if_sound(body)) else super()._split(body)
 
-    def is_native(self, provider: Provider) -> bool:
-        return WIRE_FORMATS[provider.type] is CHAT
-
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = own_draft(request, upstream.destination)
         if request.stream:
-            quirks.ask_for_usage(draft)
-        quirks.fit(draft, upstream.signed_reasoning, is_sound=request.is_sound)
+            fitting.ask_for_usage(draft)
+        fitting.fit(draft, upstream.reasoning_filter, is_sound=request.is_sound)
         return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), CHAT.reader)
 
     def parse(self, body: Json) -> Conversation:

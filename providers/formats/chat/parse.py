@@ -3,7 +3,7 @@
 from typing import Any
 
 from providers.errors import UntranslatableException
-from providers.formats.chat import quirks, reply
+from providers.formats.chat import fitting, reply
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.unread import unread
 from providers.neutral import signed_reasoning
@@ -17,7 +17,7 @@ _FUNCTION_KEYS = ("name", "description", "parameters", "strict")
 def parse_request(body: Json) -> Conversation:
     if "web_search_options" in body:  # even an empty object turns the search on
         body["web_search_options"] = True
-    refuse(body, quirks.ESSENTIAL)
+    refuse(body, fitting.ESSENTIAL)
     if body.pop("n", 1) != 1:
         raise UntranslatableException("'n' above 1 cannot be translated for this provider")
     if body.pop("modalities", ["text"]) != ["text"]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from providers.draft import Draft
 from providers.errors import UntranslatableException
-from providers.formats.chat.quirks import fit
+from providers.formats.chat.fitting import fit
 from providers.neutral import schemas
 from providers.neutral.history import framed, lift_media, result_text
 from providers.neutral.types import (
@@ -18,7 +19,6 @@ from providers.neutral.types import (
     ToolCall,
     ToolResult,
 )
-from providers.provider import Draft
 from providers.wire import Json, present
 
 MAX_STOPS = 4
@@ -39,7 +39,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         model=destination.model,
         messages=messages,
         max_tokens=conversation.max_tokens,
-        stop=draft.limit_stops(conversation.stop, MAX_STOPS if destination.traits.stop_strings else 0),
+        stop=draft.limit_stops(conversation.stop, MAX_STOPS if destination.profile.stop_strings else 0),
         response_format=conversation.format and _format(conversation.format),
         stream=stream or None,
     )
@@ -47,7 +47,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     wanted = conversation.format
     if wanted and wanted.strict and wanted.schema and not draft.fields["response_format"]["json_schema"]["strict"]:
         draft.dropped.append("response_format.strict")
-    if stream and destination.provider.quirks.stream_usage is not False:
+    if stream and destination.server.stream_usage is not False:
         draft.fields["stream_options"] = {"include_usage": True}
     if conversation.tools:
         draft.fields["tools"] = [_tool(tool) for tool in conversation.tools]
@@ -60,7 +60,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
             draft.fields["parallel_tool_calls"] = False
     if conversation.effort not in (None, "none"):
         draft.fields["reasoning_effort"] = conversation.plain_effort
-        if not destination.traits.takes_effort:
+        if not destination.profile.takes_effort:
             draft.drop("reasoning_effort")
     fit(draft, None, is_sound=True)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from providers.draft import Draft
 from providers.errors import InvalidResponseException
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.chat import citations
@@ -22,7 +23,6 @@ from providers.neutral.types import (
     Text,
     count,
 )
-from providers.provider import Draft
 from providers.wire import Json, dig, field, loads, text
 
 DONE = b"data: [DONE]\n\n"
@@ -119,7 +119,7 @@ class ChatReader(SseReader):
             self._in_text = False
             events = self._read_delta(index, delta)
         if reason:
-            self._destination.habits.states_finish = True
+            self._destination.observed.sends_finish_reason = True
             events += self._close(index, choice)
         return events
 
@@ -154,7 +154,7 @@ class ChatReader(SseReader):
         raw, events = b"", []
         for index in [index for index, reason in self._reasons.items() if not reason]:
             tools = self._tools.get(index)
-            if not (tools.are_complete() if tools else not self._destination.states_finish):
+            if not (tools.are_complete() if tools else not self._destination.sends_finish_reason):
                 raise InvalidResponseException("the stream ended with no finish reason", provider_status=200)
             choice = {"index": index, "delta": {}, "finish_reason": "stop"}
             events += self._close(index, choice)

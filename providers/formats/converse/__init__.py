@@ -4,4 +4,12 @@ from providers.formats.converse.reply import BedrockReader, decode
 from providers.formats.converse.request import encode
 from providers.formats.wire_format import WireFormat
 
-CONVERSE = WireFormat("bedrock", "converse", "converse-stream", encode, decode, lambda _: BedrockReader())
+CONVERSE = WireFormat(
+    name="converse",
+    reasoning_label="bedrock",
+    plain_operation="converse",
+    stream_operation="converse-stream",
+    encode=encode,
+    decode=decode,
+    reader=lambda _: BedrockReader(),
+)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
+from providers.draft import Draft
 from providers.errors import UntranslatableException
-from providers.formats.messages.quirks import fit_sampling, fit_thinking, thinking_settings
+from providers.formats.messages.fitting import fit_sampling, fit_thinking, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, lift_media, result_text
 from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult, Turn
-from providers.provider import Draft
+from providers.profiles.models import ModelProfile
 from providers.wire import Json, dumps, present
 
 _IMAGES = {f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")}
@@ -25,8 +26,7 @@ _DOCUMENTS = {
 
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     destination, wanted = draft.destination, conversation.format
-    claude = destination.traits.claude
-    full_featured = bool(claude) or "amazon.nova" in destination.model or destination.model.startswith("arn:")
+    profile = destination.profile
     uses_tools = bool(conversation.tools) and conversation.tool_choice != "none"
     turns = framed(conversation.turns, destination.prefill)
     if uses_tools:
@@ -36,7 +36,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     settings = _settings(conversation, draft, turns)
 
     system, output = list(conversation.system), None
-    if wanted and wanted.schema and schemas.is_closed(wanted.schema) and not 0 < claude < 4.5:
+    if wanted and wanted.schema and schemas.is_closed(wanted.schema) and profile.converse_schemas:
         schema = schemas.for_claude_strict(schemas.of_format(wanted))
         definition = {"name": wanted.name, "schema": dumps(schema).decode()}
         output = {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": definition}}}
@@ -45,7 +45,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     elif wanted:
         system.append(Text(schemas.as_instruction(wanted)))
 
-    blocks = _Blocks(full_featured, hears=not claude)
+    blocks = _Blocks(profile)
     inference = present(
         maxTokens=settings.pop("max_tokens", None),
         temperature=settings.pop("temperature", None),
@@ -67,14 +67,14 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
 
 def _settings(conversation: Conversation, draft: Draft, turns: list[Turn]) -> Json:
     """Sampling, cap and thinking under Anthropic's names, whose rules Claude keeps here too."""
-    destination, traits = draft.destination, draft.destination.traits
-    cap = conversation.max_tokens or (destination.default_cap if traits.claude else None)
+    destination, profile = draft.destination, draft.destination.profile
+    cap = conversation.max_tokens or (destination.default_cap if profile.is_claude else None)
     draft.fields = conversation.sampling | present(max_tokens=cap and destination.capped(cap))
-    draft.drop("seed", "presence_penalty", "frequency_penalty", *(() if traits.claude else ("top_k",)))
-    if traits.claude:
-        draft.fields |= thinking_settings(conversation, traits)
+    draft.drop("seed", "presence_penalty", "frequency_penalty", *(() if profile.is_claude else ("top_k",)))
+    if profile.is_claude:
+        draft.fields |= thinking_settings(conversation, profile)
         fit_thinking(
-            draft, may_think=conversation.tool_choice != "required" and _began_with_signed(turns), fit_budget=True
+            draft, may_think=conversation.tool_choice != "required" and _began_with_reasoning(turns), fit_budget=True
         )
     elif conversation.effort not in (None, "none"):
         draft.dropped.append("reasoning_effort")
@@ -82,7 +82,7 @@ def _settings(conversation: Conversation, draft: Draft, turns: list[Turn]) -> Js
     return draft.fields
 
 
-def _began_with_signed(turns: list[Turn]) -> bool:
+def _began_with_reasoning(turns: list[Turn]) -> bool:
     opening: Part | None = None
     for turn in reversed(turns):
         if turn.role == "assistant":
@@ -99,8 +99,9 @@ def _in_words(part: Part) -> Part:
 
 
 class _Blocks:
-    def __init__(self, full_featured: bool, hears: bool) -> None:
-        self._full_featured, self._hears = full_featured, hears
+    def __init__(self, profile: ModelProfile) -> None:
+        self._rich_blocks = profile.converse_rich_blocks
+        self._takes_audio = profile.audio_input
         self._document_numbers = count(1)
 
     def messages(self, turn: Turn) -> Iterator[Json]:
@@ -110,7 +111,7 @@ class _Blocks:
         if any("document" in block for block in content) and not any("text" in block for block in content):
             content.append({"text": FILLER})
         results = sum("toolResult" in block for block in content)
-        if not self._full_featured and 0 < results < len(content):  # some models allow nothing beside a result
+        if not self._rich_blocks and 0 < results < len(content):  # some models allow nothing beside a result
             yield {"role": "user", "content": content[:results]}
             yield {"role": "assistant", "content": [{"text": FILLER}]}
             content = content[results:]
@@ -122,8 +123,8 @@ class _Blocks:
         if type(part) is ToolCall:
             return [{"toolUse": {"toolUseId": part.id, "name": part.name, "input": arguments_object(part)}}]
         if type(part) is ToolResult:
-            said = result_text(part, marks_error=not self._full_featured)
-            status = "error" if part.is_error and self._full_featured else None
+            said = result_text(part, marks_error=not self._rich_blocks)
+            status = "error" if part.is_error and self._rich_blocks else None
             result = present(toolUseId=part.id, content=[{"text": said if said.strip() else FILLER}], status=status)
             return self._cached({"toolResult": result}, part.cache)
         if type(part) is SignedReasoning:
@@ -132,10 +133,10 @@ class _Blocks:
         return [self._media(part)]
 
     def _cached(self, block: Json, cache: Json | None) -> list[Json]:
-        return [block, {"cachePoint": {"type": "default"}}] if cache and self._full_featured else [block]
+        return [block, {"cachePoint": {"type": "default"}}] if cache and self._rich_blocks else [block]
 
     def _media(self, media: Media) -> Json:
-        if media.kind == "audio" and not self._hears:
+        if media.kind == "audio" and not self._takes_audio:
             raise UntranslatableException("this model takes no audio")
         kind = {"image": _IMAGES, "audio": _AUDIO, "document": _DOCUMENTS}[media.kind].get(media.mime)
         if not kind:
@@ -148,11 +149,11 @@ class _Blocks:
 
 
 def _tool_config(conversation: Conversation, draft: Draft) -> Json:
-    traits = draft.destination.traits
-    config: Json = {"tools": [_tool(tool, traits.claude >= 4.5) for tool in conversation.tools]}
+    profile = draft.destination.profile
+    config: Json = {"tools": [_tool(tool, profile.converse_strict_tools) for tool in conversation.tools]}
     draft.note_lost_strictness(conversation.tools, [tool["toolSpec"] for tool in config["tools"]])
     if conversation.tool_choice == "required":
-        if not traits.forced_tools:
+        if not profile.forced_tools:
             raise UntranslatableException("this model cannot be forced to call a tool")
         config["toolChoice"] = {"tool": {"name": conversation.forced_tool}} if conversation.forced_tool else {"any": {}}
     if not conversation.parallel_tools:

@@ -7,7 +7,6 @@ from typing import Any
 from providers.errors import EmbeddingsCountMismatchException, UntranslatableException
 from providers.formats.embeddings.compatible import encoded
 from providers.neutral.types import Inspected, Usage, count
-from providers.provider import Destination
 from providers.wire import Json, dig, dumps, loads, present
 
 MAX_INPUTS = 2048
@@ -36,21 +35,6 @@ def join(parts: list[Inspected], model: str) -> Inspected:
     tokens = sum(part.usage.input for part in parts)
     rest = dumps({"model": model, "usage": {"prompt_tokens": tokens, "total_tokens": tokens}})[1:]
     return Inspected(b'{"object":"list","data":[%b],%b' % (b",".join(part.body for part in parts), rest), Usage(tokens))
-
-
-def embedder_for(destination: Destination) -> Embedder:
-    kind, model = destination.provider.type, destination.model
-    if kind == "gemini":
-        return Embedder("batchEmbedContents", 100, _gemini, _from_gemini)
-    if kind == "vertex" and ("gemini" in model or "maas" in model):
-        return Embedder("embedContent", 1, _vertex_content, _from_gemini)
-    if kind == "vertex":
-        return Embedder("predict", 8, _vertex, _from_vertex)  # 20,000 tokens a call
-    if kind == "bedrock" and "cohere" in model:
-        return Embedder("invoke", 96, _cohere, _from_cohere)
-    if kind == "bedrock" and "titan" in model:
-        return Embedder("invoke", 1, _titan, lambda reply: ([reply["embedding"]], reply.get("inputTextTokenCount")))
-    raise UntranslatableException("this provider or model has no embeddings that the gateway knows")
 
 
 def texts_of(given: Any) -> list[str]:
@@ -96,3 +80,18 @@ def _cohere(texts: list[str], model: str, dimensions: int | None) -> Json:
 def _from_cohere(reply: Json) -> tuple[list[list[float]], Any]:
     vectors = reply["embeddings"]
     return vectors["float"] if isinstance(vectors, dict) else vectors, 0
+
+
+def _from_titan(reply: Json) -> tuple[list[list[float]], Any]:
+    return [reply["embedding"]], reply.get("inputTextTokenCount")
+
+
+# By the name that a vendor's `embeddings_format` gives.
+EMBEDDERS = {
+    "gemini": Embedder(operation="batchEmbedContents", batch_size=100, encode=_gemini, decode=_from_gemini),
+    "vertex_content": Embedder(operation="embedContent", batch_size=1, encode=_vertex_content, decode=_from_gemini),
+    # A call takes 20,000 tokens in all.
+    "vertex_predict": Embedder(operation="predict", batch_size=8, encode=_vertex, decode=_from_vertex),
+    "cohere": Embedder(operation="invoke", batch_size=96, encode=_cohere, decode=_from_cohere),
+    "titan": Embedder(operation="invoke", batch_size=1, encode=_titan, decode=_from_titan),
+}

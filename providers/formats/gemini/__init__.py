@@ -5,5 +5,12 @@ from providers.formats.gemini.request import encode
 from providers.formats.wire_format import WireFormat
 
 GEMINI = WireFormat(
-    "gemini", "generateContent", "streamGenerateContent?alt=sse", encode, decode, lambda _: GeminiReader()
+    name="gemini",
+    reasoning_label="gemini",
+    plain_operation="generateContent",
+    stream_operation="streamGenerateContent?alt=sse",
+    encode=encode,
+    decode=decode,
+    reader=lambda _: GeminiReader(),
+    assistant_media=True,  # its models draw, and edit what they drew
 )

@@ -1,17 +1,17 @@
 """The neutral form as a generateContent request."""
 
 import mimetypes
-import re
 
+from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.neutral import schemas
 from providers.neutral.history import arguments_object, check_arguments, framed, lift_media, result_text
 from providers.neutral.signed_reasoning import FOREIGN_THOUGHT
 from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, ToolCall, ToolResult
-from providers.provider import Draft
 from providers.wire import Json, present
 
 MAX_STOPS = 5
+MAX_THINKING_BUDGET = 24_576
 
 _SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK", "seed": "seed"}
 
@@ -27,7 +27,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         stopSequences=draft.limit_stops(conversation.stop, MAX_STOPS),
         thinkingConfig=_thinking(conversation, draft),
     )
-    if wanted and conversation.tools and _is_before_3(destination.model):
+    if wanted and conversation.tools and not destination.profile.schema_with_tools:
         if wanted.strict:
             raise UntranslatableException("this model cannot enforce a JSON schema while it has tools")
         system.append(schemas.as_instruction(wanted))
@@ -38,7 +38,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         config |= present(responseMimeType="application/json", responseJsonSchema=schema)
 
     names: dict[str, str] = {}
-    takes_ids = destination.provider.type == "gemini"  # Vertex pairs calls and results by their order
+    takes_ids = destination.server.function_call_ids
     draft.fields = present(
         systemInstruction={"parts": [{"text": text} for text in system]} if system else None,
         contents=[
@@ -101,19 +101,17 @@ def _add_tools(conversation: Conversation, draft: Draft) -> None:
 
 
 def _thinking(conversation: Conversation, draft: Draft) -> Json | None:
-    model = draft.destination.model
+    profile = draft.destination.profile
     if conversation.effort is None:
         return None
-    if draft.destination.traits.never_reasons:
+    if profile.never_reasons:
         draft.dropped.append("reasoning_effort")
         return None
     if conversation.effort == "none":  # as little as the model allows
-        return {"thinkingBudget": 128 if "pro" in model else 0} if _is_before_3(model) else {"thinkingLevel": "LOW"}
-    if _is_before_3(model):
-        return {"includeThoughts": True, "thinkingBudget": min(conversation.budget, 24_576)}
-    lacks_medium = conversation.plain_effort == "medium" and "gemini-3-pro" in model
+        return (
+            {"thinkingLevel": "LOW"} if profile.thinking_levels else {"thinkingBudget": profile.least_thinking_budget}
+        )
+    if not profile.thinking_levels:
+        return {"includeThoughts": True, "thinkingBudget": min(conversation.budget, MAX_THINKING_BUDGET)}
+    lacks_medium = conversation.plain_effort == "medium" and not profile.medium_thinking_level
     return {"includeThoughts": True, "thinkingLevel": "HIGH" if lacks_medium else conversation.plain_effort.upper()}
-
-
-def _is_before_3(model: str) -> bool:
-    return bool(re.search(r"gemini-[12]\.", model))

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from email.message import Message
 from functools import partial
 
+from providers.call import Call
+from providers.draft import Draft
 from providers.errors import BadRequestException
-from providers.formats.embeddings.endpoint import compatible_draft
-from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, json_call
+from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, compatible_draft, json_call
 from providers.formats.media import reply
-from providers.provider import Call, Draft
-from providers.vendors import addresses
 from providers.wire import dumps, field
 
 MAX_FORM_PARTS = 1000
@@ -58,8 +57,7 @@ class MediaEndpoint(Endpoint):
         ]
         parts += [part for name, part in request.form if name not in changed and name not in destination.drop]
         body = b"--" + boundary + (b"\r\n--" + boundary).join([*parts, b"--\r\n"])
-        headers = addresses.base_headers(destination.provider.type) | {"content-type": request.headers["content-type"]}
-        return Call(destination.provider, addresses.url(destination, self.operation), body, headers)
+        return destination.call(self.operation, body, {"content-type": request.headers["content-type"]})
 
 
 def _boundary(headers: Mapping[str, str]) -> bytes:

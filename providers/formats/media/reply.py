@@ -1,11 +1,11 @@
 """Reads the replies of the image, audio, moderation and rerank endpoints."""
 
+from providers.draft import Draft
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.chat.reply import read_usage
 from providers.http.reader import Frame, SseReader
 from providers.http.transport import Reply
 from providers.neutral.types import Inspected, Opaque, Usage, count
-from providers.provider import Draft
 from providers.wire import dig, field, loads, split_fields
 
 

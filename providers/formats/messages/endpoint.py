@@ -3,7 +3,7 @@
 from providers.errors import GatewayError
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft, passed_headers
-from providers.formats.messages import MESSAGES, quirks, reply
+from providers.formats.messages import MESSAGES, fitting, reply
 from providers.formats.messages.parse import parse_request
 from providers.formats.messages.writer import MessagesWriter
 from providers.http.transport import Reply
@@ -16,7 +16,6 @@ from providers.neutral.types import (
     ToolCall,
     ToolResult,
 )
-from providers.provider import Provider
 from providers.wire import Json, dig, dumps, field, loads
 
 TOKENS_PER_MEDIA = 1600
@@ -34,6 +33,7 @@ _ERROR_TYPES = {
 
 
 class MessagesEndpoint(ConversationEndpoint):
+    format_name = "messages"
     writer = MessagesWriter
 
     def is_structured(self, request: ClientRequest) -> bool:
@@ -46,13 +46,11 @@ class MessagesEndpoint(ConversationEndpoint):
             del fields["thinking"]
         return fields
 
-    def is_native(self, provider: Provider) -> bool:
-        return provider.type == "anthropic"
-
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = own_draft(request, upstream.destination)
-        quirks.fit(draft, upstream.signed_reasoning)
-        call = json_call(draft, self.operation, passed_headers(request, "anthropic-version", "anthropic-beta"))
+        fitting.fit(draft, upstream.reasoning_filter)
+        headers = {**MESSAGES.headers, **passed_headers(request, "anthropic-version", "anthropic-beta")}
+        call = json_call(draft, self.operation, headers)
         return Plan(call, draft, self._inspect, MESSAGES.reader)
 
     def envelope(self, error: GatewayError, details: Json) -> Json:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from providers.draft import Draft
 from providers.errors import InvalidResponseException
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.finish import judge_ending
@@ -26,7 +27,6 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.provider import Draft
 from providers.wire import Json, dig, dumps, loads, text
 
 THINKING = ("thinking", "redacted_thinking")
@@ -84,7 +84,7 @@ class MessagesReader(SseReader):
     def __init__(self, draft: Draft) -> None:
         super().__init__()
         # Claude always ends with message_stop. Other servers of this API may not.
-        self.trailer_is_optional = not draft.destination.traits.claude
+        self.trailer_is_optional = not draft.destination.profile.is_claude
         self._passes_bytes = not draft.is_translated
         self._counts: Json = {}
         self._block: Json = {}

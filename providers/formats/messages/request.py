@@ -2,12 +2,14 @@
 
 import base64
 
+from msgspec.structs import replace
+
+from providers.draft import Draft
 from providers.errors import UntranslatableException
-from providers.formats.messages.quirks import fit, thinking_settings
+from providers.formats.messages.fitting import fit, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, is_filled
-from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult
-from providers.provider import Draft
+from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult, Turn
 from providers.wire import Json, present
 
 MAX_STRICT_TOOLS = 20
@@ -17,11 +19,13 @@ _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     check_arguments(conversation.turns)
+    if not conversation.tools:  # the API reads past tool calls only beside their definitions
+        conversation = replace(conversation, tools=_tools_in_history(conversation.turns), tool_choice="none")
     destination = draft.destination
     system, wanted = list(conversation.system), conversation.format
-    fields = draft.fields = conversation.sampling | thinking_settings(conversation, destination.traits)
+    fields = draft.fields = conversation.sampling | thinking_settings(conversation, destination.profile)
     draft.drop("seed", "presence_penalty", "frequency_penalty")
-    enforces_schemas = not 0 < destination.traits.claude < 4.1
+    enforces_schemas = destination.profile.enforces_schemas
     if wanted and wanted.schema and enforces_schemas and schemas.is_closed(wanted.schema):
         shape = {"type": "json_schema", "schema": schemas.for_claude_strict(schemas.of_format(wanted))}
         fields["output_config"] = fields.get("output_config", {}) | {"format": shape}
@@ -39,13 +43,20 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         stop_sequences=conversation.stop or None,
         stream=stream or None,
     )
-    if tools := conversation.tools:
+    tools = conversation.tools
+    if tools:
         strict = enforces_schemas and sum(tool.strict for tool in tools) <= MAX_STRICT_TOOLS
         fields["tools"] = [_tool(tool, strict and tool.strict and schemas.is_closed(tool.schema)) for tool in tools]
         draft.note_lost_strictness(tools, fields["tools"])
-        if (choice := _tool_choice(conversation)) != {"type": "auto"}:
+        choice = _tool_choice(conversation)
+        if choice != {"type": "auto"}:
             fields["tool_choice"] = choice
     fit(draft, None)
+
+
+def _tools_in_history(turns: list[Turn]) -> list[Tool]:
+    names = dict.fromkeys(part.name for turn in turns for part in turn.parts if type(part) is ToolCall)
+    return [Tool(name, description=None, schema={}) for name in names]
 
 
 def _block(part: Part) -> Json:
@@ -92,6 +103,8 @@ def _tool(tool: Tool, strict: bool) -> Json:
 def _tool_choice(conversation: Conversation) -> Json:
     if conversation.tool_choice == "none":
         return {"type": "none"}
-    kind = "tool" if conversation.forced_tool else "any" if conversation.tool_choice == "required" else "auto"
+    kind = "any" if conversation.tool_choice == "required" else "auto"
+    if conversation.forced_tool:
+        kind = "tool"
     serial = not conversation.parallel_tools or None
     return present(type=kind, name=conversation.forced_tool, disable_parallel_tool_use=serial)

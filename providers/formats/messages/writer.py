@@ -2,7 +2,7 @@
 
 import secrets
 
-from providers.formats.messages.quirks import FOREIGN_CITATION
+from providers.formats.messages.fitting import FOREIGN_CITATION
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
 from providers.http.sse import named_event, payload_of

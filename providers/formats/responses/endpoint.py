@@ -5,13 +5,12 @@ from collections.abc import Callable
 
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Pin, Plan, Sent, Upstream, json_call, own_draft, passed_headers
-from providers.formats.responses import quirks, reply, stored
+from providers.formats.responses import fitting, reply, stored
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 from providers.formats.responses.parse import parse_request
 from providers.formats.responses.writer import ResponsesWriter, new_id
 from providers.http.sse import named_event
 from providers.neutral.types import Conversation
-from providers.provider import Provider
 from providers.wire import Json, dig, field
 
 _SEQUENCE = re.compile(rb'"sequence_number":\s*(\d{1,12})')
@@ -19,10 +18,11 @@ _RESPONSE_ID = re.compile(rb'"id":\s*"(resp[\w-]*)"')
 
 
 class ResponsesEndpoint(ConversationEndpoint):
+    format_name = "responses"
     writer = ResponsesWriter
     history_field = "input"
     cap_fields = ("max_output_tokens",)
-    least_cap = quirks.MIN_OUTPUT_TOKENS  # a lower one would be raised to this
+    least_cap = fitting.MIN_OUTPUT_TOKENS  # a lower one would be raised to this
 
     def __init__(self, operation: str, ids: ResponseIds = NO_OWNER) -> None:
         super().__init__(operation)
@@ -36,9 +36,6 @@ class ResponsesEndpoint(ConversationEndpoint):
 
     def _prefill(self, said: str) -> Json:
         return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]}
-
-    def is_native(self, provider: Provider) -> bool:
-        return provider.responses
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
         by_items = stored.pin_of_items(request.fields, issuer_of)
@@ -59,7 +56,7 @@ class ResponsesEndpoint(ConversationEndpoint):
         retag = stored.retagger(self._ids, upstream, previous)
         if previous and "previous_response_id" in draft.fields:
             draft.fields["previous_response_id"] = previous.own_id
-        quirks.fit(draft, upstream.signed_reasoning)
+        fitting.fit(draft, upstream.reasoning_filter)
         call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
         return Plan(call, draft, lambda got: reply.inspect(got.body, retag), lambda _: reply.ResponsesReader(retag))
 

@@ -6,16 +6,15 @@ from typing import Any
 
 import msgspec
 
+from providers.draft import Draft
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin, Plan, Upstream
 from providers.formats.responses import reply
+from providers.formats.responses.fitting import OWN_ID_MARK
 from providers.formats.responses.ids import PREFIX, Location, ResponseIds
-from providers.formats.responses.quirks import OWN_ID_MARK
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ANOTHER_CLIENT, SPLICED
 from providers.neutral.types import Inspected
-from providers.provider import Call, Draft
-from providers.vendors import addresses
 from providers.wire import SHAPE_ERRORS, Json, dumps, split_fields
 
 PATH = re.compile(r"/v1/responses/([\w-]{1,2048})(/cancel|/input_items)?", re.ASCII)
@@ -145,9 +144,8 @@ class StoredResponseEndpoint(Endpoint):
         def inspect(got: Reply) -> Inspected:
             return Inspected(dumps(reply.retagged(split_fields(got.body), retag)) if got.body else b"")
 
-        url, headers = addresses.url(upstream.destination, self._path), addresses.base_headers(provider.type)
         body = b"{}" if self.method == "POST" else b""
+        call = upstream.destination.call(self._path, body, headers={}, method=self.method)
         if not body:
-            del headers["content-type"]  # some servers would parse the missing JSON
-        call = Call(provider, url, body, headers, self.method)
+            del call.headers["content-type"]  # some servers would parse the missing JSON
         return Plan(call, Draft(upstream.destination, {}), inspect, lambda _: reply.ResponsesReader(retag))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from providers.formats.responses.quirks import OWN_ID_MARK
+from providers.formats.responses.fitting import OWN_ID_MARK
 from providers.formats.responses.reply import full_name
 from providers.formats.writer import Writer
 from providers.http.reader import Frame

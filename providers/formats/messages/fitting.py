@@ -7,13 +7,13 @@ from typing import Any, TypedDict
 
 import msgspec
 
+from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.messages.reply import THINKING, block_signature
 from providers.neutral.history import CARRY_ON, FILLER, fitted_id
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import EFFORT_BUDGETS, Conversation
-from providers.profiles.models import Traits
-from providers.provider import Draft
+from providers.profiles.models import ModelProfile
 from providers.wire import Json, dig, field, loads
 
 MIN_BUDGET = 1024
@@ -41,59 +41,60 @@ class _MessageOutline(TypedDict):
 _outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_MessageOutline]).decode
 
 
-def thinking_settings(conversation: Conversation, traits: Traits) -> Json:
+def thinking_settings(conversation: Conversation, profile: ModelProfile) -> Json:
     if conversation.effort in (None, "none"):
         return {}
-    if traits.claude >= 4.6:
+    if profile.adaptive_thinking:
         effort = "max" if conversation.effort == "max" else conversation.plain_effort
         return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
     return {"thinking": {"type": "enabled", "budget_tokens": max(conversation.budget, MIN_BUDGET)}}
 
 
-def fit(draft: Draft, signed_reasoning: ReasoningFilter | None) -> None:
-    """`signed reasoning` is None for a translated request, whose signed reasoning are chosen already."""
-    destination, traits = draft.destination, draft.destination.traits
+def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
+    """A translated request needs no `reasoning_filter`, as its signed reasoning has been filtered already."""
+    destination, profile = draft.destination, draft.destination.profile
     forced = dig(field(draft.fields, "tool_choice"), "type") in ("any", "tool")
-    if forced and not traits.forced_tools:
+    if forced and not profile.forced_tools:
         raise UntranslatableException("this model cannot be forced to call a tool")
     asked = field(draft.fields, "max_tokens")
     draft.cap("max_tokens")
     # A model we don't know is left to judge a final assistant turn for itself.
-    prefill = destination.prefill or (not traits.claude and destination.declared_prefill is None)
-    history = draft.mend("messages", _outline, lambda messages: _repair(messages, signed_reasoning, prefill))
+    prefill = destination.prefill or (profile.prefill is None and destination.declared_prefill is None)
+    history = draft.repair_history("messages", _outline, lambda messages: _repair(messages, reasoning_filter, prefill))
     if "thinking" in draft.fields or "output_config" in draft.fields:
-        ours = signed_reasoning is None or asked != field(draft.fields, "max_tokens")
-        fit_thinking(draft, may_think=not forced and _may_think(history), fit_budget=ours)
+        # A budget that the client set against its own cap is the provider's to judge.
+        cap_is_ours = draft.is_translated or asked != field(draft.fields, "max_tokens")
+        fit_thinking(draft, may_think=not forced and _may_think(history), fit_budget=cap_is_ours)
     fit_sampling(draft, thinking=dig(field(draft.fields, "thinking"), "type") in ("enabled", "adaptive"))
 
 
 def fit_sampling(draft: Draft, *, thinking: bool) -> None:
-    traits, temperature = draft.destination.traits, field(draft.fields, "temperature")
-    if thinking or not traits.sampling:
+    profile, temperature = draft.destination.profile, field(draft.fields, "temperature")
+    if thinking or not profile.sampling:
         draft.drop("temperature", "top_p", "top_k")
     elif isinstance(temperature, int | float):
         if temperature > 1:
             draft.fields["temperature"] = 1
-        if traits.claude >= 4.1:
+        if not profile.top_p_with_temperature:
             draft.drop("top_p")
 
 
 def fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
-    fields, version = draft.fields, draft.destination.traits.claude
+    fields, profile = draft.fields, draft.destination.profile
     thinking, config = field(fields, "thinking") or {}, field(fields, "output_config") or {}
-    if 0 < version < 4.6:
-        if thinking.get("type") == "adaptive":
-            thinking = {"type": "enabled", "budget_tokens": EFFORT_BUDGETS.get(config.get("effort", ""), 8192)}
-            fields["thinking"], fit_budget = thinking, True
-        if "effort" in config and "opus-4-5" not in draft.destination.model:
-            fields["output_config"] = {name: value for name, value in config.items() if name != "effort"}
-            draft.dropped.append("output_config.effort")
+    if profile.adaptive_thinking is False and thinking.get("type") == "adaptive":
+        thinking = {"type": "enabled", "budget_tokens": EFFORT_BUDGETS.get(config.get("effort", ""), 8192)}
+        fields["thinking"] = thinking
+        fit_budget = True
+    if "effort" in config and not profile.output_effort:
+        fields["output_config"] = {name: value for name, value in config.items() if name != "effort"}
+        draft.dropped.append("output_config.effort")
     if thinking.get("type") != "enabled":
         return
     cap = field(fields, "max_tokens")
-    if version >= 4.7:
+    if not profile.thinking_budget:
         fields["thinking"] = {"type": "adaptive"}
-    elif not may_think or draft.destination.traits.never_reasons:
+    elif not may_think or profile.never_reasons:
         draft.drop("thinking")
     elif fit_budget and cap is not None and thinking["budget_tokens"] >= cap:
         fields["thinking"] = thinking | {"budget_tokens": max(cap // 2, MIN_BUDGET)}
@@ -114,7 +115,7 @@ def _may_think(history: list[Json]) -> bool:
     return not opening or opening[0] in THINKING
 
 
-def _repair(history: list[Json], signed_reasoning: ReasoningFilter | None, prefill: bool) -> list[Json]:
+def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefill: bool) -> list[Json]:
     uses: Counter[str] = Counter()
     new_ids: dict[str, str] = {}
 
@@ -122,8 +123,8 @@ def _repair(history: list[Json], signed_reasoning: ReasoningFilter | None, prefi
         kind = block.get("type")
         if kind == "text":
             return None if _is_blank(block["text"]) else _without_foreign_citations(block)
-        if kind in THINKING and signed_reasoning:
-            return signed_reasoning.restore("messages", block_signature(block), block)
+        if kind in THINKING and reasoning_filter:
+            return reasoning_filter.restore("messages", block_signature(block), block)
         if kind == "tool_use":
             old = block["id"]
             new_ids[old] = fitted_id(old, uses, _VALID_ID)
@@ -136,7 +137,7 @@ def _repair(history: list[Json], signed_reasoning: ReasoningFilter | None, prefi
     for message in history:
         content = message["content"]
         if isinstance(content, list):
-            content = [block for block in map(repair_block, content) if block] if signed_reasoning else list(content)
+            content = [block for block in map(repair_block, content) if block] if reasoning_filter else list(content)
             while content and content[-1].get("type") in THINKING:
                 content.pop()
         if content and not (isinstance(content, str) and content.isspace()):

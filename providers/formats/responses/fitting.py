@@ -5,11 +5,11 @@ from typing import Any, TypedDict
 
 import msgspec
 
+from providers.draft import Draft
 from providers.formats.responses.reply import item_signature
 from providers.neutral.history import short_id
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import SignedReasoning
-from providers.provider import Draft
 from providers.wire import Json, dig, field
 
 MIN_OUTPUT_TOKENS = 16
@@ -28,22 +28,22 @@ class _ItemOutline(TypedDict, total=False):
 outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_ItemOutline]).decode
 
 
-def fit(draft: Draft, signed_reasoning: ReasoningFilter) -> None:
-    fields, traits = draft.fields, draft.destination.traits
+def fit(draft: Draft, reasoning_filter: ReasoningFilter) -> None:
+    fields, profile = draft.fields, draft.destination.profile
     draft.cap("max_output_tokens")
     if type(cap := fields.get("max_output_tokens")) is int and cap > 0:
         fields["max_output_tokens"] = max(cap, MIN_OUTPUT_TOKENS)
-    if traits.never_reasons:
+    if profile.never_reasons:
         draft.drop("reasoning")
         if "reasoning.encrypted_content" in (included := field(fields, "include") or ()):
             fields["include"] = [name for name in included if name != "reasoning.encrypted_content"]
-    elif traits.reasons_with(dig(field(fields, "reasoning"), "effort")):
+    elif profile.reasons_with(dig(field(fields, "reasoning"), "effort")):
         draft.drop("temperature", "top_p")
     if "input" in fields:
-        draft.mend("input", outline, lambda items: _repair(items, signed_reasoning))
+        draft.repair_history("input", outline, lambda items: _repair(items, reasoning_filter))
 
 
-def _repair(items: list[Json], signed_reasoning: ReasoningFilter) -> list[Json]:
+def _repair(items: list[Json], reasoning_filter: ReasoningFilter) -> list[Json]:
     repaired = []
     lost_reasoning = False
     for original in items:
@@ -52,7 +52,7 @@ def _repair(items: list[Json], signed_reasoning: ReasoningFilter) -> list[Json]:
             signature = item_signature(item)
             unsigned = signature == item_id and OWN_ID_MARK in item_id
             restored = (
-                None if unsigned else signed_reasoning.restore("responses", signature, item) if signature else item
+                None if unsigned else reasoning_filter.restore("responses", signature, item) if signature else item
             )
             lost_reasoning = restored is None
             repaired += [restored] if restored else []
@@ -62,7 +62,7 @@ def _repair(items: list[Json], signed_reasoning: ReasoningFilter) -> list[Json]:
         stands_alone = "role" in item or item.get("type", "").startswith(("function_call", "custom_tool_call"))
         if item_id and stands_alone:
             foreign = lost_reasoning or OWN_ID_MARK in item_id
-            if foreign or not signed_reasoning.admits(SignedReasoning("responses", item_id, {}), "responses"):
+            if foreign or not reasoning_filter.admits(SignedReasoning("responses", item_id, {}), "responses"):
                 del item["id"]
         if len(item.get("call_id") or "") > MAX_CALL_ID:
             item["call_id"] = short_id(item["call_id"])

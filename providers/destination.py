@@ -1,0 +1,77 @@
+"""One model at one provider. This is where a vendor, a wire format and a profile come together."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from providers.call import Call
+from providers.profiles.models import ModelProfile, profile_of
+from providers.profiles.servers import ServerProfile
+from providers.provider import Provider
+
+_JSON_HEADERS = {"content-type": "application/json", "accept": "application/json, */*;q=0.9"}
+_CAP_OF_UNKNOWN_MODEL = 8192
+_HIGHEST_DEFAULT_CAP = 32_000  # roomy, yet far inside any context window
+
+
+@dataclass(slots=True)
+class Observed:
+    """What a model's server has been seen to do."""
+
+    sends_finish_reason: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    provider: Provider
+    model: str
+    _: KW_ONLY
+    declared_prefill: bool | None = None
+    declared_max_output: int | None = None
+    override: Mapping[str, Any] = field(default_factory=dict)
+    drop: tuple[str, ...] = ()
+    observed: Observed = field(default_factory=Observed, init=False, compare=False)
+
+    @property
+    def profile(self) -> ModelProfile:
+        return profile_of(self.model)
+
+    @property
+    def server(self) -> ServerProfile:
+        return self.provider.server
+
+    @property
+    def wire_formats(self) -> tuple[str, ...]:
+        """The names of the formats in which the model takes a conversation, the usual one first."""
+        usual = self.provider.vendor.wire_format(self.model)
+        return (usual, "responses") if self.provider.responses else (usual,)
+
+    @property
+    def prefill(self) -> bool:
+        """Whether the model is known to carry on from a final assistant message."""
+        if self.declared_prefill is not None:
+            return self.declared_prefill
+        return bool(self.profile.prefill) and self.provider.vendor.relays_prefill
+
+    @property
+    def sends_finish_reason(self) -> bool:
+        """Whether a chat stream that has [DONE] and no finish reason must have been cut."""
+        known = self.server.sends_finish_reason
+        return self.observed.sends_finish_reason if known is None else known
+
+    @property
+    def max_output(self) -> int | None:
+        return self.declared_max_output or self.profile.max_output
+
+    @property
+    def default_cap(self) -> int:
+        """The output cap for a format that demands one, where the client gave none."""
+        return self.declared_max_output or min(self.profile.max_output or _CAP_OF_UNKNOWN_MODEL, _HIGHEST_DEFAULT_CAP)
+
+    def capped(self, tokens: int) -> int:
+        return min(tokens, self.max_output or tokens)
+
+    def call(self, operation: str, body: bytes, headers: Mapping[str, str], method: str = "POST") -> Call:
+        """Address a body to this model. It is JSON unless `headers` say otherwise."""
+        url = self.provider.vendor.url(self.model, operation)
+        return Call(self.provider, url=url, body=body, headers={**_JSON_HEADERS, **headers}, method=method)

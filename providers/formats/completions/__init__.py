@@ -1,0 +1,1 @@
+"""Text completions, which only OpenAI-compatible servers have."""

@@ -1,0 +1,42 @@
+"""Azure OpenAI, where the model is the name of a deployment."""
+
+from typing import Self
+from urllib.parse import quote
+
+from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings, path_segment
+
+_JWT_PREFIX = "eyJ"
+
+
+class Azure(Vendor):
+    name = "azure"
+    may_serve_responses = True
+
+    def __init__(self, base_url: str, api_version: str | None = None) -> None:
+        super().__init__(base_url)
+        self._root = base_url.removesuffix("/v1").removesuffix("/openai") + "/openai"
+        self._api_version = api_version  # of the dated API; without one, v1 is used
+
+    @classmethod
+    def configure(cls, settings: VendorSettings) -> Self:
+        base_url = settings.base_url or settings.environ.get("AZURE_OPENAI_ENDPOINT", "").rstrip("/")
+        if not base_url:
+            raise MissingSettingError("needs a base_url")
+        return cls(base_url, settings.api_version)
+
+    def wire_format(self, model: str) -> str:
+        return "chat"
+
+    def embeddings_format(self, model: str) -> str:
+        return "openai"
+
+    def url(self, model: str, operation: str) -> str:
+        if not self._api_version:
+            return f"{self._root}/v1/{operation}"
+        deployment = "" if operation.startswith("responses") else f"/deployments/{path_segment(model)}"
+        separator = "&" if "?" in operation else "?"
+        return f"{self._root}{deployment}/{operation}{separator}api-version={quote(self._api_version)}"
+
+    def auth_headers(self, key: str) -> dict[str, str]:
+        is_entra_token = key.startswith(_JWT_PREFIX)
+        return super().auth_headers(key) if is_entra_token else {"api-key": key}

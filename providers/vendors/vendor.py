@@ -1,0 +1,73 @@
+"""What the gateway asks of every vendor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+from urllib.parse import quote
+
+from providers.errors import UntranslatableException
+
+# Given the method, URL and body, returns the headers that authenticate them.
+Signer = Callable[[str, str, bytes], Awaitable[dict[str, str]]]
+
+
+class MissingSettingError(Exception):
+    """The message continues a sentence that begins with the provider's name."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class VendorSettings:
+    """The settings of a provider that decide its address and credentials."""
+
+    base_url: str | None
+    has_key: bool
+    headers: Mapping[str, str]
+    environ: Mapping[str, str]
+    api_version: str | None
+    region: str | None
+    profile: str | None
+    project: str | None
+    location: str | None
+    credentials_file: Path | None
+
+
+class Vendor(ABC):
+    """One vendor's API at one address."""
+
+    name: ClassVar[str]
+    may_serve_responses: ClassVar[bool] = False  # whether a provider's `responses` setting applies
+    relays_prefill: ClassVar[bool] = True  # whether a final assistant message reaches the model as one to carry on
+
+    def __init__(self, base_url: str, signer: Signer | None = None) -> None:
+        self.base_url = base_url
+        self.signer = signer  # authenticates calls where the provider has no key
+
+    @classmethod
+    def configure(cls, settings: VendorSettings) -> Self:
+        if not settings.base_url:
+            raise MissingSettingError("needs a base_url")
+        return cls(settings.base_url)
+
+    @abstractmethod
+    def wire_format(self, model: str) -> str:
+        """The format in which this model takes a conversation: a name in `providers.formats.table`."""
+
+    def embeddings_format(self, model: str) -> str | None:
+        """`openai`, a name in `providers.formats.embeddings.clouds`, or None if we know of none for this model."""
+        return None
+
+    @abstractmethod
+    def url(self, model: str, operation: str) -> str:
+        """`operation` is the format's name for what to do, such as `chat/completions` or `converse`."""
+
+    def auth_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+
+def path_segment(model: str) -> str:
+    """A client can name the model, and must not reach another path with it."""
+    if not model.strip("."):
+        raise UntranslatableException("the model's name cannot stand in a URL")
+    return quote(model, safe="")
