@@ -23,7 +23,7 @@ _CODE_PATHS = (
 
 
 class ReportedError(Exception):
-    """A decoder met an error inside a 200. The caller classifies `payload`."""
+    """A reader met an error inside a 200. The caller classifies `payload`."""
 
     def __init__(self, payload: Any) -> None:
         self.payload = payload

@@ -1,4 +1,4 @@
-"""What every endpoint's writer does before the wording itself."""
+"""What every endpoint's writer shares: stop strings, tool call ids and citations."""
 
 from abc import ABC, abstractmethod
 from itertools import groupby
@@ -42,38 +42,42 @@ class StopStrings:
                 break
             if type(event) is Text:
                 self._held += event.text
-                # The first to be complete wins, as in a model, so that it does not matter how the text is cut.
-                if found := [(at + len(stop), at, stop) for stop in self._stops if (at := self._held.find(stop)) >= 0]:
-                    _, start, self.hit = min(found)
-                    self._held = self._held[:start]
-                kept += self._release(0 if self.hit else self._longest - 1)
+                self._cut_at_stop()
+                kept += self._release(keep=0 if self.hit else self._longest - 1)
+            elif type(event) in (ToolCall, SignedReasoning, Thought, Media):  # which end a run of text
+                kept += [*self._release(keep=0), event]
             else:
-                kept += (
-                    [*self._release(0), event]
-                    if type(event) in (ToolCall, SignedReasoning, Thought, Media)
-                    else [event]
-                )
-        return kept + self._release(0) if last else kept
+                kept.append(event)
+        return kept + self._release(keep=0) if last else kept
+
+    def _cut_at_stop(self) -> None:
+        """The first stop string to be complete wins, as in a model, so it does not matter how the text is split."""
+        found = [stop for stop in self._stops if stop in self._held]
+        if found:
+            self.hit = min(found, key=lambda stop: (self._held.index(stop) + len(stop), -len(stop)))
+            self._held = self._held[: self._held.index(self.hit)]
 
     def _release(self, keep: int) -> list[Event]:
         cut = max(len(self._held) - keep, 0)
-        released, self._held = self._held[:cut], self._held[cut:]
+        released = self._held[:cut]
+        self._held = self._held[cut:]
         return [Text(released)] if released else []
 
 
 class Writer(ABC):
-    """Words one answer, given in the neutral form, in the client's format."""
+    """Writes one answer, given in the neutral form, in the client's format."""
 
     def __init__(self, request: Json, conversation: Conversation, draft: Draft, created: float) -> None:
         self.request = request
         self.created = int(created)
-        self.model, self.issuer = draft.destination.model, draft.destination.provider.name
-        self.stored_id: str | None = None  # of a followed answer that its provider stores
-        self.torn_ids: list[str] = []  # of followed reasoning that its provider never finished
+        self.model = draft.destination.model
+        self.issuer = draft.destination.provider.name
+        self.stored_id: str | None = None  # of a passed-through answer that its provider stores
+        self.torn_ids: list[str] = []  # of passed-through reasoning items that its provider never finished
         self._leftover = b""
         self._conversation = conversation
         self._call_count = 0
-        self._first_call: ToolCall | None = None  # only if its id is given to no other conversation
+        self._first_call: ToolCall | None = None  # kept only if its id is unique to this conversation
         self._first_arguments: list[str] = []
         self._citations: dict[Citation, None] = {}  # they wait for the end of the text that they belong to
         self.signed_reasoning: list[SignedReasoning] = []
@@ -102,7 +106,8 @@ class Writer(ABC):
         return self._whole(Answer(events, self._finish(answer.finish), answer.usage))
 
     def write(self, events: list[Event]) -> bytes:
-        leftover, self._leftover = self._leftover, b""
+        leftover = self._leftover
+        self._leftover = b""
         return leftover + b"".join(map(self._write, self._admit(events, last=False)))
 
     def end(self, finish: Finish, usage: Usage) -> bytes:
@@ -114,12 +119,17 @@ class Writer(ABC):
 
     @abstractmethod
     def follow(self, frame: Frame) -> None:
-        """Keep up with a frame that reached the client as the provider wrote it, to be able to go on from there."""
+        """Track a frame that reached the client as the provider wrote it, so that writing can resume after it.
+
+        The reader has accepted the frame, so a field of an odd shape is passed over here and never raises.
+        """
 
     def hand_to(self, other: "Writer") -> None:
         """From here on, write for the provider that `other` was made for."""
         self._leftover += self._close_reasoning()
-        self.issuer, self._stops, self._tool_names = other.issuer, other._stops, other._tool_names
+        self.issuer = other.issuer
+        self._stops = other._stops
+        self._tool_names = other._tool_names
 
     def _close_reasoning(self) -> bytes:
         """One provider's unfinished reasoning must not run on into another's."""
@@ -169,7 +179,8 @@ class Writer(ABC):
         if has_random_id(given):
             self._first_call = call
         elif self.signed_reasoning:
-            call = self._first_call = ToolCall(new_call_id(), call.name, call.arguments)
+            call = ToolCall(new_call_id(), call.name, call.arguments)
+            self._first_call = call
         return call
 
     def _finish(self, finish: Finish) -> Finish:

@@ -31,7 +31,8 @@ class Media(Struct, frozen=True):
         if not url.startswith("data:"):
             return cls(kind, url=url, name=name, detail=detail)
         head, _, data = url.partition(",")
-        return cls(kind, head[5:].partition(";")[0].lower().replace("/jpg", "/jpeg"), data, name=name, detail=detail)
+        mime, _, _ = head.removeprefix("data:").partition(";")
+        return cls(kind, mime=mime.lower().replace("/jpg", "/jpeg"), data=data, name=name, detail=detail)
 
     def as_url(self) -> str:
         return self.url or f"data:{self.mime};base64,{self.data}"
@@ -81,7 +82,7 @@ class Citation(Struct, frozen=True):
     end: int = 0
 
     def located(self, text_length: int) -> Json:
-        """As OpenAI's formats word it."""
+        """As OpenAI's formats write it."""
         place = {"url": self.url, "title": self.title, "start_index": self.start, "end_index": self.end or text_length}
         return place | {"content": self.quote} if self.quote else place
 
@@ -89,8 +90,8 @@ class Citation(Struct, frozen=True):
 class Opaque(Struct, frozen=True):
     """Output with no neutral form. It can be passed on, never continued.
 
-    `lost` names it where it is part of the answer, such as audio, so that translating the rest would be a loss.
-    A hosted tool's working steps are not.
+    If it is part of the answer, as audio is, `lost` names it and the answer cannot be translated.
+    For a hosted tool's working steps, which can be left out, `lost` is empty.
     """
 
     lost: str = ""
@@ -158,7 +159,9 @@ class Conversation(Struct):
     @property
     def plain_effort(self) -> str:
         """The nearest of the three levels that every reasoning model knows."""
-        return "low" if self.budget < 4096 else "medium" if self.budget < 16_000 else "high"
+        if self.budget < 4096:
+            return "low"
+        return "medium" if self.budget < 16_000 else "high"
 
     @property
     def budget(self) -> int:
@@ -175,7 +178,7 @@ class Usage(Struct, frozen=True):
     reasoning: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in self.__struct_fields__})
 
 
 class Answer(Struct, frozen=True):

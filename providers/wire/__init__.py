@@ -23,6 +23,7 @@ SHAPE_ERRORS = (
 
 dumps = msgspec.json.Encoder().encode
 loads = msgspec.json.Decoder().decode
+load_object = msgspec.json.Decoder(Json).decode
 split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -56,7 +57,7 @@ def field(fields: Json, name: str) -> Any:
 
 def parsed(fields: Json) -> Json:
     """Return a private, fully parsed copy without the nulls, which mean "unset" in every format."""
-    return {name: value for name in fields if (value := field(fields, name)) is not None}
+    return present(**{name: field(fields, name) for name in fields})
 
 
 def present(**values: Any) -> Json:

@@ -44,6 +44,23 @@ def optional(holder: dict[str, Any], name: str, kind: type[T]) -> T | None:
     return None
 
 
+def optional_integer(holder: dict[str, Any], name: str) -> int | None:
+    """JSON has one type of number, and some clients write 100 as 100.0."""
+    value = holder.get(name)
+    if type(value) is float and value.is_integer():
+        return int(value)
+    return optional(holder, name, int)
+
+
+def numbers(holder: dict[str, Any], *names: str) -> dict[str, int | float]:
+    """Return those of the named fields that are set."""
+    found = {name: holder[name] for name in names if holder.get(name) is not None}
+    for name, value in found.items():
+        if type(value) not in (int, float):
+            raise MalformedError(f"'{name}' must be a number")
+    return found
+
+
 def array_of(value: Any, kind: type[T], name: str) -> list[T]:
     """Return an optional array whose items are all of one type. It is empty when unset."""
     if not value:

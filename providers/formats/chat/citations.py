@@ -1,5 +1,7 @@
 """The sources of a chat answer, wherever its vendor puts them."""
 
+from typing import Any
+
 from providers.neutral.types import Citation, count
 from providers.wire import Json, dig
 
@@ -8,22 +10,24 @@ def of_reply(reply: Json) -> list[Citation]:
     """Perplexity and xAI list URLs beside the choices, in the order of the text's [1], [2] and so on."""
     results = _pages(reply.get("search_results"))
     titles = {result.url: result.title for result in results}
-    listed = reply.get("citations")
-    urls = [url for url in listed if isinstance(url, str)] if isinstance(listed, list) else []
+    urls = [url for url in _items(reply.get("citations")) if isinstance(url, str)]
     return [Citation(url, titles.get(url, "")) for url in urls] or results
 
 
 def of_message(message: Json) -> list[Citation]:
     """OpenAI and OpenRouter annotate the message. Groq reports what its own tools found."""
-    citations = _pages([dig(annotation, "url_citation") for annotation in message.get("annotations") or ()])
-    for tool in message.get("executed_tools") or ():
+    citations = _pages([dig(annotation, "url_citation") for annotation in _items(message.get("annotations"))])
+    for tool in _items(message.get("executed_tools")):
         citations += _pages(dig(tool, "search_results", "results"))
     return citations
 
 
+def _items(value: object) -> list[Any]:
+    """Sources of an unknown shape are no reason to lose an answer."""
+    return value if isinstance(value, list) else []
+
+
 def _pages(pages: object) -> list[Citation]:
-    if not isinstance(pages, list):
-        return []
     return [
         Citation(
             page["url"],
@@ -32,6 +36,6 @@ def _pages(pages: object) -> list[Citation]:
             start=count(page.get("start_index")),
             end=count(page.get("end_index")),
         )
-        for page in pages
+        for page in _items(pages)
         if isinstance(dig(page, "url"), str)
     ]

@@ -8,13 +8,59 @@ from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.unread import unread
 from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Format, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
-from providers.wire import Json, dig, text
+from providers.wire import Json
+from providers.wire.checked import (
+    array_of,
+    numbers,
+    objects,
+    optional,
+    optional_integer,
+    required,
+    required_objects,
+)
 
+_SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
+_FIELDS = (
+    *_SAMPLING,
+    "messages",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "response_format",
+    "max_tokens",
+    "max_completion_tokens",
+    "stop",
+    "reasoning_effort",
+)
 _MESSAGE_KEYS = ("role", "content", "name", "refusal", "tool_calls", "tool_call_id", "is_error", "reasoning_details")
 _FUNCTION_KEYS = ("name", "description", "parameters", "strict")
 
 
 def parse_request(body: Json) -> Conversation:
+    """Take from `body` each field that is understood, and leave the rest."""
+    _refuse_untranslatable(body)
+    fields = take(body, *_FIELDS)
+    tools = objects(fields, "tools")
+    messages = required_objects(fields, "messages")
+    cap_field = "max_completion_tokens" if "max_completion_tokens" in fields else "max_tokens"
+    stop = fields.get("stop")
+    conversation = Conversation(
+        tools=[_tool(tool) for tool in tools],
+        parallel_tools=bool(fields.get("parallel_tool_calls", True)),
+        format=read_format(optional(fields, "response_format", dict) or {}, "json_schema"),
+        max_tokens=optional_integer(fields, cap_field),
+        stop=[stop] if isinstance(stop, str) else array_of(stop, str, "stop"),
+        sampling=numbers(fields, *_SAMPLING),
+        effort=optional(fields, "reasoning_effort", str),
+    )
+    choose_tools(conversation, fields.get("tool_choice", "auto"))
+    for message in messages:
+        _add_message(conversation, message)
+    conversation.ignored += _unread_keys(tools, messages)
+    return conversation
+
+
+def _refuse_untranslatable(body: Json) -> None:
     if "web_search_options" in body:  # even an empty object turns the search on
         body["web_search_options"] = True
     refuse(body, fitting.ESSENTIAL)
@@ -22,138 +68,164 @@ def parse_request(body: Json) -> Conversation:
         raise UntranslatableException("'n' above 1 cannot be translated for this provider")
     if body.pop("modalities", ["text"]) != ["text"]:
         raise UntranslatableException("'modalities' other than text cannot be translated for this provider")
-    stop, old_cap = body.pop("stop", []), body.pop("max_tokens", None)
-    tools, messages = body.pop("tools", ()), body.pop("messages")
-    conversation = Conversation(
-        tools=[_tool(tool) for tool in tools],
-        parallel_tools=body.pop("parallel_tool_calls", True),
-        format=read_format(body.pop("response_format", {}), "json_schema"),
-        max_tokens=body.pop("max_completion_tokens", old_cap),
-        stop=[stop] if isinstance(stop, str) else stop,
-        sampling=take(body, "temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty"),
-        effort=body.pop("reasoning_effort", None),
-    )
-    choose_tools(conversation, body.pop("tool_choice", "auto"))
-    for message in messages:
-        _add(conversation, message)
-    conversation.ignored += unread("tools", tools, ("type", "function", "cache_control"))
-    conversation.ignored += unread("tools", (tool["function"] for tool in tools), _FUNCTION_KEYS)
-    conversation.ignored += unread("messages", messages, (*_MESSAGE_KEYS, "cache_control"))
+
+
+def _unread_keys(tools: list[Json], messages: list[Json]) -> list[str]:
+    keys = unread("tools", tools, ("type", "function", "cache_control"))
+    keys += unread("tools", (tool["function"] for tool in tools), _FUNCTION_KEYS)
+    keys += unread("messages", messages, (*_MESSAGE_KEYS, "cache_control"))
     if any("name" in message and message["role"] not in ("user", "tool") for message in messages):
-        conversation.ignored.append("messages.name")
-    return conversation
+        keys.append("messages.name")
+    return keys
 
 
 def read_format(given: Json, inner_key: str | None) -> Format | None:
+    """Chat completions nest a schema's settings under `inner_key`. Responses do not."""
     kind = given.get("type", "text")
-    if kind == "json_schema":
-        inner = given[inner_key] if inner_key else given
-        return Format(
-            schema=inner.get("schema"),
-            name=inner.get("name") or "answer",
-            strict=bool(inner.get("strict")),
-            description=text(inner.get("description") or ""),
-        )
-    if kind not in ("text", "json_object"):
+    if kind == "text":
+        return None
+    if kind == "json_object":
+        return Format()
+    if kind != "json_schema":
         raise unsupported("a response format", kind)
-    return Format() if kind == "json_object" else None
+    settings = required(given, inner_key, dict) if inner_key else given
+    return Format(
+        schema=optional(settings, "schema", dict),
+        name=optional(settings, "name", str) or "answer",
+        strict=bool(settings.get("strict")),
+        description=optional(settings, "description", str) or "",
+    )
 
 
 def choose_tools(conversation: Conversation, choice: Any) -> None:
     """Read `tool_choice` as chat completions nest it, or as Responses flatten it."""
-    if isinstance(choice, dict):
-        inner = choice.get(choice["type"], choice)
-        if choice["type"] in ("function", "custom"):
-            conversation.forced_tool, choice = text(inner["name"]), "required"
-        elif choice["type"] == "allowed_tools":
-            allowed = {dig(tool, "function", "name") or tool.get("name") for tool in inner["tools"]}
-            conversation.tools, choice = [tool for tool in conversation.tools if tool.name in allowed], inner["mode"]
-        else:
-            raise unsupported("a tool choice", choice["type"])
-    if choice not in ("auto", "none", "required"):
-        raise unsupported("a tool choice", choice)
-    conversation.tool_choice = choice
+    mode: Any = _narrow_tools(conversation, choice) if isinstance(choice, dict) else choice
+    if mode not in ("auto", "none", "required"):
+        raise unsupported("a tool choice", mode)
+    conversation.tool_choice = mode
+
+
+def _narrow_tools(conversation: Conversation, choice: Json) -> str:
+    """Apply a choice that names tools, and return its mode."""
+    kind = required(choice, "type", str)
+    if kind not in ("function", "custom", "allowed_tools"):
+        raise unsupported("a tool choice", kind)
+    settings = optional(choice, kind, dict) or choice
+    if kind != "allowed_tools":
+        conversation.forced_tool = required(settings, "name", str)
+        return "required"
+    allowed = {
+        optional(optional(tool, "function", dict) or tool, "name", str) for tool in required_objects(settings, "tools")
+    }
+    conversation.tools = [tool for tool in conversation.tools if tool.name in allowed]
+    return required(settings, "mode", str)
 
 
 def read_file(given: Json) -> Media:
-    if not (source := given.get("file_data") or given.get("file_url")):
+    source = optional(given, "file_data", str) or optional(given, "file_url", str)
+    if not source:
         raise UntranslatableException("a file stored at another provider cannot be sent to this one")
-    name = given.get("filename") or ""
+    name = optional(given, "filename", str) or ""
     if source.startswith(("data:", "http:", "https:")):
         return Media.from_url("document", source, name)
-    return Media("document", "application/pdf", source, name=name)
+    return Media("document", mime="application/pdf", data=source, name=name)
 
 
-def read_audio(given: Json) -> Media:
-    return Media("audio", f"audio/{given['format']}", given["data"])
+def read_audio(part: Json) -> Media:
+    audio = required(part, "input_audio", dict)
+    return Media("audio", mime=f"audio/{required(audio, 'format', str)}", data=required(audio, "data", str))
 
 
-def _add(conversation: Conversation, message: Json) -> None:
-    role = message["role"]
+def _add_message(conversation: Conversation, message: Json) -> None:
+    role = required(message, "role", str)
     if role == "assistant":
-        conversation.add(role, _assistant(message))
+        conversation.add(role, _assistant_parts(message))
         return
-    content = _content(message.get("content"))
+    content = _content(message, "content")
     if message.get("tool_calls"):
         raise UntranslatableException("only an assistant message can hold tool calls")
     if role == "tool":
-        failed, cache = bool(message.get("is_error")), message.get("cache_control")
-        conversation.add("user", [ToolResult(text(message["tool_call_id"]), content, is_error=failed, cache=cache)])
+        result = ToolResult(
+            required(message, "tool_call_id", str),
+            content,
+            is_error=bool(message.get("is_error")),
+            cache=optional(message, "cache_control", dict),
+        )
+        conversation.add("user", [result])
     elif role == "user" and message.get("name"):
         conversation.add(role, [Text(f"{message['name']}:"), *content])
     else:
         conversation.add(role, content)
 
 
-def _assistant(message: Json) -> list[Part]:
+def _assistant_parts(message: Json) -> list[Part]:
     if message.get("function_call") or message.get("audio"):
         raise UntranslatableException("an assistant message holds audio or a legacy function call")
-    details = message.get("reasoning_details") or ()
-    parts: list[Part] = [signed_reasoning.read("chat", reply.detail_signature(detail), detail) for detail in details]
-    content = message.get("content")
-    if isinstance(content, list):
-        parts += [_thought(part) if part["type"] == "thinking" else _part(part) for part in content]
+    parts: list[Part] = []
+    for detail in objects(message, "reasoning_details"):
+        parts.append(signed_reasoning.read("chat", reply.detail_signature(detail), detail))
+    if isinstance(message.get("content"), str):
+        parts.append(Text(message["content"]))
     else:
-        parts += _content(content)
-    if refusal := message.get("refusal"):
-        parts.append(Text(text(refusal)))
-    parts += _content(message.get("images"))
-    for call in message.get("tool_calls") or ():
-        if "function" not in call:
-            raise unsupported("a tool call", call.get("type"))
-        function = call["function"]
-        parts.append(ToolCall(text(call["id"]), text(function["name"]), text(function.get("arguments") or "")))
+        parts += [
+            _thought(part) if part.get("type") == "thinking" else _part(part) for part in objects(message, "content")
+        ]
+    if message.get("refusal"):
+        parts.append(Text(required(message, "refusal", str)))
+    if "images" in message:
+        parts += _content(message, "images")
+    parts += map(_tool_call, objects(message, "tool_calls"))
     return parts
+
+
+def _tool_call(call: Json) -> ToolCall:
+    if "function" not in call:
+        raise unsupported("a tool call", call.get("type"))
+    function = required(call, "function", dict)
+    arguments = optional(function, "arguments", str) or ""
+    return ToolCall(required(call, "id", str), required(function, "name", str), arguments)
 
 
 def _thought(part: Json) -> Thought:
     """Mistral returns reasoning as a part of the content, and its clients send it back there."""
-    return Thought("".join(piece.text for piece in _content(part["thinking"]) if type(piece) is Text))
+    return Thought("".join(piece.text for piece in _content(part, "thinking") if type(piece) is Text))
 
 
-def _content(content: Any) -> list[Text | Media]:
+def _content(holder: Json, name: str) -> list[Text | Media]:
+    content = holder.get(name)
     if isinstance(content, str):
         return [Text(content)]
-    return [_part(part) for part in content or ()]
+    return [_part(part) for part in objects(holder, name)]
 
 
 def _part(part: Json) -> Text | Media:
-    kind = part["type"]
+    kind = required(part, "type", str)
     if kind in ("text", "refusal"):
-        return Text(text(part[kind]), part.get("cache_control"))
+        return Text(required(part, kind, str), optional(part, "cache_control", dict))
     if kind == "image_url":
-        image = part[kind] if isinstance(part[kind], dict) else {"url": part[kind]}
-        return Media.from_url("image", image["url"], detail=image.get("detail"))
+        return _image(part)
     if kind == "file":
-        return read_file(part[kind])
+        return read_file(required(part, "file", dict))
     if kind == "input_audio":
-        return read_audio(part[kind])
+        return read_audio(part)
     raise unsupported("a content part", kind)
+
+
+def _image(part: Json) -> Media:
+    if isinstance(part.get("image_url"), str):
+        return Media.from_url("image", part["image_url"])
+    image = required(part, "image_url", dict)
+    return Media.from_url("image", required(image, "url", str), detail=optional(image, "detail", str))
 
 
 def _tool(tool: Json) -> Tool:
     if tool.get("type", "function") != "function":  # Mistral lets the type be left out
         raise unsupported("a tool", tool["type"])
-    function = tool["function"]
-    schema, strict = function.get("parameters") or {}, bool(function.get("strict"))
-    return Tool(text(function["name"]), function.get("description"), schema, strict, tool.get("cache_control"))
+    function = required(tool, "function", dict)
+    return Tool(
+        name=required(function, "name", str),
+        description=optional(function, "description", str),
+        schema=optional(function, "parameters", dict) or {},
+        strict=bool(function.get("strict")),
+        cache=optional(tool, "cache_control", dict),
+    )

@@ -22,7 +22,16 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, dig, dumps, loads, text
+from providers.wire import Json, dig, dumps, loads
+from providers.wire.checked import (
+    MalformedError,
+    array_of,
+    checked,
+    objects,
+    optional,
+    required,
+    required_objects,
+)
 
 _FAILED = ("error", "insufficient_system_resource", "aborted")  # the provider's failure, and not this answer's alone
 
@@ -30,13 +39,17 @@ _FAILED = ("error", "insufficient_system_resource", "aborted")  # the provider's
 def read_usage(usage: Any) -> Usage:
     if type(usage) is not dict:
         return Usage()
-    sent, written = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
-    if (total := usage.get("total_tokens")) != sent + written:  # xAI counts reasoning in the total only
-        written = max(written, count(total) - sent)
+    prompt = count(usage.get("prompt_tokens"))
+    # xAI counts reasoning in the total only.
+    completion = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
     details = usage.get("prompt_tokens_details")
-    cached = count(dig(details, "cached_tokens") or usage.get("prompt_cache_hit_tokens"))
-    reasoning = count(dig(usage, "completion_tokens_details", "reasoning_tokens"))
-    return Usage(sent, written, cached, count(dig(details, "cache_write_tokens")), reasoning)
+    return Usage(
+        input=prompt,
+        output=completion,
+        cached=count(dig(details, "cached_tokens") or usage.get("prompt_cache_hit_tokens")),
+        cache_written=count(dig(details, "cache_write_tokens")),
+        reasoning=count(dig(usage, "completion_tokens_details", "reasoning_tokens")),
+    )
 
 
 def thought_signature(holder: Json) -> str:
@@ -82,16 +95,18 @@ def inspect(body: bytes) -> Inspected:
     """Judge a plain reply without parsing its text."""
     reply = _outline(body)
     if reply.error or not reply.choices:
-        raise ValueError("no answer")
+        raise MalformedError("no answer")
     signed_reasoning: list[SignedReasoning] = []
-    misnamed = []
+    wrong_reasons = []
     empty_choices = 0
     for position, choice in enumerate(reply.choices):
         raise_failure(choice.error, choice.finish_reason)
         message = choice.message
         if message is None and not choice.text:
-            raise ValueError("no message")
-        finish = judge_ending(text(choice.finish_reason or "stop"), _arguments(message) if message else ())
+            raise MalformedError("no message")
+        finish = judge_ending(
+            checked(choice.finish_reason or "stop", str, "finish_reason"), _arguments(message) if message else ()
+        )
         if message is None:
             continue  # a text completion, which may well have nothing to add
         if message.tool_calls or message.reasoning_details:
@@ -99,13 +114,13 @@ def inspect(body: bytes) -> Inspected:
                 {"tool_calls": message.tool_calls, "reasoning_details": message.reasoning_details}
             )
         if message.tool_calls and finish in ("stop", "tool_calls") and choice.finish_reason != "tool_calls":
-            misnamed.append(position)
+            wrong_reasons.append(position)
         if message.is_empty and not choice.finish_reason:
-            raise ValueError("no content")
+            raise MalformedError("no content")
         empty_choices += message.is_empty and finish == "stop"
-    if misnamed:
+    if wrong_reasons:
         whole = loads(body)
-        for position in misnamed:
+        for position in wrong_reasons:
             whole["choices"][position]["finish_reason"] = "tool_calls"
         body = dumps(whole)
     return Inspected(body, read_usage(reply.usage), signed_reasoning, is_empty=empty_choices == len(reply.choices))
@@ -113,8 +128,9 @@ def inspect(body: bytes) -> Inspected:
 
 def _arguments(message: _Message) -> list[str]:
     """Of each function call. A custom tool takes free text."""
-    functions = [call.get("function") for call in message.tool_calls or ()] + [message.function_call]
-    return [_arguments_text(function) for function in functions if function]
+    functions = [call.get("function") for call in array_of(message.tool_calls, dict, "tool_calls")]
+    functions.append(message.function_call)
+    return [_arguments_text(checked(function, dict, "function")) for function in functions if function]
 
 
 def _arguments_text(function: Json) -> str:
@@ -123,18 +139,24 @@ def _arguments_text(function: Json) -> str:
 
 
 def decode(reply: Json) -> Answer:
-    choice = reply["choices"][0]
-    raise_failure(reply.get("error") or choice.get("error"), choice.get("finish_reason"))
-    message = choice["message"]
-    calls = [
-        ToolCall(call.get("id") or new_call_id(), text(call["function"]["name"]), _arguments_text(call["function"]))
-        for call in message.get("tool_calls") or ()
-    ]
+    choices = required_objects(reply, "choices")
+    if not choices:
+        raise MalformedError("'choices' is empty")
+    choice = choices[0]
+    reason = optional(choice, "finish_reason", str)
+    raise_failure(reply.get("error") or choice.get("error"), reason)
+    message = required(choice, "message", dict)
+    calls = [_tool_call(call) for call in objects(message, "tool_calls")]
     events = [*events_of(message), *citations.of_reply(reply), *calls]
-    if not (events or choice.get("finish_reason")):
-        raise ValueError("no content")
-    finish = judge_ending(text(choice.get("finish_reason") or "stop"), [call.arguments for call in calls])
+    if not (events or reason):
+        raise MalformedError("no content")
+    finish = judge_ending(reason or "stop", [call.arguments for call in calls])
     return Answer(events, finish, read_usage(reply.get("usage")))
+
+
+def _tool_call(call: Json) -> ToolCall:
+    function = required(call, "function", dict)
+    return ToolCall(str(call.get("id") or new_call_id()), required(function, "name", str), _arguments_text(function))
 
 
 def raise_failure(error: Any, finish_reason: Any) -> None:
@@ -145,33 +167,55 @@ def raise_failure(error: Any, finish_reason: Any) -> None:
 def events_of(message: Json) -> list[Event]:
     """Everything in a message or a delta but its tool calls."""
     events: list[Event] = []
-    if thought := message.get("reasoning_content") or message.get("reasoning"):
+    thought = message.get("reasoning_content") or message.get("reasoning")
+    if thought:
         events.append(Thought(thought) if isinstance(thought, str) else Opaque())
     events += _signed_reasoning(message)
-    content = message.get("content") or ""
-    parts: list[Json] = content if isinstance(content, list) else [{"type": "text", "text": content}]
-    for part in [*parts, *(message.get("images") or ())]:
-        if "image_url" in part:
-            image = part["image_url"]
-            events.append(Media.from_url("image", text(dig(image, "url") or image)))
-        elif part["type"] == "thinking":  # Mistral
-            events += [Thought(piece["text"]) for piece in part["thinking"] if piece.get("text")]
-        elif part["type"] != "text":
-            events.append(Opaque("" if part["type"].endswith("reference") else "a part that is not text"))
-        elif text(part["text"]):
-            events.append(Text(part["text"]))
-    if refusal := message.get("refusal"):
-        events += [Text(text(refusal)), Opaque()]
-    for name, what in (("audio", "audio"), ("function_call", "a legacy function call")):
-        if any((message.get(name) or {}).values()):  # some servers fill every field with empty values
-            events.append(Opaque(what))
+    content = message.get("content")
+    if content and isinstance(content, str):
+        events.append(Text(content))
+    else:
+        for part in objects(message, "content"):
+            events += _events_of_part(part)
+    for image in objects(message, "images"):
+        events += _events_of_part(image)
+    if message.get("refusal"):
+        events += [Text(required(message, "refusal", str)), Opaque()]
+    if _holds_a_value(message, "audio"):
+        events.append(Opaque("audio"))
+    if _holds_a_value(message, "function_call"):
+        events.append(Opaque("a legacy function call"))
     return [*events, *citations.of_message(message)]
 
 
+def _events_of_part(part: Json) -> list[Event]:
+    if "image_url" in part:
+        image = part["image_url"]
+        return [Media.from_url("image", checked(dig(image, "url") or image, str, "image_url"))]
+    kind = required(part, "type", str)
+    if kind == "thinking":  # Mistral
+        pieces = [optional(piece, "text", str) for piece in objects(part, "thinking")]
+        return [Thought(piece) for piece in pieces if piece]
+    if kind != "text":
+        return [Opaque("" if kind.endswith("reference") else "a part that is not text")]
+    said = required(part, "text", str)
+    return [Text(said)] if said else []
+
+
+def _holds_a_value(message: Json, name: str) -> bool:
+    """Some servers send every object of the format, filled with empty values."""
+    given = optional(message, name, dict)
+    return given is not None and any(given.values())
+
+
 def _signed_reasoning(message: Json) -> list[SignedReasoning]:
-    details, holders = message.get("reasoning_details") or (), (message, *(message.get("tool_calls") or ()))
-    return [SignedReasoning("chat", signed, detail) for detail in details if (signed := detail_signature(detail))] + [
-        SignedReasoning("chat", signed, holder["extra_content"])
-        for holder in holders
-        if (signed := thought_signature(holder))
-    ]
+    found = []
+    for detail in objects(message, "reasoning_details"):
+        signature = detail_signature(detail)
+        if signature:
+            found.append(SignedReasoning("chat", signature, detail))
+    for holder in (message, *objects(message, "tool_calls")):
+        signature = thought_signature(holder)
+        if signature:
+            found.append(SignedReasoning("chat", signature, holder["extra_content"]))
+    return found

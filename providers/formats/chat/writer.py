@@ -1,4 +1,4 @@
-"""/v1/chat/completions: wording an answer."""
+"""Writes an answer as a chat completion, whole or in chunks."""
 
 import secrets
 from functools import cached_property
@@ -38,7 +38,10 @@ class ChatWriter(Writer):
 
     def follow(self, frame: Frame) -> None:
         self._details += sum(type(event) is SignedReasoning for event in frame.events)
-        if not self._began and (chunk := payload_of(frame.raw)).get("choices"):
+        if self._began:
+            return
+        chunk = payload_of(frame.raw)
+        if chunk.get("choices"):
             self._began = True
             self._head |= {name: chunk[name] for name in self._head if name in chunk}
 
@@ -46,7 +49,8 @@ class ChatWriter(Writer):
         events = answer.events
         calls = [self._call(event, event.arguments or "{}") for event in events if type(event) is ToolCall]
         said = "".join(event.text for event in events if type(event) is Text)
-        message = {"role": "assistant", "content": said or (None if calls else ""), "refusal": None} | present(
+        content = None if calls and not said else said
+        message = {"role": "assistant", "content": content, "refusal": None} | present(
             reasoning_content="".join(event.text for event in events if type(event) is Thought) or None,
             reasoning_details=[self._detail(event) for event in events if type(event) is SignedReasoning] or None,
             tool_calls=calls or None,
@@ -68,15 +72,16 @@ class ChatWriter(Writer):
             return self._chunk({"reasoning_details": [self._detail(event)]})
         if type(event) is ToolCall:
             before = self._close_call()
-            self._calls, self._lacks_arguments = self._calls + 1, not event.arguments
-            return before + self._chunk(
-                {"tool_calls": [{"index": self._calls - 1} | self._call(event, event.arguments)]}
-            )
+            call = {"index": self._calls} | self._call(event, event.arguments)
+            self._calls += 1
+            self._lacks_arguments = not event.arguments
+            return before + self._chunk({"tool_calls": [call]})
         return self._arguments(event.text) if type(event) is ToolArguments and event.text else b""
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
         ending = self._close_call()
-        if annotations := self._annotations(self._characters):  # in one chunk, since SDKs cannot merge such lists
+        annotations = self._annotations(self._characters)
+        if annotations:  # in one chunk, since SDKs cannot merge such lists
             ending += self._chunk({"annotations": annotations})
         ending += self._chunk({}, finish)
         if dig(field(self.request, "stream_options"), "include_usage"):

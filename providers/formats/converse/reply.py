@@ -21,30 +21,42 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, dig, dumps, loads, text
+from providers.wire import Json, dig, dumps, load_object
+from providers.wire.checked import (
+    MalformedError,
+    checked,
+    objects,
+    optional,
+    required,
+    required_objects,
+)
 
 
 def decode(reply: Json) -> Answer:
-    events: list[Event] = []
-    for block in reply["output"]["message"]["content"]:
-        if dig(block, "toolUse", "type") == "server_tool_use":
-            events.append(Opaque())
-        elif call := block.get("toolUse"):
-            events.append(
-                ToolCall(text(call["toolUseId"]), text(call["name"]), dumps(call.get("input") or {}).decode())
-            )
-        elif reasoning := block.get("reasoningContent"):
-            thought = dig(reasoning, "reasoningText", "text")
-            events += ([Thought(text(thought))] if thought else []) + _sealed(reasoning)
-        elif cited := block.get("citationsContent"):
-            events += [Text(text(part["text"])) for part in cited.get("content") or ()]
-            events += map(_source, cited.get("citations") or ())
-        elif block.get("text"):
-            events.append(Text(text(block["text"])))
-        elif block.keys() - {"text"}:
-            events.append(_other_output(block))
+    message = required(required(reply, "output", dict), "message", dict)
+    events = [event for block in required_objects(message, "content") for event in _events_of_block(block)]
     calls = [event.arguments for event in events if type(event) is ToolCall]
-    return Answer(events, judge_ending(text(reply["stopReason"]), calls), _usage(reply.get("usage") or {}))
+    return Answer(events, judge_ending(required(reply, "stopReason", str), calls), _usage(reply.get("usage")))
+
+
+def _events_of_block(block: Json) -> list[Event]:
+    if block.get("toolUse"):
+        call = required(block, "toolUse", dict)
+        if call.get("type") == "server_tool_use":
+            return [Opaque()]
+        return [_tool_call(call, dumps(call.get("input") or {}).decode())]
+    if block.get("reasoningContent"):
+        reasoning = required(block, "reasoningContent", dict)
+        thought = optional(optional(reasoning, "reasoningText", dict) or {}, "text", str)
+        signed = _signed_reasoning(reasoning)
+        return [Thought(thought), *signed] if thought else signed
+    if block.get("citationsContent"):
+        cited = required(block, "citationsContent", dict)
+        said = [Text(required(part, "text", str)) for part in objects(cited, "content")]
+        return [*said, *map(_source, objects(cited, "citations"))]
+    if block.get("text"):
+        return [Text(required(block, "text", str))]
+    return [_other_output(block)] if block.keys() - {"text"} else []
 
 
 class BedrockReader(StreamReader):
@@ -55,75 +67,116 @@ class BedrockReader(StreamReader):
         self._decoder = EventStreamDecoder()
         self._reasoning: dict[str, list[str]] = {}
         self._calls: list[list[str]] = []  # the pieces of each one's arguments
-        self._in_hosted_tool = self._has_usage = False
+        self._in_hosted_tool = False
+        self._has_usage = False
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         for headers, payload in self._decoder.feed(data):
             if headers.get(":message-type", "event") != "event":
-                said = headers.get(":error-message") or dig(parse_error_body(payload), "message")
-                raise ReportedError(
-                    {"code": headers.get(":exception-type") or headers.get(":error-code"), "message": said}
-                )
-            yield Frame(b"", self._read(headers[":event-type"], loads(payload)))
+                code = headers.get(":exception-type") or headers.get(":error-code")
+                message = headers.get(":error-message") or dig(parse_error_body(payload), "message")
+                raise ReportedError({"code": code, "message": message})
+            yield Frame(b"", self._read(required(headers, ":event-type", str), load_object(payload)))
             if self.finish and self._has_usage:
                 self.whole = True
                 return
 
     def _read(self, kind: str, event: Json) -> list[Event]:
         if kind == "contentBlockDelta":
-            return self._delta(event["delta"])
-        if kind == "contentBlockStart" and (call := dig(event, "start", "toolUse")):
-            self._in_hosted_tool = call.get("type") == "server_tool_use"
-            if self._in_hosted_tool:
-                return [Opaque()]
-            self._calls.append([])
-            return [ToolCall(text(call["toolUseId"]), text(call["name"]))]
+            return self._block_delta(required(event, "delta", dict))
+        if kind == "contentBlockStart":
+            return self._block_start(optional(event, "start", dict) or {})
         if kind == "contentBlockStop":
             return self._close_reasoning() or [Progress()]
         if kind == "messageStop":
-            self.finish = judge_ending(text(event["stopReason"]), ["".join(pieces) for pieces in self._calls])
+            calls = ["".join(pieces) for pieces in self._calls]
+            self.finish = judge_ending(required(event, "stopReason", str), calls)
             return [Progress()]
         if kind == "metadata":
-            self.usage, self._has_usage = _usage(event.get("usage") or {}), True
+            self.usage = _usage(event.get("usage"))
+            self._has_usage = True
         return []
 
-    def _delta(self, delta: Json) -> list[Event]:
+    def _block_start(self, start: Json) -> list[Event]:
+        call = optional(start, "toolUse", dict)
+        if not call:
+            return []
+        self._in_hosted_tool = call.get("type") == "server_tool_use"
+        if self._in_hosted_tool:
+            return [Opaque()]
+        self._calls.append([])
+        return [_tool_call(call, "")]
+
+    def _block_delta(self, delta: Json) -> list[Event]:
         if "text" in delta:
-            return [Text(delta["text"])] if text(delta["text"]) else []
+            piece = required(delta, "text", str)
+            return [Text(piece)] if piece else []
         if "toolUse" in delta:
-            if self._in_hosted_tool:
-                return [Progress()]
-            self._calls[-1].append(text(delta["toolUse"]["input"]))
-            return [ToolArguments(delta["toolUse"]["input"])]
+            return [self._arguments_delta(required(delta, "toolUse", dict))]
         if "citation" in delta:
-            return [_source(delta["citation"])]
-        if "reasoningContent" not in delta:
-            return [_other_output(delta)]
-        for name, piece in delta["reasoningContent"].items():
-            self._reasoning.setdefault(name, []).append(text(piece))
-        return [Thought(thought)] if (thought := delta["reasoningContent"].get("text")) else [Progress()]
+            return [_source(required(delta, "citation", dict))]
+        if "reasoningContent" in delta:
+            return [self._reasoning_delta(required(delta, "reasoningContent", dict))]
+        return [_other_output(delta)]
+
+    def _arguments_delta(self, call: Json) -> Event:
+        if self._in_hosted_tool:
+            return Progress()
+        if not self._calls:
+            raise MalformedError("a tool's input came before its start")
+        piece = required(call, "input", str)
+        self._calls[-1].append(piece)
+        return ToolArguments(piece)
+
+    def _reasoning_delta(self, reasoning: Json) -> Event:
+        for name in reasoning:
+            self._reasoning.setdefault(name, []).append(checked(reasoning[name], str, "reasoningContent"))
+        return Thought(reasoning["text"]) if reasoning.get("text") else Progress()
 
     def _close_reasoning(self) -> list[Event]:
-        pieces, self._reasoning = self._reasoning, {}
-        if redacted := pieces.get("redactedContent"):
-            return _sealed({"redactedContent": base64.b64encode(b"".join(map(base64.b64decode, redacted))).decode()})
-        return _sealed({"reasoningText": {name: "".join(pieces.get(name, ())) for name in ("text", "signature")}})
+        pieces = self._reasoning
+        self._reasoning = {}
+        if "redactedContent" in pieces:
+            return _signed_reasoning({"redactedContent": _join_base64(pieces["redactedContent"])})
+        joined = {name: "".join(pieces.get(name, ())) for name in ("text", "signature")}
+        return _signed_reasoning({"reasoningText": joined})
 
 
-def _sealed(reasoning: Json) -> list[Event]:
+def _join_base64(pieces: list[str]) -> str:
+    """Each piece has its own padding, so they cannot be joined as text."""
+    try:
+        decoded = [base64.b64decode(piece) for piece in pieces]
+    except ValueError:
+        raise MalformedError("'redactedContent' must be base64") from None
+    return base64.b64encode(b"".join(decoded)).decode()
+
+
+def _tool_call(call: Json, arguments: str) -> ToolCall:
+    return ToolCall(required(call, "toolUseId", str), required(call, "name", str), arguments)
+
+
+def _signed_reasoning(reasoning: Json) -> list[Event]:
     signature = dig(reasoning, "reasoningText", "signature") or reasoning.get("redactedContent")
-    return [SignedReasoning("bedrock", text(signature), {"reasoningContent": reasoning})] if signature else []
+    if not signature:
+        return []
+    return [SignedReasoning("bedrock", checked(signature, str, "signature"), {"reasoningContent": reasoning})]
 
 
 def _source(citation: Json) -> Event:
     url = dig(citation, "location", "web", "url") or citation.get("source")
-    return Citation(text(url), str(citation.get("title") or "")) if url else Opaque()
+    return Citation(checked(url, str, "url"), str(citation.get("title") or "")) if url else Opaque()
 
 
 def _other_output(block: Json) -> Opaque:
     return Opaque("" if "toolResult" in block else "a part that is not text")
 
 
-def _usage(usage: Json) -> Usage:
-    read, written = count(usage.get("cacheReadInputTokens")), count(usage.get("cacheWriteInputTokens"))
-    return Usage(count(usage.get("inputTokens")) + read + written, count(usage.get("outputTokens")), read, written)
+def _usage(usage: object) -> Usage:
+    cached = count(dig(usage, "cacheReadInputTokens"))
+    cache_written = count(dig(usage, "cacheWriteInputTokens"))
+    return Usage(
+        input=count(dig(usage, "inputTokens")) + cached + cache_written,
+        output=count(dig(usage, "outputTokens")),
+        cached=cached,
+        cache_written=cache_written,
+    )

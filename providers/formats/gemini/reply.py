@@ -21,9 +21,15 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, dig, dumps, loads, text
+from providers.wire import Json, dig, dumps, loads
+from providers.wire.checked import (
+    checked,
+    objects,
+    optional,
+    required,
+)
 
-_WORDS = {"text", "thought", "thoughtSignature", "partMetadata"}
+_TEXT_KEYS = {"text", "thought", "thoughtSignature", "partMetadata"}
 _HOSTED_TOOL_STEPS = {"executableCode", "codeExecutionResult", "toolCall", "toolResponse"}
 
 
@@ -43,57 +49,82 @@ class GeminiReader(SseReader):
         self._calls: list[str] = []
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame:
-        return Frame(b"", self.read_reply(loads(data)))
+        reply = loads(data)
+        if isinstance(reply, list) and is_error(reply):  # Google wraps some errors in an array
+            raise ReportedError(reply)
+        return Frame(b"", self.read_reply(checked(reply, dict, "data")))
 
     def end(self) -> Iterator[Frame]:
         if self._reason:
-            self.finish, self.whole = judge_ending(self._reason, self._calls), True
+            self.finish = judge_ending(self._reason, self._calls)
+            self.whole = True
         return super().end()
 
     def read_reply(self, reply: Json) -> list[Event]:
         if is_error(reply):
             raise ReportedError(reply)
-        if usage := reply.get("usageMetadata"):
-            thoughts = count(usage.get("thoughtsTokenCount"))
-            sent = count(usage.get("promptTokenCount")) + count(usage.get("toolUsePromptTokenCount"))
-            written = count(usage.get("candidatesTokenCount")) + thoughts
-            self.usage = Usage(sent, written, count(usage.get("cachedContentTokenCount")), reasoning=thoughts)
-        if not reply.get("candidates"):
-            if reason := dig(reply, "promptFeedback", "blockReason"):
-                said = f"The provider blocked the prompt: {str(reason)[:40]}"
-                raise ContentFilterException(said, provider_status=200, code="content_filter")
+        if reply.get("usageMetadata"):
+            self.usage = _usage(reply["usageMetadata"])
+        candidates = objects(reply, "candidates")
+        if not candidates:
+            _raise_if_blocked(reply)
             return []
-        candidate = reply["candidates"][0]
-        self._reason = candidate.get("finishReason") or self._reason
+        candidate = candidates[0]
+        self._reason = optional(candidate, "finishReason", str) or self._reason
         if self._reason:
-            judge_ending(text(self._reason), ())  # the parts of a failed answer must not reach the client
-        events = [event for part in dig(candidate, "content", "parts") or () for event in self._part(part)]
-        return [*events, *_sources(candidate)] or ([Progress()] if self._reason else [])
+            judge_ending(self._reason, ())  # the parts of a failed answer must not reach the client
+        content = optional(candidate, "content", dict) or {}
+        events = [event for part in objects(content, "parts") for event in self._part(part)]
+        events += _sources(candidate)
+        if self._reason and not events:
+            return [Progress()]
+        return events
 
     def _part(self, part: Json) -> list[Event]:
-        signature = part.get("thoughtSignature")
-        signed: list[Event] = (
-            [SignedReasoning("gemini", text(signature), {"thoughtSignature": signature})] if signature else []
-        )
-        if call := part.get("functionCall"):
+        signed = _signed_reasoning(part)
+        call = optional(part, "functionCall", dict)
+        if call:
             arguments = dumps(call.get("args") or {}).decode()
             self._calls.append(arguments)
-            return [*signed, ToolCall(call.get("id") or new_call_id(), text(call["name"]), arguments)]
-        if part.get("text"):
-            return [(Thought if part.get("thought") else Text)(text(part["text"])), *signed]
-        if part.keys() <= _WORDS or part.get("thought"):  # such as a sketch on the way to an image
+            return [*signed, ToolCall(str(call.get("id") or new_call_id()), required(call, "name", str), arguments)]
+        said = optional(part, "text", str)
+        if said:
+            return [Thought(said) if part.get("thought") else Text(said), *signed]
+        if part.keys() <= _TEXT_KEYS or part.get("thought"):  # such as a sketch on the way to an image
             return signed
-        mime = dig(part, "inlineData", "mimeType") or ""
+        inline = optional(part, "inlineData", dict) or {}
+        mime = optional(inline, "mimeType", str) or ""
         if mime.startswith("image/"):
-            return [Media("image", mime, text(part["inlineData"]["data"])), *signed]
+            return [Media("image", mime=mime, data=required(inline, "data", str)), *signed]
         return [Opaque("" if part.keys() & _HOSTED_TOOL_STEPS else "audio, video or a file"), *signed]
+
+
+def _raise_if_blocked(reply: Json) -> None:
+    reason = dig(reply, "promptFeedback", "blockReason")
+    if reason:
+        message = f"The provider blocked the prompt: {str(reason)[:40]}"
+        raise ContentFilterException(message, provider_status=200, code="content_filter")
+
+
+def _signed_reasoning(part: Json) -> list[Event]:
+    signature = optional(part, "thoughtSignature", str)
+    return [SignedReasoning("gemini", signature, {"thoughtSignature": signature})] if signature else []
 
 
 def _sources(candidate: Json) -> list[Citation]:
     """The pages that ground the answer, and those that it recites."""
-    grounds = [
-        page for chunk in dig(candidate, "groundingMetadata", "groundingChunks") or () for page in chunk.values()
-    ]
-    recited = candidate.get("citationMetadata") or {}
-    pages = [*grounds, *(recited.get("citationSources") or recited.get("citations") or ())]
-    return [Citation(text(page["uri"]), str(page.get("title") or "")) for page in pages if dig(page, "uri")]
+    grounding = optional(candidate, "groundingMetadata", dict) or {}
+    pages = [page for chunk in objects(grounding, "groundingChunks") for page in chunk.values()]
+    recited = optional(candidate, "citationMetadata", dict) or {}
+    pages += objects(recited, "citationSources") or objects(recited, "citations")
+    return [Citation(required(page, "uri", str), str(page.get("title") or "")) for page in pages if dig(page, "uri")]
+
+
+def _usage(usage: object) -> Usage:
+    thoughts = count(dig(usage, "thoughtsTokenCount"))
+    return Usage(
+        input=count(dig(usage, "promptTokenCount")) + count(dig(usage, "toolUsePromptTokenCount")),
+        output=count(dig(usage, "candidatesTokenCount")) + thoughts,
+        cached=count(dig(usage, "cachedContentTokenCount")),
+        reasoning=thoughts,
+    )

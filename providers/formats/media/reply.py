@@ -7,6 +7,10 @@ from providers.http.reader import Frame, SseReader
 from providers.http.transport import Reply
 from providers.neutral.types import Inspected, Opaque, Usage, count
 from providers.wire import dig, field, loads, split_fields
+from providers.wire.checked import (
+    MalformedError,
+    checked,
+)
 
 
 def inspect(reply: Reply, answer_fields: tuple[str, ...], *, may_be_raw: bool) -> Inspected:
@@ -15,15 +19,15 @@ def inspect(reply: Reply, answer_fields: tuple[str, ...], *, may_be_raw: bool) -
     if may_be_raw and "json" not in content_type and not reply.body.startswith(b'{"error"'):
         is_transcript = answer_fields and content_type.startswith("text/")  # that of silence is empty
         if "html" in content_type or not (reply.body or is_transcript):
-            raise ValueError("no answer")
+            raise MalformedError("no answer")
         return Inspected(reply.body, content_type=content_type or "application/octet-stream")
     if may_be_raw and answer_fields and not reply.body.lstrip().startswith(b"{"):  # a transcript, mislabelled as JSON
         return Inspected(reply.body, content_type=content_type)
     fields = split_fields(reply.body)
     if field(fields, "error") or not any(name in fields and bytes(fields[name]) != b"null" for name in answer_fields):
-        raise ValueError("no answer")
+        raise MalformedError("no answer")
     if "data" in fields and len(fields["data"]) < 16 and not field(fields, "data"):
-        raise ValueError("no images")
+        raise MalformedError("no images")
     return Inspected(reply.body, _usage(field(fields, "usage")))
 
 
@@ -35,17 +39,19 @@ class MediaReader(SseReader):
     def __init__(self, draft: Draft) -> None:
         super().__init__()
         asked = str(field(draft.fields, "n"))
-        self._awaited = int(asked) if asked.isdecimal() else 1
+        self._awaited = int(asked) if asked.isdecimal() and len(asked) < 10 else 1
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame:
         if data == b"[DONE]":
-            self.finish, self.whole = "stop", True
+            self.finish = "stop"
+            self.whole = True
             return Frame(raw, [])
         event = loads(data)
         if name == b"error" or is_error(event):
             raise ReportedError(event)
-        if str(event.get("type")).endswith((".done", ".completed")):
-            self._awaited, self.usage = self._awaited - 1, self.usage + _usage(event.get("usage"))
+        if str(checked(event, dict, "data").get("type")).endswith((".done", ".completed")):
+            self._awaited -= 1
+            self.usage += _usage(event.get("usage"))
             self.finish = "stop" if self._awaited <= 0 else None
         return Frame(raw, [Opaque()])
 
@@ -53,4 +59,4 @@ class MediaReader(SseReader):
 def _usage(usage: object) -> Usage:
     if dig(usage, "input_tokens") is None:
         return read_usage(usage)
-    return Usage(count(dig(usage, "input_tokens")), count(dig(usage, "output_tokens")))
+    return Usage(input=count(dig(usage, "input_tokens")), output=count(dig(usage, "output_tokens")))

@@ -27,7 +27,14 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, dig, dumps, loads, text
+from providers.wire import Json, dig, dumps, load_object
+from providers.wire.checked import (
+    MalformedError,
+    objects,
+    optional,
+    required,
+    required_objects,
+)
 
 THINKING = ("thinking", "redacted_thinking")
 
@@ -60,7 +67,7 @@ def inspect(body: bytes) -> Inspected:
     """Judge a plain reply without parsing its text."""
     reply = _outline(body)
     if not (reply.content or reply.stop_reason):
-        raise ValueError("no content")
+        raise MalformedError("no content")
     finish = judge_ending(reply.stop_reason or "end_turn", (), may_be_new=True)
     is_empty = finish == "stop" and not any(block.says_something for block in reply.content)
     signed_reasoning = [
@@ -68,16 +75,17 @@ def inspect(body: bytes) -> Inspected:
         for block in reply.content
         if block.type in THINKING
     ]
-    return Inspected(body, _usage(reply.usage or {}), signed_reasoning, is_empty=is_empty)
+    return Inspected(body, _usage(reply.usage), signed_reasoning, is_empty=is_empty)
 
 
 def decode(reply: Json) -> Answer:
-    if not (reply["content"] or reply.get("stop_reason")):
-        raise ValueError("no content")
-    events = [event for block in reply["content"] for event in _opened(block) + _sealed(block)]
+    blocks = required_objects(reply, "content")
+    reason = optional(reply, "stop_reason", str)
+    if not (blocks or reason):
+        raise MalformedError("no content")
+    events = _events_of_blocks(blocks)
     calls = [event.arguments for event in events if type(event) is ToolCall]
-    finish = judge_ending(text(reply.get("stop_reason") or "end_turn"), calls)
-    return Answer(events, finish, _usage(reply.get("usage") or {}))
+    return Answer(events, judge_ending(reason or "end_turn", calls), _usage(reply.get("usage")))
 
 
 class MessagesReader(SseReader):
@@ -96,104 +104,135 @@ class MessagesReader(SseReader):
         yield Frame(named_event({"type": "message_stop"}), [])
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
-        event = loads(data)
+        event = load_object(data)
         kind = event.get("type") or name.decode()
-        events: list[Event] = []
         if kind == "content_block_delta":
-            events = self._delta(event["delta"])
-        elif kind == "content_block_start":
-            self._block, self._thinking = event["content_block"], []
-            if self._block["type"] == "tool_use":
-                self._calls.append([])
-            events = _opened(self._block) or [Progress()]
-        elif kind == "content_block_stop":
-            if self._thinking:
-                self._block["thinking"] = self._block.get("thinking", "") + "".join(self._thinking)
-            signed_reasoning, self._block, self._thinking = _sealed(self._block), {}, []
-            self.signed_reasoning += [signed for signed in signed_reasoning if type(signed) is SignedReasoning]
-            events = signed_reasoning or [Progress()]
-        elif kind == "message_start":
-            events = self._start(event["message"])
-        elif kind == "message_delta":
-            self._count(event)
-            if reason := dig(event, "delta", "stop_reason"):
-                self._stop(reason)
-                events = [Progress()]
-                if self._calls and reason == "end_turn":
-                    event["delta"]["stop_reason"] = "tool_use"
-                    raw = named_event(event)
-        elif kind == "message_stop":
+            return Frame(raw, self._block_delta(required(event, "delta", dict)))
+        if kind == "content_block_start":
+            return Frame(raw, self._block_start(required(event, "content_block", dict)))
+        if kind == "content_block_stop":
+            return Frame(raw, self._block_stop())
+        if kind == "message_start":
+            return Frame(raw, self._message_start(required(event, "message", dict)))
+        if kind == "message_delta":
+            return self._message_delta(event, raw)
+        if kind == "message_stop":
             if self.finish is None:
                 raise InvalidResponseException("the stream ended with no stop reason", provider_status=200)
             self.whole = True
         elif kind == "error" or is_error(event):
             raise ReportedError(event)
-        elif kind in PINGS:
-            return None
-        return Frame(raw, events)
+        return None if kind in PINGS else Frame(raw, [])
 
-    def _start(self, message: Json) -> list[Event]:
+    def _message_start(self, message: Json) -> list[Event]:
         """After a programmatic tool call, this one event can hold the whole answer."""
-        self._count(message)
-        blocks = message.get("content") or ()
-        self._calls += [[] for block in blocks if block["type"] == "tool_use"]
-        if reason := message.get("stop_reason"):
+        self._update_usage(message)
+        blocks = objects(message, "content")
+        self._calls += [[] for block in blocks if block.get("type") == "tool_use"]
+        reason = optional(message, "stop_reason", str)
+        if reason:
             self._stop(reason)
-        return [event for block in blocks for event in _opened(block) + _sealed(block)]
+        return _events_of_blocks(blocks)
+
+    def _message_delta(self, event: Json, raw: bytes) -> Frame:
+        self._update_usage(event)
+        delta = optional(event, "delta", dict) or {}
+        reason = optional(delta, "stop_reason", str)
+        if not reason:
+            return Frame(raw, [])
+        self._stop(reason)
+        if self._calls and reason == "end_turn":  # clients run tools only on "tool_use"
+            raw = named_event(event | {"type": "message_delta", "delta": delta | {"stop_reason": "tool_use"}})
+        return Frame(raw, [Progress()])
 
     def _stop(self, reason: str) -> None:
         calls = ["".join(pieces) for pieces in self._calls]
-        self.finish = judge_ending(text(reason), calls, may_be_new=self._passes_bytes)
+        self.finish = judge_ending(reason, calls, may_be_new=self._passes_bytes)
 
-    def _delta(self, delta: Json) -> list[Event]:
-        kind = delta["type"]
+    def _block_start(self, block: Json) -> list[Event]:
+        self._block = block
+        self._thinking = []
+        if block.get("type") == "tool_use":
+            self._calls.append([])
+        return _content_of(block) or [Progress()]
+
+    def _block_delta(self, delta: Json) -> list[Event]:
+        kind = required(delta, "type", str)
         if kind == "text_delta":
-            return [Text(delta["text"])] if text(delta["text"]) else []
+            piece = required(delta, "text", str)
+            return [Text(piece)] if piece else []
         if kind == "thinking_delta":
-            self._thinking.append(text(delta["thinking"]))
-            return [Thought(delta["thinking"])] if delta["thinking"] else []
+            piece = required(delta, "thinking", str)
+            self._thinking.append(piece)
+            return [Thought(piece)] if piece else []
         if kind == "input_json_delta" and self._block.get("type") == "tool_use":
-            self._calls[-1].append(text(delta["partial_json"]))
-            return [ToolArguments(delta["partial_json"])]
+            piece = required(delta, "partial_json", str)
+            self._calls[-1].append(piece)
+            return [ToolArguments(piece)]
         if kind == "citations_delta":
-            return [_source(delta["citation"])]
+            return [_source(required(delta, "citation", dict))]
         if kind == "signature_delta":
-            self._block["signature"] = (self._block.get("signature") or "") + delta["signature"]
+            self._extend_block("signature", required(delta, "signature", str))
         return [Progress()]
 
-    def _count(self, holder: Json) -> None:
+    def _block_stop(self) -> list[Event]:
+        if self._thinking:
+            self._extend_block("thinking", "".join(self._thinking))
+        signed = _signed_reasoning(self._block)
+        self.signed_reasoning += signed
+        self._block = {}
+        self._thinking = []
+        return [*signed] or [Progress()]
+
+    def _extend_block(self, name: str, piece: str) -> None:
+        self._block[name] = (optional(self._block, name, str) or "") + piece
+
+    def _update_usage(self, holder: Json) -> None:
         """Later counts replace earlier ones: they are running totals."""
-        self._counts |= {name: value for name, value in (holder.get("usage") or {}).items() if value}
-        self.usage = _usage(self._counts)
+        usage = holder.get("usage")
+        if isinstance(usage, dict):
+            self._counts |= {name: value for name, value in usage.items() if value}
+            self.usage = _usage(self._counts)
 
 
-def _opened(block: Json) -> list[Event]:
-    kind = block["type"]
+def _events_of_blocks(blocks: list[Json]) -> list[Event]:
+    return [event for block in blocks for event in (*_content_of(block), *_signed_reasoning(block))]
+
+
+def _content_of(block: Json) -> list[Event]:
+    kind = required(block, "type", str)
     if kind == "text":
-        said = [Text(text(block["text"]))] if block.get("text") else []
-        return [*said, *map(_source, block.get("citations") or ())]
+        said = optional(block, "text", str)
+        sources = [_source(citation) for citation in objects(block, "citations")]
+        return [Text(said), *sources] if said else sources
     if kind in THINKING:
-        return [Thought(text(block["thinking"]))] if block.get("thinking") else []
+        thought = optional(block, "thinking", str)
+        return [Thought(thought)] if thought else []
     if kind == "tool_use":
         arguments = dumps(block["input"]).decode() if block.get("input") else ""
-        return [ToolCall(text(block["id"]), text(block["name"]), arguments)]
+        return [ToolCall(required(block, "id", str), required(block, "name", str), arguments)]
     return [Opaque("an image or a file" if "source" in block else "")]
 
 
-def _sealed(block: Json) -> list[Event]:
+def _signed_reasoning(block: Json) -> list[SignedReasoning]:
     signature = block_signature(block) if block.get("type") in THINKING else ""
     return [SignedReasoning("messages", signature, block)] if signature else []
 
 
 def _source(citation: Json) -> Event:
-    url = citation.get("url") or citation.get("source")
+    url = optional(citation, "url", str) or optional(citation, "source", str)
     if not url:
         return Opaque()  # a place in one of the request's documents
-    return Citation(text(url), str(citation.get("title") or ""), str(citation.get("cited_text") or ""))
+    return Citation(url, title=str(citation.get("title") or ""), quote=str(citation.get("cited_text") or ""))
 
 
-def _usage(usage: Json) -> Usage:
-    read, written = count(usage.get("cache_read_input_tokens")), count(usage.get("cache_creation_input_tokens"))
-    thinking = count(dig(usage, "output_tokens_details", "thinking_tokens"))
-    sent = count(usage.get("input_tokens")) + read + written
-    return Usage(sent, count(usage.get("output_tokens")), read, written, thinking)
+def _usage(usage: object) -> Usage:
+    cached = count(dig(usage, "cache_read_input_tokens"))
+    cache_written = count(dig(usage, "cache_creation_input_tokens"))
+    return Usage(
+        input=count(dig(usage, "input_tokens")) + cached + cache_written,
+        output=count(dig(usage, "output_tokens")),
+        cached=cached,
+        cache_written=cache_written,
+        reasoning=count(dig(usage, "output_tokens_details", "thinking_tokens")),
+    )

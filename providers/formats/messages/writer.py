@@ -1,4 +1,4 @@
-"""/v1/messages: wording an answer."""
+"""Writes an answer in the Messages format, whole or as events."""
 
 import secrets
 
@@ -38,7 +38,9 @@ class MessagesWriter(Writer):
             return
         event = payload_of(frame.raw)
         if event.get("type") == "content_block_start":
-            self._index, self._open = event.get("index", self._index + 1), event["content_block"]["type"]
+            index = event.get("index")
+            self._index = index if type(index) is int else self._index + 1
+            self._open = event["content_block"]["type"]
         elif event.get("type") == "content_block_stop":
             self._open = None
 
@@ -51,18 +53,21 @@ class MessagesWriter(Writer):
         for event in answer.events:
             if isinstance(event, Thought | SignedReasoning):
                 if thinking is None:
-                    content.append(thinking := _THINKING | {"signature": signed_reasoning.unsigned()})
+                    thinking = _THINKING | {"signature": signed_reasoning.unsigned()}
+                    content.append(thinking)
                 if isinstance(event, Thought):
                     thinking["thinking"] += event.text
                 else:
-                    thinking["signature"], thinking = signed_reasoning.wrap(event, self.issuer), None
+                    thinking["signature"] = signed_reasoning.wrap(event, self.issuer)
+                    thinking = None
             elif type(event) is Text:
                 content.append({"type": "text", "text": event.text})
                 thinking = None
             elif type(event) is ToolCall:
                 content.append(_tool_use(event) | {"input": arguments_object(event)})
                 thinking = None
-        if citations := self._sources():
+        citations = self._sources()
+        if citations:
             if not any(block["type"] == "text" for block in content):
                 content.append(dict(_TEXT))
             next(block for block in reversed(content) if block["type"] == "text")["citations"] = citations
@@ -70,20 +75,20 @@ class MessagesWriter(Writer):
 
     def _write(self, event: Event) -> bytes:
         if type(event) is Text:
-            return self._within(_TEXT) + self._delta("text_delta", text=event.text)
+            return self._ensure_block(_TEXT) + self._delta("text_delta", text=event.text)
         if type(event) is Thought:
-            return self._within(_THINKING) + self._delta("thinking_delta", thinking=event.text)
+            return self._ensure_block(_THINKING) + self._delta("thinking_delta", thinking=event.text)
         if type(event) is SignedReasoning:
-            return self._within(_THINKING) + self._sign(signed_reasoning.wrap(event, self.issuer)) + self._close()
+            return self._ensure_block(_THINKING) + self._sign(signed_reasoning.wrap(event, self.issuer)) + self._close()
         if type(event) is ToolCall:
-            return self._close() + self._within(_tool_use(event)) + self._write(ToolArguments(event.arguments))
+            return self._close() + self._ensure_block(_tool_use(event)) + self._write(ToolArguments(event.arguments))
         if type(event) is ToolArguments and event.text:
             return self._delta("input_json_delta", partial_json=event.text)
         return b""
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
         ending = named_event({"type": "message_delta", "delta": self._stop(finish), "usage": _usage(usage)})
-        opening = self._within(_TEXT) if self._citations else self._begin()
+        opening = self._ensure_block(_TEXT) if self._citations else self._begin()
         return opening + self._close() + ending + named_event({"type": "message_stop"})
 
     def _stop(self, finish: Finish) -> Json:
@@ -95,15 +100,19 @@ class MessagesWriter(Writer):
         return head | {"content": content, "stop_reason": None, "stop_sequence": None, "usage": _usage(usage)}
 
     def _begin(self) -> bytes:
-        began, self._began = self._began, True
-        return b"" if began else named_event({"type": "message_start", "message": self._message([], Usage())})
+        if self._began:
+            return b""
+        self._began = True
+        return named_event({"type": "message_start", "message": self._message([], Usage())})
 
-    def _within(self, block: Json) -> bytes:
+    def _ensure_block(self, block: Json) -> bytes:
         """Open a block of this type, unless one is open."""
         if self._open == block["type"]:
             return b""
         before = self._begin() + self._close()
-        self._index, self._open, self._signed = self._index + 1, block["type"], False
+        self._index += 1
+        self._open = block["type"]
+        self._signed = False
         return before + named_event({"type": "content_block_start", "index": self._index, "content_block": block})
 
     def _close(self) -> bytes:

@@ -1,90 +1,161 @@
 """Parses a client's Responses request into the neutral form."""
 
-from typing import Any
-
 from providers.errors import UntranslatableException
 from providers.formats.chat.parse import choose_tools, read_audio, read_file, read_format
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.responses import reply
-from providers.formats.responses.writer import offered_tools
 from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
-from providers.wire import Json, dig, dumps, text
+from providers.wire import Json, dig
+from providers.wire.checked import (
+    array_of,
+    numbers,
+    objects,
+    optional,
+    optional_integer,
+    required,
+    required_objects,
+)
 
+_SAMPLING = ("temperature", "top_p")
+_FIELDS = (
+    *_SAMPLING,
+    "instructions",
+    "input",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "text",
+    "reasoning",
+    "max_output_tokens",
+)
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
 def parse_request(body: Json) -> Conversation:
+    """Take from `body` each field that is understood, and leave the rest."""
     refuse(body, ("previous_response_id", "conversation", "prompt", "background", "top_logprobs", "moderation"))
-    if "message.output_text.logprobs" in body.pop("include", ()):
+    if "message.output_text.logprobs" in array_of(body.pop("include", None), str, "include"):
         raise UntranslatableException("logprobs cannot be translated for this provider")
     take(body, "store", "metadata")  # the reply says what became of these
+    fields = take(body, *_FIELDS)
+    text_settings = optional(fields, "text", dict) or {}
     conversation = Conversation(
-        tools=[_tool(tool) for tool in offered_tools(body.pop("tools", ()), body["input"])],
-        parallel_tools=body.pop("parallel_tool_calls", True),
-        format=read_format(body.pop("text", {}).get("format") or {}, None),
-        max_tokens=body.pop("max_output_tokens", None),
-        sampling=take(body, "temperature", "top_p"),
-        effort=dig(body.pop("reasoning", None), "effort"),
+        tools=[_tool(tool) for tool in offered_tools(fields)],
+        parallel_tools=bool(fields.get("parallel_tool_calls", True)),
+        format=read_format(optional(text_settings, "format", dict) or {}, None),
+        max_tokens=optional_integer(fields, "max_output_tokens"),
+        sampling=numbers(fields, *_SAMPLING),
+        effort=optional(optional(fields, "reasoning", dict) or {}, "effort", str),
     )
-    choose_tools(conversation, body.pop("tool_choice", "auto"))
-    conversation.add("system", _content(body.pop("instructions", [])))
-    items = body.pop("input")
-    for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
-        conversation.add(*_item(item))
+    choose_tools(conversation, fields.get("tool_choice", "auto"))
+    if "instructions" in fields:
+        conversation.add("system", _content(fields, "instructions"))
+    for item in _input_items(fields):
+        _add_item(conversation, item)
     return conversation
 
 
-def _item(item: Json) -> tuple[str, list[Part]]:
+def offered_tools(fields: Json) -> list[Json]:
+    """A request can also declare tools among its input items, as Codex does. The last of one name counts."""
+    declared = list(objects(fields, "tools"))
+    for item in _input_items(fields):
+        if item.get("type") == "additional_tools":
+            declared += required_objects(item, "tools")
+    by_name = {}
+    for tool in _without_namespaces(declared):
+        by_name[reply.full_name(tool) if "name" in tool else required(tool, "type", str)] = tool
+    return list(by_name.values())
+
+
+def _without_namespaces(tools: list[Json]) -> list[Json]:
+    flat = []
+    for tool in tools:
+        if tool.get("type") == "namespace":
+            namespace = required(tool, "name", str)
+            flat += [member | {"namespace": namespace} for member in required_objects(tool, "tools")]
+        else:
+            flat.append(tool)
+    return flat
+
+
+def _input_items(fields: Json) -> list[Json]:
+    if isinstance(fields.get("input"), str):
+        return [{"role": "user", "content": fields["input"]}]
+    return required_objects(fields, "input")
+
+
+def _add_item(conversation: Conversation, item: Json) -> None:
     kind = item.get("type", "message")
     if kind == "message":
-        return item["role"], [*_content(item["content"])]
-    if kind == "function_call":
-        return "assistant", [ToolCall(text(item["call_id"]), reply.full_name(item), text(item["arguments"]))]
-    if kind == "custom_tool_call":
-        arguments = dumps({"input": item["input"]}).decode()
-        return "assistant", [ToolCall(text(item["call_id"]), reply.full_name(item), arguments)]
-    if kind in ("function_call_output", "custom_tool_call_output"):
-        return "user", [ToolResult(text(item["call_id"]), _content(item["output"]))]
-    if kind == "reasoning":
-        thought = "".join(part["text"] for part in item.get("content") or item.get("summary") or ())
-        return "assistant", [
-            Thought(thought),
-            signed_reasoning.read("responses", item.get("encrypted_content") or "", item),
-        ]
-    if kind == "image_generation_call" and item.get("result"):
-        return "assistant", [Media("image", f"image/{item.get('output_format') or 'png'}", text(item["result"]))]
-    if kind == "additional_tools":
-        return "system", []  # read with the other tools
-    raise unsupported("an input item", kind)
+        conversation.add(required(item, "role", str), _content(item, "content"))
+    elif kind == "function_call":
+        conversation.add("assistant", [_tool_call(item, required(item, "arguments", str))])
+    elif kind == "custom_tool_call":
+        conversation.add("assistant", [_tool_call(item, reply.custom_arguments(item))])
+    elif kind in ("function_call_output", "custom_tool_call_output"):
+        conversation.add("user", [ToolResult(required(item, "call_id", str), _content(item, "output"))])
+    elif kind == "reasoning":
+        conversation.add("assistant", _reasoning(item))
+    elif kind == "image_generation_call" and item.get("result"):
+        mime = f"image/{optional(item, 'output_format', str) or 'png'}"
+        conversation.add("assistant", [Media("image", mime=mime, data=required(item, "result", str))])
+    elif kind != "additional_tools":  # which are read with the other tools
+        raise unsupported("an input item", kind)
 
 
-def _content(content: Any) -> list[Text | Media]:
-    return [Text(content)] if isinstance(content, str) else [_part(part) for part in content]
+def _tool_call(item: Json, arguments: str) -> ToolCall:
+    return ToolCall(required(item, "call_id", str), reply.full_name(item), arguments)
+
+
+def _reasoning(item: Json) -> list[Part]:
+    pieces = objects(item, "content") or objects(item, "summary")
+    thought = Thought("".join(required(piece, "text", str) for piece in pieces))
+    signature = optional(item, "encrypted_content", str) or ""
+    return [thought, signed_reasoning.read("responses", signature, item)]
+
+
+def _content(holder: Json, name: str) -> list[Text | Media]:
+    content = holder.get(name)
+    if isinstance(content, str):
+        return [Text(content)]
+    return [_part(part) for part in required_objects(holder, name)]
 
 
 def _part(part: Json) -> Text | Media:
-    kind = part["type"]
-    if kind in ("input_text", "output_text", "text", "refusal"):
-        return Text(text(part["refusal" if kind == "refusal" else "text"]))
+    kind = required(part, "type", str)
+    if kind in ("input_text", "output_text", "text"):
+        return Text(required(part, "text", str))
+    if kind == "refusal":
+        return Text(required(part, "refusal", str))
     if kind == "input_image" and part.get("image_url"):
-        detail = part.get("detail")
-        return Media.from_url("image", part["image_url"], detail=detail if detail in ("low", "high") else None)
+        detail = part["detail"] if part.get("detail") in ("low", "high") else None
+        return Media.from_url("image", required(part, "image_url", str), detail=detail)
     if kind in ("input_file", "input_image"):
         return read_file(part)
     if kind == "input_audio":
-        return read_audio(part[kind])
+        return read_audio(part)
     raise unsupported("a content part", kind)
 
 
 def _tool(tool: Json) -> Tool:
-    if tool["type"] == "function":
-        return Tool(
-            reply.full_name(tool), tool.get("description"), tool.get("parameters") or {}, bool(tool.get("strict"))
-        )
-    if tool["type"] != "custom":
-        raise unsupported("a tool", tool["type"])
-    # A free-text tool becomes a function of one string, with its grammar in the description.
+    kind = required(tool, "type", str)
+    if kind == "custom":
+        return _free_text_tool(tool)
+    if kind != "function":
+        raise unsupported("a tool", kind)
+    return Tool(
+        name=reply.full_name(tool),
+        description=optional(tool, "description", str),
+        schema=optional(tool, "parameters", dict) or {},
+        strict=bool(tool.get("strict")),
+    )
+
+
+def _free_text_tool(tool: Json) -> Tool:
+    """It becomes a function of one string, with its grammar in the description."""
+    description = optional(tool, "description", str) or ""
     grammar = dig(tool, "format", "definition")
-    rule = f"\n\n`input` must follow this grammar:\n{grammar}" if grammar else ""
-    return Tool(reply.full_name(tool), f"{tool.get('description') or ''}{rule}", _FREE_TEXT)
+    if grammar:
+        description += f"\n\n`input` must follow this grammar:\n{grammar}"
+    return Tool(name=reply.full_name(tool), description=description, schema=_FREE_TEXT)

@@ -1,6 +1,6 @@
 """Reads Responses replies, plain and streamed, and gives each response the id that the client is to see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -25,7 +25,13 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, dig, dumps, field, loads, present, split_fields, text
+from providers.wire import Json, dig, dumps, field, load_object, split_fields
+from providers.wire.checked import (
+    MalformedError,
+    checked,
+    optional,
+    required,
+)
 
 Retag = Callable[[str], str]
 
@@ -63,16 +69,24 @@ def inspect(body: bytes, retag: Retag) -> Inspected:
     response = split_fields(body)
     if field(response, "error") or field(response, "status") == "failed":
         raise ReportedError({"error": field(response, "error") or "the response failed"})
+    if "output" not in response:
+        raise MalformedError("'output' is missing")
     items = _outline(response["output"])
     is_finished = field(response, "status") == "completed" and not field(response, "incomplete_details")
     if is_finished:
         judge_ending("completed", [item.arguments for item in items if _is_function_call(item.type, item.arguments)])
     is_empty = is_finished and not any(item.says_something for item in items)
-    marks = [mark for item in items for mark in (item.id, item.encrypted_content) if mark]
-    signed_reasoning = [SignedReasoning("responses", mark, {}) for mark in marks]
     return Inspected(
-        dumps(retagged(response, retag)), _usage(field(response, "usage")), signed_reasoning, is_empty=is_empty
+        body=dumps(retagged(response, retag)),
+        usage=_usage(field(response, "usage")),
+        signed_reasoning=_bound_to_provider(value for item in items for value in (item.id, item.encrypted_content)),
+        is_empty=is_empty,
     )
+
+
+def _bound_to_provider(values: Iterable[str | None]) -> list[SignedReasoning]:
+    """Item ids and encrypted content work only where they were issued, so their issuer is remembered."""
+    return [SignedReasoning("responses", value, {}) for value in values if value]
 
 
 def _is_function_call(kind: str, arguments: object) -> bool:
@@ -80,7 +94,8 @@ def _is_function_call(kind: str, arguments: object) -> bool:
 
 
 def retagged(response: Json, retag: Retag) -> Json:
-    return response | {name: retag(old) for name in ("id", "previous_response_id") if (old := field(response, name))}
+    ids = {name: field(response, name) for name in ("id", "previous_response_id")}
+    return response | {name: retag(checked(own_id, str, name)) for name, own_id in ids.items() if own_id}
 
 
 class ResponsesReader(SseReader):
@@ -92,22 +107,21 @@ class ResponsesReader(SseReader):
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
         if data == b"[DONE]":
             raise InvalidResponseException("the stream ended before the response was complete", provider_status=200)
-        event = loads(data)
+        event = load_object(data)
         kind = event.get("type") or name.decode()
         if kind == "response.output_text.delta":
-            return Frame(raw, [Text(event["delta"])] if text(event["delta"]) else [])
+            piece = required(event, "delta", str)
+            return Frame(raw, [Text(piece)] if piece else [])
         if kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
-            return Frame(raw, [Thought(text(event["delta"]))])
+            return Frame(raw, [Thought(required(event, "delta", str))])
         if kind in ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta"):
             return Frame(raw, [ToolArguments("")])
         if kind == "response.refusal.delta":
-            return Frame(raw, [Text(text(event["delta"])), Opaque()])
+            return Frame(raw, [Text(required(event, "delta", str)), Opaque()])
         if kind == "response.output_item.added":
-            item_kind = event["item"]["type"]
-            quiet = item_kind in ("message", "reasoning")
-            return Frame(raw, [ToolArguments("") if item_kind in _CALLS else Progress() if quiet else Opaque()])
+            return Frame(raw, [_item_added(required(event, "item", dict))])
         if kind == "response.output_item.done":
-            return Frame(raw, self._done(event["item"]))
+            return Frame(raw, self._item_done(required(event, "item", dict)))
         if kind == "response.failed":
             raise ReportedError({"error": dig(event, "response", "error") or "the response failed"})
         if kind == "error" or is_error(event):
@@ -115,33 +129,35 @@ class ResponsesReader(SseReader):
         if kind in PINGS:
             return None
         if "response" in event:
-            return self._lifecycle(kind, event)
+            return self._lifecycle(checked(kind, str, "type"), event)
         return Frame(raw, [Progress()])
 
-    def _done(self, item: Json) -> list[Event]:
-        self.signed_reasoning += [
-            SignedReasoning("responses", item[name], {}) for name in ("id", "encrypted_content") if item.get(name)
-        ]
-        if item["type"] == "reasoning" and item.get("encrypted_content"):
-            return [SignedReasoning("responses", item["encrypted_content"], item)]
-        if item["type"] not in _CALLS:
+    def _item_done(self, item: Json) -> list[Event]:
+        kind = required(item, "type", str)
+        encrypted = optional(item, "encrypted_content", str)
+        self.signed_reasoning += _bound_to_provider([optional(item, "id", str), encrypted])
+        if kind == "reasoning" and encrypted:
+            return [SignedReasoning("responses", encrypted, item)]
+        if kind not in _CALLS:
             return [Progress()]
-        arguments = item["arguments"] if "arguments" in item else dumps({"input": item["input"]}).decode()
-        self._calls.append(text(arguments))
-        return [ToolCall(item["call_id"], full_name(item), arguments)]
+        arguments = required(item, "arguments", str) if "arguments" in item else custom_arguments(item)
+        self._calls.append(arguments)
+        return [ToolCall(required(item, "call_id", str), full_name(item), arguments)]
 
     def _lifecycle(self, kind: str, event: Json) -> Frame:
-        response = event["response"]
+        response = required(event, "response", dict)
         events: list[Event] = []
         if kind in ("response.completed", "response.incomplete"):
-            self.finish, self.usage, self.whole = self._finish(kind, response), _usage(response.get("usage")), True
+            self.finish = self._finish(kind, response)
+            self.usage = _usage(response.get("usage"))
+            self.whole = True
+            items = _outline(dumps(response.get("output") or []))
             # Some servers send no deltas, and give the answer only here.
-            if any(item.says_something for item in _outline(dumps(response.get("output") or []))):
+            if any(item.says_something for item in items):
                 events.append(Opaque())
             # The closing event can carry the same reasoning encrypted afresh.
-            marks = [item.get("encrypted_content") for item in response.get("output") or ()]
-            self.signed_reasoning += [SignedReasoning("responses", mark, {}) for mark in marks if mark]
-        return Frame(named_event(event | present(type=kind, response=retagged(response, self._retag))), events)
+            self.signed_reasoning += _bound_to_provider(item.encrypted_content for item in items)
+        return Frame(named_event(event | {"type": kind, "response": retagged(response, self._retag)}), events)
 
     def _finish(self, kind: str, response: Json) -> Finish:
         if response.get("error") or response.get("status") in ("failed", "cancelled"):
@@ -152,15 +168,28 @@ class ResponsesReader(SseReader):
         return judge_ending("completed", self._calls)
 
 
+def _item_added(item: Json) -> Event:
+    kind = required(item, "type", str)
+    if kind in _CALLS:
+        return ToolArguments("")
+    return Progress() if kind in ("message", "reasoning") else Opaque()
+
+
 def full_name(tool: Json) -> str:
-    return f"{tool['namespace']}__{tool['name']}" if tool.get("namespace") else text(tool["name"])
+    name = required(tool, "name", str)
+    return f"{tool['namespace']}__{name}" if tool.get("namespace") else name
 
 
-def _usage(usage: Any) -> Usage:
+def custom_arguments(call: Json) -> str:
+    """A custom tool's free text, as the arguments of a function of one string."""
+    return dumps({"input": required(call, "input", str)}).decode()
+
+
+def _usage(usage: object) -> Usage:
     return Usage(
-        count(dig(usage, "input_tokens")),
-        count(dig(usage, "output_tokens")),
-        count(dig(usage, "input_tokens_details", "cached_tokens")),
-        count(dig(usage, "input_tokens_details", "cache_write_tokens")),
-        count(dig(usage, "output_tokens_details", "reasoning_tokens")),
+        input=count(dig(usage, "input_tokens")),
+        output=count(dig(usage, "output_tokens")),
+        cached=count(dig(usage, "input_tokens_details", "cached_tokens")),
+        cache_written=count(dig(usage, "input_tokens_details", "cache_write_tokens")),
+        reasoning=count(dig(usage, "output_tokens_details", "reasoning_tokens")),
     )

@@ -1,11 +1,12 @@
-"""/v1/responses: wording an answer."""
+"""Writes an answer in the Responses format, whole or as events."""
 
 import secrets
-from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from providers.draft import Draft
 from providers.formats.responses.fitting import OWN_ID_MARK
+from providers.formats.responses.parse import offered_tools
 from providers.formats.responses.reply import full_name
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
@@ -14,6 +15,7 @@ from providers.neutral import signed_reasoning
 from providers.neutral.history import arguments_object
 from providers.neutral.types import (
     Answer,
+    Conversation,
     Event,
     Finish,
     Media,
@@ -23,44 +25,30 @@ from providers.neutral.types import (
     ToolArguments,
     ToolCall,
     Usage,
+    count,
 )
 from providers.wire import Json, field, present
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_PART_EVENTS = {  # by the type of the item that they fill
+    "message": ("response.content_part", "response.output_text"),
+    "reasoning": ("response.reasoning_summary",),
+}
 _ECHOED = ("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text", "top_p")
 
 
-def flat_tools(tools: Iterable[Json]) -> Iterator[Json]:
-    for tool in tools:
-        if tool["type"] == "namespace":
-            yield from (member | {"namespace": tool["name"]} for member in tool["tools"])
-        else:
-            yield tool
-
-
-def offered_tools(tools: Iterable[Json], items: str | list[Json]) -> list[Json]:
-    """A request can also declare tools among its input items, as Codex does. The last of one name counts."""
-    added = [] if isinstance(items, str) else [item for item in items if item.get("type") == "additional_tools"]
-    every = flat_tools([*tools, *(tool for item in added for tool in item["tools"])])
-    return list({full_name(tool) if "name" in tool else tool["type"]: tool for tool in every}.values())
-
-
 class ResponsesWriter(Writer):
-    _sequence = 0
-    _open: Json | None = None  # the item being written, which is the last of `_output`
-    _part_index: int | None = None  # of its open text part
-
-    @cached_property
-    def _output(self) -> list[Json]:
-        return []
-
-    @cached_property
-    def _pieces(self) -> list[str]:
-        return []
+    def __init__(self, request: Json, conversation: Conversation, draft: Draft, created: float) -> None:
+        super().__init__(request, conversation, draft, created)
+        self._sequence = 0
+        self._output: list[Json] = []
+        self._open: Json | None = None  # the item being written, which is the last of `_output`
+        self._part_index: int | None = None  # of its open text part
+        self._pieces: list[str] = []  # of that part's text, or of a call's arguments
 
     @cached_property
     def _tools(self) -> dict[str, Json]:
-        tools = offered_tools(field(self.request, "tools") or (), field(self.request, "input"))
+        tools = offered_tools({name: field(self.request, name) for name in ("tools", "input")})
         return {full_name(tool): tool for tool in tools if "name" in tool}
 
     @cached_property
@@ -83,30 +71,45 @@ class ResponsesWriter(Writer):
 
     def follow(self, frame: Frame) -> None:
         event = payload_of(frame.raw)
-        kind, item = str(event.get("type")).removeprefix("response."), self._open
-        self._sequence = (event.get("sequence_number") or self._sequence) + 1
-        if "response" in event:
+        kind = str(event.get("type"))
+        self._sequence = (count(event.get("sequence_number")) or self._sequence) + 1
+        if isinstance(event.get("response"), dict):
             self._response |= event["response"] | {"store": False}
             self.stored_id = self._response["id"]
-        elif kind == "output_item.added":
-            self._open = {
-                "id": new_id("msg"),
-                "summary" if event["item"]["type"] == "reasoning" else "content": [],
-            } | event["item"]
-            self._open.pop("encrypted_content", None)  # only a finished item's is valid
-            self._output.append(self._open)
-        elif item and kind == "output_item.done":
-            self._output[-1], self._open, self._part_index = event["item"], None, None
+        elif kind == "response.output_item.added":
+            self._follow_new_item(event["item"])
+        elif self._open and kind == "response.output_item.done":
+            self._output[-1] = event["item"]
+            self._forget_open_item()
+        elif self._open:
+            self._follow_part(self._open, kind, event)
+
+    def _follow_new_item(self, given: Json) -> None:
+        self._forget_open_item()
+        item = {"id": new_id("msg")} | given
+        parts_key = _parts_key(item)
+        if not isinstance(item.get(parts_key), list):
+            item[parts_key] = []
+        item.pop("encrypted_content", None)  # only a finished item's is valid
+        self._open = item
+        self._output.append(item)
+
+    def _follow_part(self, item: Json, kind: str, event: Json) -> None:
+        if not kind.startswith(_PART_EVENTS.get(item["type"], ())):
+            return
+        parts = item[_parts_key(item)]
+        if kind.endswith("part.done"):
+            parts.append(event.get("part"))
+            self._part_index = None
             self._pieces.clear()
-        elif item and kind.startswith(("content_part", "output_text") if "role" in item else "reasoning_summary"):
-            parts = item["content" if "role" in item else "summary"]
-            if kind.endswith("part.done"):
-                parts.append(event["part"])
-                self._part_index = None
-                self._pieces.clear()
-            elif kind.endswith(("part.added", "text.delta")):
-                self._part_index = len(parts)
-                self._pieces.append(event.get("delta", ""))
+        elif kind.endswith(("part.added", "text.delta")):
+            self._part_index = len(parts)
+            self._pieces.append(str(event.get("delta") or ""))
+
+    def _forget_open_item(self) -> None:
+        self._open = None
+        self._part_index = None
+        self._pieces.clear()
 
     def _close_reasoning(self) -> bytes:
         if not self._open or self._open["type"] == "message":
@@ -122,14 +125,14 @@ class ResponsesWriter(Writer):
 
     def _write(self, event: Event) -> bytes:
         if type(event) is Text:
-            return self._within_message() + self._delta("output_text", event.text, **self._part(), logprobs=[])
+            return self._ensure_message() + self._delta("output_text", event.text, **self._part_position(), logprobs=[])
         if type(event) is Media:
             image = {"status": "completed", "result": event.data, "output_format": event.mime.removeprefix("image/")}
-            return self._within("image_generation_call", "ig", **image) + self._close()
+            return self._ensure_item("image_generation_call", "ig", **image) + self._close()
         if type(event) is Thought:
-            return self._within_summary() + self._delta("reasoning_summary_text", event.text, **self._part())
+            return self._ensure_summary() + self._delta("reasoning_summary_text", event.text, **self._part_position())
         if type(event) is SignedReasoning:
-            before = self._within("reasoning", "rs", summary=[])
+            before = self._ensure_item("reasoning", "rs", summary=[])
             self._output[-1]["encrypted_content"] = signed_reasoning.wrap(event, self.issuer)
             return before + self._close()
         if type(event) is ToolCall:
@@ -141,15 +144,14 @@ class ResponsesWriter(Writer):
         return b""
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
-        return (
-            self._begin() + self._close_last(finish) + self._event(_status(finish), response=self._final(finish, usage))
-        )
+        before = self._begin() + self._close_last(finish)
+        return before + self._event(_status(finish), response=self._final(finish, usage))
 
     def _can_carry(self, image: Media) -> bool:
         return bool(image.data)
 
     def _close_last(self, finish: Finish) -> bytes:
-        return (self._within_message() if self._citations else b"") + self._close(_status(finish))
+        return (self._ensure_message() if self._citations else b"") + self._close(_status(finish))
 
     def _final(self, finish: Finish, usage: Usage) -> Json:
         return self._response | {
@@ -170,7 +172,7 @@ class ResponsesWriter(Writer):
             return b""
         return self._event("created", response=self._response) + self._event("in_progress", response=self._response)
 
-    def _within(self, kind: str, prefix: str, **fields: Any) -> bytes:
+    def _ensure_item(self, kind: str, prefix: str, **fields: Any) -> bytes:
         """Open an item of this type, unless one is open."""
         if self._open and self._open["type"] == kind:
             return b""
@@ -179,43 +181,45 @@ class ResponsesWriter(Writer):
         self._output.append(self._open)
         return before + self._event("output_item.added", output_index=len(self._output) - 1, item=self._open)
 
-    def _within_message(self) -> bytes:
-        before = self._within("message", "msg", role="assistant", status="in_progress", content=[])
-        return before + self._within_part("content", "content_part", _text_part(""))
+    def _ensure_message(self) -> bytes:
+        before = self._ensure_item("message", "msg", role="assistant", status="in_progress", content=[])
+        return before + self._ensure_part("content", "content_part", _text_part(""))
 
-    def _within_summary(self) -> bytes:
-        before = self._within("reasoning", "rs", summary=[])
-        return before + self._within_part("summary", "reasoning_summary_part", {"type": "summary_text", "text": ""})
+    def _ensure_summary(self) -> bytes:
+        before = self._ensure_item("reasoning", "rs", summary=[])
+        return before + self._ensure_part("summary", "reasoning_summary_part", {"type": "summary_text", "text": ""})
 
-    def _within_part(self, parts: str, name: str, part: Json) -> bytes:
+    def _ensure_part(self, parts: str, name: str, part: Json) -> bytes:
         if self._part_index is not None:
             return b""
         self._part_index = len(self._output[-1][parts])
-        return self._item_event(f"{name}.added", **self._part(), part=part)
+        return self._item_event(f"{name}.added", **self._part_position(), part=part)
 
     def _open_call(self, call: ToolCall) -> bytes:
         tool = self._tools.get(call.name, {"type": "function", "name": call.name})
         shared = present(call_id=call.id, name=tool["name"], namespace=tool.get("namespace"), status="in_progress")
-        if tool["type"] == "custom":
-            return self._within("custom_tool_call", "ctc", input="", **shared)
-        return self._within("function_call", "fc", arguments="", **shared)
+        if tool.get("type") == "custom":
+            return self._ensure_item("custom_tool_call", "ctc", input="", **shared)
+        return self._ensure_item("function_call", "fc", arguments="", **shared)
 
     def _close(self, status: str = "completed") -> bytes:
-        if (item := self._open) is None:
+        item = self._open
+        if item is None:
             return b""
         out = self._close_call(item) if "call_id" in item else self._close_part(item)
         if "status" in item:
             item["status"] = status
-        self._open = self._part_index = None
-        self._pieces.clear()
+        self._forget_open_item()
         return out + self._event("output_item.done", output_index=len(self._output) - 1, item=item)
 
     def _close_part(self, item: Json) -> bytes:
         if self._part_index is None:
             return b""
-        said, where = "".join(self._pieces), self._part()
+        said = "".join(self._pieces)
+        where = self._part_position()
         if item["type"] == "message":
-            item["content"].append(part := _text_part(said))
+            part = _text_part(said)
+            item["content"].append(part)
             part["annotations"] = [{"type": "url_citation"} | one.located(len(said)) for one in self._take_citations()]
             sources = b"".join(
                 self._item_event("output_text.annotation.added", **where, annotation_index=index, annotation=annotation)
@@ -223,7 +227,8 @@ class ResponsesWriter(Writer):
             )
             done = self._item_event("output_text.done", **where, text=said, logprobs=[])
             return sources + done + self._item_event("content_part.done", **where, part=part)
-        item["summary"].append(part := {"type": "summary_text", "text": said})
+        part = {"type": "summary_text", "text": said}
+        item["summary"].append(part)
         done = self._item_event("reasoning_summary_text.done", **where, text=said)
         return done + self._item_event("reasoning_summary_part.done", **where, part=part)
 
@@ -232,14 +237,14 @@ class ResponsesWriter(Writer):
             out = b"" if self._pieces else self._delta("function_call_arguments", "{}")
             item["arguments"] = "".join(self._pieces)
             return out + self._item_event(
-                "function_call_arguments.done", arguments=item["arguments"], name=item["name"]
+                "function_call_arguments.done", arguments=item["arguments"], name=item.get("name")
             )
         written = "".join(self._pieces)
         item["input"] = str(arguments_object(ToolCall("", "", written)).get("input", written))
         out = self._delta("custom_tool_call_input", item["input"])
         return out + self._item_event("custom_tool_call_input.done", input=item["input"])
 
-    def _part(self) -> Json:
+    def _part_position(self) -> Json:
         return {"content_index" if self._output[-1]["type"] == "message" else "summary_index": self._part_index}
 
     def _delta(self, name: str, piece: str, **fields: Any) -> bytes:
@@ -252,6 +257,10 @@ class ResponsesWriter(Writer):
     def _event(self, kind: str, /, **fields: Any) -> bytes:
         self._sequence += 1
         return named_event({"type": f"response.{kind}", "sequence_number": self._sequence - 1, **fields})
+
+
+def _parts_key(item: Json) -> str:
+    return "summary" if item["type"] == "reasoning" else "content"
 
 
 def _status(finish: Finish) -> str:
