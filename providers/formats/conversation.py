@@ -12,6 +12,7 @@ from providers.formats.writer import Writer
 from providers.http.transport import Reply
 from providers.neutral.types import Conversation, Inspected, says_something
 from providers.wire import Json, dig, dumps, field, loads, parsed
+from providers.wire.checked import array_of, optional
 
 _HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
 
@@ -43,7 +44,8 @@ class ConversationEndpoint(Endpoint):
             return True
         history = field(request.fields, self.history_field)
         last = history[-1] if isinstance(history, list) and history else None
-        parts = content if isinstance(content := dig(last, "content"), list) else []
+        content = dig(last, "content")
+        parts = content if isinstance(content, list) else []
         is_result = any(str(dig(part, "type")).endswith(("_result", "_output")) for part in (last, *parts))
         return is_result or dig(last, "role") in ("assistant", "tool", "function")
 
@@ -54,10 +56,11 @@ class ConversationEndpoint(Endpoint):
     def continued(self, fields: Json, said: str, instruction: str | None) -> Json:
         """The request with the answer so far as the assistant's turn. The system prompt is left alone."""
         history = field(fields, self.history_field)
-        history = [{"role": "user", "content": history}] if isinstance(history, str) else list(history)
+        if isinstance(history, str):
+            history = [{"role": "user", "content": history}]
+        history = list(array_of(history, dict, self.history_field))
         if history and history[-1].get("role") == "assistant" and not history[-1].get("tool_calls"):
-            opening = history.pop()["content"] or ""  # the client's own prefill
-            said = (opening if isinstance(opening, str) else "".join(part.get("text", "") for part in opening)) + said
+            said = _text_of(history.pop()) + said  # the client's own prefill
         if instruction:
             history += [{"role": "assistant", "content": said}, {"role": "user", "content": instruction}]
         else:
@@ -77,7 +80,8 @@ class ConversationEndpoint(Endpoint):
         if request.conversation and not destination.drop:
             return request.conversation
         own = own_draft(request, destination)
-        conversation = self.parse(body := parsed(own.fields))
+        body = parsed(own.fields)
+        conversation = self.parse(body)
         conversation.ignored += own.dropped + [name for name in body if name not in _HANDLED_ELSEWHERE]
         if not destination.drop:
             request.conversation = conversation
@@ -98,6 +102,13 @@ class ConversationEndpoint(Endpoint):
         operation = wire_format.stream_operation if request.stream else wire_format.plain_operation
         call = json_call(draft, operation, wire_format.headers)
         return Plan(call, draft, inspect=inspect, reader=wire_format.reader, writer=writer)
+
+
+def _text_of(message: Json) -> str:
+    content = message.get("content")
+    if isinstance(content, str):
+        return content
+    return "".join(optional(part, "text", str) or "" for part in array_of(content, dict, "content"))
 
 
 def refuse(body: Json, names: Iterable[str]) -> None:

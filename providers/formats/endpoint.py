@@ -1,4 +1,4 @@
-"""What every endpoint does: read a request, plan it for one destination, and word an error."""
+"""What every endpoint does: read a request, plan it for one destination, and format an error."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -93,25 +93,29 @@ class Endpoint(ABC):
         try:
             if not body.isascii():
                 body.decode()  # skipping over a value does not check its encoding
-            fields, is_sound = self._split_mended(body.removeprefix(b"\xef\xbb\xbf"))
+            fields, is_sound = self._split_leniently(body.removeprefix(b"\xef\xbb\xbf"))
             if len(fields) > MAX_FIELDS:
                 raise LimitError(f"has more than {MAX_FIELDS:,} fields")
         except LimitError as error:
             raise BadRequestException(f"The JSON body {error}", code="request_too_complex") from None
         except msgspec.ValidationError:
             raise BadRequestException("The body must be a JSON object", code="invalid_json") from None
-        except SHAPE_ERRORS as error:
+        except (UnicodeDecodeError, *SHAPE_ERRORS) as error:
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
-        model, stream = field(fields, "model") or self.default_model, field(fields, "stream")
+        model = field(fields, "model") or self.default_model
+        stream = field(fields, "stream")
         if not (model and isinstance(model, str)):
             raise BadRequestException("'model' must be the name of a route", param="model")
         if not isinstance(stream, bool | None):
             raise BadRequestException("'stream' must be true or false", param="stream")
         if stream and not self.can_stream:
             raise BadRequestException("This endpoint does not stream", param="stream")
-        return ClientRequest(fields, model, bool(stream), headers, received, is_sound)
+        return ClientRequest(
+            fields, model=model, stream=bool(stream), headers=headers, received=received, is_sound=is_sound
+        )
 
-    def _split_mended(self, body: bytes) -> tuple[Json, bool]:
+    def _split_leniently(self, body: bytes) -> tuple[Json, bool]:
+        """Half an emoji, which JavaScript can write, is replaced rather than refused."""
         try:
             return self._split(body)
         except msgspec.DecodeError:

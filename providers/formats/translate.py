@@ -12,7 +12,6 @@ from providers.neutral.history import is_filled, portable_name, tidy
 from providers.neutral.origins import Origins
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Thought, Turn
-from providers.wire import text
 
 
 def translate(
@@ -34,7 +33,7 @@ def translate(
         system=[part for part in conversation.system if is_filled(part)],
         turns=tidy(turns),
         tools=[replace(tool, name=portable_name(tool.name)) for tool in conversation.tools],
-        stop=[stop for stop in conversation.stop if text(stop)],
+        stop=[stop for stop in conversation.stop if stop],
         forced_tool=conversation.forced_tool and portable_name(conversation.forced_tool),
     )
     draft = Draft(destination, fields={}, dropped=list(conversation.ignored), is_translated=True)

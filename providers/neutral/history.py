@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from collections import Counter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,6 +21,11 @@ CARRY_ON = (
 
 PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _PORTABLE_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
+
+
+class _RenamedCall(NamedTuple):
+    old_id: str
+    new_id: str
 
 
 def short_id(original: str) -> str:
@@ -76,7 +82,7 @@ def tidy(turns: list[Turn]) -> list[Turn]:
         raise UntranslatableException("the last message has tool calls with no results")
 
     uses: Counter[str] = Counter()
-    calls: list[tuple[str, str]] = []
+    calls: list[_RenamedCall] = []
     for turn in merged:
         if turn.role == "assistant":
             calls = _name_calls(turn.parts, uses)
@@ -92,20 +98,20 @@ def framed(turns: list[Turn], prefill: bool) -> list[Turn]:
     return turns if prefill or turns[-1].role == "user" else [*turns, Turn("user", [Text(CARRY_ON)])]
 
 
-def _name_calls(parts: list[Part], uses: Counter[str]) -> list[tuple[str, str]]:
-    """Return the old and new id of each call."""
+def _name_calls(parts: list[Part], uses: Counter[str]) -> list[_RenamedCall]:
+    """Give each call a portable id and name, in place."""
     ids = []
     for index, part in enumerate(parts):
         if type(part) is ToolCall:
             new = fitted_id(part.id, uses, PORTABLE_ID)
             parts[index] = ToolCall(new, portable_name(part.name), part.arguments)
-            ids.append((part.id, new))
+            ids.append(_RenamedCall(old_id=part.id, new_id=new))
         elif type(part) is ToolResult:
             raise UntranslatableException("an assistant message holds a tool result")
     return ids
 
 
-def _pair_results(parts: list[Part], calls: list[tuple[str, str]]) -> list[Part]:
+def _pair_results(parts: list[Part], calls: list[_RenamedCall]) -> list[Part]:
     results: dict[str, list[ToolResult]] = {}
     for part in reversed(parts):
         if type(part) is ToolResult:
@@ -116,7 +122,8 @@ def _pair_results(parts: list[Part], calls: list[tuple[str, str]]) -> list[Part]
         return parts
     paired: list[Part] = []
     for old, new in calls:
-        found = results[old].pop() if results.get(old) else ToolResult(new, [Text("No result was given.")], True)
+        missing = ToolResult(new, [Text("No result was given.")], is_error=True)
+        found = results[old].pop() if results.get(old) else missing
         paired.append(found if found.id == new else replace(found, id=new))
     for leftovers in reversed(results.values()):
         for orphan in reversed(leftovers):

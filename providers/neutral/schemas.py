@@ -3,11 +3,12 @@
 Each rewrite fits a node before its children and never enters what it cut out, so no part is copied or escaped twice.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from providers.neutral.types import Format
 from providers.wire import Json, dumps
+from providers.wire.checked import array_of, optional
 
 _MAPS = ("properties", "$defs", "definitions")
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -21,10 +22,11 @@ def as_object(schema: Json) -> Json:
     """A tool's parameters must be one object, with no alternatives at the top."""
     shaped: Json = {"type": "object", "properties": {}} | schema
     alternatives: Json = {key: shaped.pop(key) for key in ("anyOf", "oneOf", "allOf") if key in shaped}
-    properties = shaped["properties"] = dict(shaped["properties"])
+    properties = dict(_children(shaped, "properties"))
+    shaped["properties"] = properties
     for choices in alternatives.values():
         for choice in _schemas_among(choices):
-            for name, child in choice.get("properties", {}).items():
+            for name, child in _children(choice, "properties").items():
                 properties.setdefault(name, child)
     return _described(shaped, alternatives)
 
@@ -48,7 +50,7 @@ def is_closed(schema: Json) -> bool:
 
 def fits_openai_strict(schema: Json) -> bool:
     return all(
-        node.get("additionalProperties") is False and set(node.get("required", ())) == set(node.get("properties", ()))
+        node.get("additionalProperties") is False and set(_required(node)) == set(_children(node, "properties"))
         for node in _nodes(schema)
         if _is_object(node)
     ) and not any("oneOf" in node or "allOf" in node for node in _nodes(schema))
@@ -100,10 +102,10 @@ def _merged(node: Json) -> Json:
             if key == "allOf":
                 members += _schemas_among(value)
             elif key == "required":
-                merged.setdefault(key, []).extend(value)
+                merged.setdefault(key, []).extend(_required(member))
             elif key in _MAPS:
                 children = merged.setdefault(key, {})
-                for name, child in value.items():
+                for name, child in _children(member, key).items():
                     if children.setdefault(name, child) != child:
                         clashes.append({key: {name: child}})
             elif merged.setdefault(key, value) != value:
@@ -136,9 +138,17 @@ def _described(node: Json, cut: Json) -> Json:
     return node
 
 
-def _schemas_among(values: Iterable[Any]) -> list[Json]:
+def _children(node: Json, key: str) -> Json:
+    return optional(node, key, dict) or {}
+
+
+def _required(node: Json) -> list[str]:
+    return array_of(node.get("required"), str, "required")
+
+
+def _schemas_among(values: object) -> list[Json]:
     """`true` and `false` are schemas too, with nothing in them to fit."""
-    return [value for value in values if isinstance(value, dict)]
+    return [value for value in values if isinstance(value, dict)] if isinstance(values, list) else []
 
 
 def _nodes(schema: Json) -> Iterator[Json]:
@@ -150,7 +160,7 @@ def _nodes(schema: Json) -> Iterator[Json]:
         yield node
         for key, value in node.items():
             if key in _MAPS:
-                waiting += value.values()
+                waiting += _children(node, key).values()
             elif key in _LISTS:
                 waiting += _schemas_among(value)
             elif key == "items":
@@ -166,7 +176,7 @@ def _rewrite(schema: Json, fit: Callable[[Json], Json]) -> Json:
         node = fit(dict(child))
         for key, value in node.items():
             if key in _MAPS:
-                node[key] = {name: visit(member) for name, member in value.items()}
+                node[key] = {name: visit(member) for name, member in _children(node, key).items()}
             elif key in _LISTS and isinstance(value, list):
                 node[key] = [visit(member) for member in value]
             elif key == "items":

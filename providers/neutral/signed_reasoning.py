@@ -22,7 +22,7 @@ SPLICED = "|"  # as an issuer: several providers. No provider can have this name
 ANOTHER_CLIENT = "/"  # as an issuer: it was given to another client, so it goes to no provider
 
 _PREFIX = "gwseal1_"
-_NOBODY = SignedReasoning("", "", {})
+_UNSIGNED = SignedReasoning("", "", {})
 
 
 def wrap(signed: SignedReasoning, issuer: str) -> str:
@@ -32,17 +32,17 @@ def wrap(signed: SignedReasoning, issuer: str) -> str:
 
 def unsigned() -> str:
     """For a format that demands a signature where the provider gave none. It is sent to no provider."""
-    return wrap(_NOBODY, "")
+    return wrap(_UNSIGNED, "")
 
 
 def read(wire_format: str, signature: str, block: Json) -> SignedReasoning:
     """Return signed reasoning that a client sent back, be it in an envelope or native to its format."""
     if not signature.startswith(_PREFIX):
-        return SignedReasoning(wire_format, signature, block) if signature else _NOBODY
+        return SignedReasoning(wire_format, signature, block) if signature else _UNSIGNED
     try:
         return msgspec.json.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), type=SignedReasoning)
-    except SHAPE_ERRORS:
-        return _NOBODY
+    except (ValueError, *SHAPE_ERRORS):  # not base 64, or not an envelope
+        return _UNSIGNED
 
 
 class RememberedReasoning(Protocol):
@@ -54,12 +54,12 @@ class RememberedReasoning(Protocol):
 
 
 class ReasoningFilter(Struct):
-    """Chooses the signed reasoning for one call: the provider's own, and those whose issuer nobody remembers."""
+    """Lets into one call only the provider's own signed reasoning, and any whose issuer nobody remembers."""
 
     provider: str
     reasoning_memory: RememberedReasoning
     withheld: frozenset[str] = frozenset()
-    sent: set[str] = set()  # "own" and "unknown"
+    sent: set[str] = set()  # the kinds that it has let in: "own" and "unknown"
 
     def admits(self, signed: SignedReasoning, wire_format: str) -> bool:
         if signed.wire_format != wire_format:
@@ -87,7 +87,8 @@ class ReasoningFilter(Struct):
         return signed.block if self.admits(signed, wire_format) else None
 
     def stricter(self) -> "ReasoningFilter | None":
-        """After the provider rejected signed reasoning: withhold the doubtful ones first, then its own."""
+        """The filter for another try after the provider rejected signed reasoning, or None if none was sent."""
         if not self.sent:
             return None
-        return ReasoningFilter(self.provider, self.reasoning_memory, self.withheld | {max(self.sent)})
+        suspect = "unknown" if "unknown" in self.sent else "own"
+        return ReasoningFilter(self.provider, self.reasoning_memory, withheld=self.withheld | {suspect})

@@ -1,4 +1,4 @@
-"""/v1/chat/completions: reading a request."""
+"""/v1/chat/completions."""
 
 from providers.formats.chat import CHAT, fitting, reply
 from providers.formats.chat.parse import parse_request
@@ -23,7 +23,8 @@ class ChatEndpoint(ConversationEndpoint):
         return single and not any(field(request.fields, name) for name in ("logprobs", "audio"))
 
     def _split(self, body: bytes) -> tuple[Json, bool]:
-        return (fields, True) if (fields := split_if_sound(body)) else super()._split(body)
+        fields = split_if_sound(body)
+        return (fields, True) if fields else super()._split(body)
 
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = own_draft(request, upstream.destination)

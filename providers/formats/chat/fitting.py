@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+from msgspec import Raw
+
 from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.chat.reply import detail_signature, thought_signature
@@ -10,6 +12,7 @@ from providers.neutral.history import CARRY_ON, FILLER, fitted_id
 from providers.neutral.signed_reasoning import FOREIGN_THOUGHT, ReasoningFilter
 from providers.profiles.servers import ServerProfile
 from providers.wire import Json, dig, field, loads
+from providers.wire.checked import array_of, objects, optional, required
 
 # Fields that decide what kind of answer comes back. A target that lacks one is skipped.
 ESSENTIAL = ("logprobs", "logit_bias", "audio", "web_search_options", "functions", "moderation")
@@ -21,7 +24,9 @@ _ANY_ID = re.compile(r".{1,40}", re.DOTALL)
 
 def fit(draft: Draft, reasoning_filter: ReasoningFilter | None, *, is_sound: bool) -> None:
     """A translated request needs no `reasoning_filter`, as its signed reasoning has been filtered already."""
-    fields, server, profile = draft.fields, draft.destination.server, draft.destination.profile
+    fields = draft.fields
+    server = draft.destination.server
+    profile = draft.destination.profile
     if "max_tokens" in fields or "max_completion_tokens" in fields:
         _fit_output_cap(draft)
     if profile.never_reasons:
@@ -35,7 +40,7 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None, *, is_sound: boo
     if server.thinking_blocks_forced_tools and field(fields, "tool_choice") not in (None, "auto", "none"):
         fields["thinking"] = {"type": "disabled"}
     if server.plain_messages or not is_sound:
-        draft.repair_history("messages", loads, lambda history: _repair(history, server, reasoning_filter))
+        draft.repair_history("messages", _read_messages, lambda history: _repair(history, server, reasoning_filter))
     fit_fields(draft)
 
 
@@ -48,7 +53,8 @@ def fit_fields(draft: Draft) -> None:
         draft.fields.pop("stream_options", None)
     if server.only_fields:
         unknown = [name for name in draft.fields if name not in server.only_fields]
-        if essential := [name for name in unknown if name in ESSENTIAL and field(draft.fields, name)]:
+        essential = [name for name in unknown if name in ESSENTIAL and field(draft.fields, name)]
+        if essential:
             raise UntranslatableException(f"this provider does not support {essential[0]}")
         draft.drop(*unknown)
 
@@ -72,6 +78,10 @@ def _fit_output_cap(draft: Draft) -> None:
     draft.cap("max_completion_tokens")
 
 
+def _read_messages(history: Raw) -> list[Json]:
+    return array_of(loads(history), dict, "messages")
+
+
 def _repair(history: list[Json], server: ServerProfile, reasoning_filter: ReasoningFilter | None) -> list[Json]:
     valid_id = _MISTRAL_ID if server.strict_turns else _ANY_ID
     uses: Counter[str] = Counter()
@@ -80,46 +90,54 @@ def _repair(history: list[Json], server: ServerProfile, reasoning_filter: Reason
     for original in history:
         message = dict(original)
         if reasoning_filter:
-            _choose_signed_reasoning(message, reasoning_filter)
-        if calls := message.get("tool_calls"):
-            calls = message["tool_calls"] = [dict(call) for call in calls]
-            for call in calls:
-                old = call.get("id") or ""
-                call["id"] = new_ids[old] = fitted_id(old, uses, valid_id, may_recur=not server.strict_turns)
-                if reasoning_filter:
-                    _choose_signed_reasoning(call, reasoning_filter)
-        if (answered := message.get("tool_call_id")) in new_ids:
+            _filter_reasoning(message, reasoning_filter)
+        calls = [dict(call) for call in objects(message, "tool_calls")]
+        for call in calls:
+            old = optional(call, "id", str) or ""
+            new_ids[old] = fitted_id(old, uses, valid_id, may_recur=not server.strict_turns)
+            call["id"] = new_ids[old]
+            if reasoning_filter:
+                _filter_reasoning(call, reasoning_filter)
+        if calls:
+            message["tool_calls"] = calls
+        answered = message.get("tool_call_id")
+        if isinstance(answered, str) and answered in new_ids:
             message["tool_call_id"] = new_ids[answered]
         repaired.append(_plain(message, server) if server.plain_messages else message)
     return _strict_turns(repaired) if server.strict_turns else repaired
 
 
-def _choose_signed_reasoning(holder: Json, reasoning_filter: ReasoningFilter) -> None:
+def _filter_reasoning(holder: Json, reasoning_filter: ReasoningFilter) -> None:
     if signature := thought_signature(holder):
         extra = holder.pop("extra_content")
         if reasoning_filter.restore("chat", signature, extra):
             holder["extra_content"] = extra
-    if details := holder.get("reasoning_details"):
-        chosen = [
-            reasoning_filter.restore("chat", signed, one) if (signed := detail_signature(one)) else one
-            for one in details
-        ]
-        kept = holder["reasoning_details"] = [one for one in chosen if one and "google" not in one]
-        if not kept:
-            del holder["reasoning_details"]
-            holder.pop("reasoning_content", None)
+    details = objects(holder, "reasoning_details")
+    if not details:
+        return
+    kept = []
+    for detail in details:
+        signature = detail_signature(detail)
+        restored = reasoning_filter.restore("chat", signature, detail) if signature else detail
+        if restored and "google" not in restored:  # Google's signature belongs in `extra_content`
+            kept.append(restored)
+    if kept:
+        holder["reasoning_details"] = kept
+    else:
+        del holder["reasoning_details"]
+        holder.pop("reasoning_content", None)
 
 
 def _plain(message: Json, server: ServerProfile) -> Json:
     plain = {key: message[key] for key in _BASIC_KEYS if message.get(key) not in (None, [])}
     plain.setdefault("content", message.get("refusal") or "")
-    if plain["role"] == "developer":
+    if required(plain, "role", str) == "developer":
         plain["role"] = "system"
     if message.get("name") and not server.strict_turns:
         plain["name"] = message["name"]
     if server.needs_reasoning_content and (message.get("reasoning_content") or "tool_calls" in plain):
         plain["reasoning_content"] = message.get("reasoning_content") or " "
-    if calls := plain.get("tool_calls"):
+    if calls := objects(plain, "tool_calls"):
         plain["tool_calls"] = [_plain_call(call) for call in calls]
         if server.needs_thought_signature:
             foreign = {"google": {"thought_signature": FOREIGN_THOUGHT}}
@@ -128,7 +146,8 @@ def _plain(message: Json, server: ServerProfile) -> Json:
 
 
 def _plain_call(call: Json) -> Json:
-    function = {"name": call["function"]["name"], "arguments": call["function"].get("arguments") or "{}"}
+    given = required(call, "function", dict)
+    function = {"name": required(given, "name", str), "arguments": given.get("arguments") or "{}"}
     return {"id": call["id"], "type": "function", "function": function}
 
 

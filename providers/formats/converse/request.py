@@ -12,6 +12,7 @@ from providers.neutral.history import FILLER, arguments_object, check_arguments,
 from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult, Turn
 from providers.profiles.models import ModelProfile
 from providers.wire import Json, dumps, present
+from providers.wire.checked import required
 
 _IMAGES = {f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")}
 _AUDIO = {f"audio/{name}": name for name in ("mp3", "wav")}
@@ -25,7 +26,8 @@ _DOCUMENTS = {
 
 
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
-    destination, wanted = draft.destination, conversation.format
+    destination = draft.destination
+    wanted = conversation.format
     profile = destination.profile
     uses_tools = bool(conversation.tools) and conversation.tool_choice != "none"
     turns = framed(conversation.turns, destination.prefill)
@@ -35,7 +37,8 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         turns = [Turn(turn.role, [_in_words(part) for part in lift_media(turn.parts)]) for turn in turns]
     settings = _settings(conversation, draft, turns)
 
-    system, output = list(conversation.system), None
+    system = list(conversation.system)
+    output = None
     if wanted and wanted.schema and schemas.is_closed(wanted.schema) and profile.converse_schemas:
         schema = schemas.for_claude_strict(schemas.of_format(wanted))
         definition = {"name": wanted.name, "schema": dumps(schema).decode()}
@@ -62,15 +65,18 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     )
     last = draft.fields["messages"][-1]
     if last["role"] == "assistant" and "text" in last["content"][-1]:
-        last["content"][-1] = {"text": last["content"][-1]["text"].rstrip()}
+        last["content"][-1] = {"text": required(last["content"][-1], "text", str).rstrip()}
 
 
 def _settings(conversation: Conversation, draft: Draft, turns: list[Turn]) -> Json:
     """Sampling, cap and thinking under Anthropic's names, whose rules Claude keeps here too."""
-    destination, profile = draft.destination, draft.destination.profile
+    destination = draft.destination
+    profile = destination.profile
     cap = conversation.max_tokens or (destination.default_cap if profile.is_claude else None)
     draft.fields = conversation.sampling | present(max_tokens=cap and destination.capped(cap))
-    draft.drop("seed", "presence_penalty", "frequency_penalty", *(() if profile.is_claude else ("top_k",)))
+    draft.drop("seed", "presence_penalty", "frequency_penalty")
+    if not profile.is_claude:
+        draft.drop("top_k")
     if profile.is_claude:
         draft.fields |= thinking_settings(conversation, profile)
         fit_thinking(

@@ -2,33 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from providers.errors import EmbeddingsCountMismatchException, UntranslatableException
 from providers.formats.embeddings.compatible import encoded
 from providers.neutral.types import Inspected, Usage, count
 from providers.wire import Json, dig, dumps, loads, present
+from providers.wire.checked import array_of, checked, required, required_objects
 
 MAX_INPUTS = 2048
 
 
-@dataclass(frozen=True, slots=True)
+class Vectors(NamedTuple):
+    rows: list[list[float]]
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Embedder:
     operation: str
     batch_size: int
     encode: Callable[[list[str], str, int | None], Json]  # texts, model, dimensions
-    decode: Callable[[Json], tuple[list[list[float]], Any]]  # vectors, tokens
+    decode: Callable[[Json], Vectors]
 
     def rows(self, body: bytes, first: int, expected: int, *, packed: bool) -> Inspected:
         """One call's vectors as OpenAI's rows, without the brackets, ready to be joined."""
-        vectors, tokens = self.decode(loads(body))
+        vectors, tokens = self.decode(checked(loads(body), dict, "reply"))
         if len(vectors) != expected or not all(vectors):
             raise EmbeddingsCountMismatchException(f"{len(vectors)} vectors for {expected} inputs", provider_status=200)
         rows = [
             {"object": "embedding", "index": index, "embedding": encoded(vector, packed)}
             for index, vector in enumerate(vectors, first)
         ]
-        return Inspected(dumps(rows)[1:-1], Usage(count(int(tokens or 0))))
+        return Inspected(dumps(rows)[1:-1], Usage(input=tokens))
 
 
 def join(parts: list[Inspected], model: str) -> Inspected:
@@ -54,9 +60,10 @@ def _vertex_content(texts: list[str], model: str, dimensions: int | None) -> Jso
     return present(content={"parts": [{"text": texts[0]}]}, embedContentConfig=config)
 
 
-def _from_gemini(reply: Json) -> tuple[list[list[float]], Any]:
-    rows = reply["embeddings"] if "embeddings" in reply else [reply["embedding"]]
-    return [row["values"] for row in rows], dig(reply, "usageMetadata", "promptTokenCount")
+def _from_gemini(reply: Json) -> Vectors:
+    rows = required_objects(reply, "embeddings") if "embeddings" in reply else [required(reply, "embedding", dict)]
+    tokens = _tokens(dig(reply, "usageMetadata", "promptTokenCount"))
+    return Vectors([required(row, "values", list) for row in rows], tokens)
 
 
 def _vertex(texts: list[str], model: str, dimensions: int | None) -> Json:
@@ -64,9 +71,10 @@ def _vertex(texts: list[str], model: str, dimensions: int | None) -> Json:
     return present(instances=[{"content": one} for one in texts], parameters=parameters)
 
 
-def _from_vertex(reply: Json) -> tuple[list[list[float]], Any]:
-    rows = [prediction["embeddings"] for prediction in reply["predictions"]]
-    return [row["values"] for row in rows], sum(dig(row, "statistics", "token_count") or 0 for row in rows)
+def _from_vertex(reply: Json) -> Vectors:
+    rows = [required(prediction, "embeddings", dict) for prediction in required_objects(reply, "predictions")]
+    tokens = sum(_tokens(dig(row, "statistics", "token_count")) for row in rows)
+    return Vectors([required(row, "values", list) for row in rows], tokens)
 
 
 def _titan(texts: list[str], model: str, dimensions: int | None) -> Json:
@@ -77,13 +85,19 @@ def _cohere(texts: list[str], model: str, dimensions: int | None) -> Json:
     return present(texts=texts, input_type="search_document", output_dimension=dimensions)
 
 
-def _from_cohere(reply: Json) -> tuple[list[list[float]], Any]:
-    vectors = reply["embeddings"]
-    return vectors["float"] if isinstance(vectors, dict) else vectors, 0
+def _from_cohere(reply: Json) -> Vectors:
+    given = reply.get("embeddings")
+    rows = given.get("float") if isinstance(given, dict) else given
+    return Vectors(array_of(rows, list, "embeddings"), tokens=0)
 
 
-def _from_titan(reply: Json) -> tuple[list[list[float]], Any]:
-    return [reply["embedding"]], reply.get("inputTextTokenCount")
+def _from_titan(reply: Json) -> Vectors:
+    return Vectors([required(reply, "embedding", list)], _tokens(reply.get("inputTextTokenCount")))
+
+
+def _tokens(value: object) -> int:
+    """Vertex writes its counts as floats."""
+    return count(int(value)) if isinstance(value, int | float) else 0
 
 
 # By the name that a vendor's `embeddings_format` gives.

@@ -11,6 +11,7 @@ from providers.errors import EmbeddingsCountMismatchException
 from providers.formats.chat.reply import read_usage
 from providers.neutral.types import Inspected
 from providers.wire import Json, dumps, field, loads
+from providers.wire.checked import MalformedError
 
 
 class _Row(Struct):
@@ -27,11 +28,12 @@ _items = msgspec.json.Decoder(list[Raw]).decode
 
 
 def inspect(body: bytes, request: Json) -> Inspected:
-    reply, expected = _outline(body), _input_count(request.get("input", Raw(b"null")))
+    reply = _outline(body)
+    expected = _input_count(request.get("input", Raw(b"null")))
     if len(reply.data) != expected:
         raise EmbeddingsCountMismatchException(f"{len(reply.data)} vectors for {expected} inputs", provider_status=200)
     if any(len(row.embedding) < 3 or _first_byte(row.embedding) not in b'["' for row in reply.data):
-        raise ValueError("an empty vector")
+        raise MalformedError("a vector is empty")
     # Some servers ignore encoding_format, and one official SDK then misreads floats as base64 without a word.
     packed = field(request, "encoding_format") == "base64"
     if any((_first_byte(row.embedding) == b'"') != packed for row in reply.data):
@@ -57,5 +59,5 @@ def encoded(vector: str | list[float], packed: bool) -> str | list[float]:
         if isinstance(vector, str):
             return vector if packed else [value for (value,) in struct.iter_unpack("<f", base64.b64decode(vector))]
         return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() if packed else vector
-    except struct.error as error:
-        raise ValueError("not a vector") from error
+    except (struct.error, ValueError, OverflowError) as error:
+        raise MalformedError("a vector must be 32-bit floats, as numbers or in base 64") from error

@@ -9,6 +9,7 @@ from providers.neutral.history import arguments_object, check_arguments, framed,
 from providers.neutral.signed_reasoning import FOREIGN_THOUGHT
 from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, ToolCall, ToolResult
 from providers.wire import Json, present
+from providers.wire.checked import required
 
 MAX_STOPS = 5
 MAX_THINKING_BUDGET = 24_576
@@ -18,7 +19,8 @@ _SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK", "se
 
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     check_arguments(conversation.turns)
-    destination, wanted = draft.destination, conversation.format
+    destination = draft.destination
+    wanted = conversation.format
     system = [part.text for part in conversation.system]
     config = {_SAMPLING[name]: value for name, value in conversation.sampling.items() if name in _SAMPLING}
     draft.dropped += [name for name in conversation.sampling if name not in _SAMPLING]
@@ -56,8 +58,9 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
 def _model_parts(parts: list[Part], names: dict[str, str], takes_ids: bool) -> list[Json]:
     """A signature belongs on the turn's first call, or else on its last part."""
     encoded = [_part(part, names, takes_ids) for part in parts if type(part) is not SignedReasoning]
-    signatures = [part.block["thoughtSignature"] for part in parts if type(part) is SignedReasoning]
-    if call := next((part for part in encoded if "functionCall" in part), None):
+    signatures = [required(part.block, "thoughtSignature", str) for part in parts if type(part) is SignedReasoning]
+    call = next((part for part in encoded if "functionCall" in part), None)
+    if call:
         call["thoughtSignature"] = signatures[-1] if signatures else FOREIGN_THOUGHT
     elif signatures:
         encoded[-1]["thoughtSignature"] = signatures[-1]
@@ -92,7 +95,8 @@ def _add_tools(conversation: Conversation, draft: Draft) -> None:
     draft.fields["tools"] = [{"functionDeclarations": declarations}]
     draft.note_lost_strictness(conversation.tools, declarations)
     if conversation.tool_choice != "auto":
-        mode, forced = "NONE" if conversation.tool_choice == "none" else "ANY", conversation.forced_tool
+        mode = "NONE" if conversation.tool_choice == "none" else "ANY"
+        forced = conversation.forced_tool
         draft.fields["toolConfig"] = {
             "functionCallingConfig": present(mode=mode, allowedFunctionNames=forced and [forced])
         }

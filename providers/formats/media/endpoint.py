@@ -37,9 +37,11 @@ class MediaEndpoint(Endpoint):
             return request
         form = _split_form(body, _boundary(headers))
         fields = {name: _value(part) if name in ("model", "stream", "n") else "" for name, part in form}
-        if not (model := fields.get("model") or self.default_model):
+        model = fields.get("model") or self.default_model
+        stream = fields.get("stream", "").lower() == "true"
+        if not model:
             raise BadRequestException("'model' must be the name of a route", param="model")
-        return ClientRequest(fields, model, fields.get("stream", "").lower() == "true", headers, received, form=form)
+        return ClientRequest(fields, model=model, stream=stream, headers=headers, received=received, form=form)
 
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = compatible_draft(request, upstream.destination, self.operation)
@@ -48,7 +50,8 @@ class MediaEndpoint(Endpoint):
 
     def _form_call(self, request: ClientRequest, draft: Draft) -> Call:
         """The client's parts pass as they came, but for the model and what the target drops or overrides."""
-        destination, boundary = draft.destination, _boundary(request.headers)
+        destination = draft.destination
+        boundary = _boundary(request.headers)
         changed = {"model": destination.model, **destination.override}
         parts = [
             b'\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b'
@@ -64,7 +67,8 @@ def _boundary(headers: Mapping[str, str]) -> bytes:
     header = Message()
     header["content-type"] = headers["content-type"]
     is_clear = headers["content-type"].isascii() and len(re.findall(r"(?i);\s*boundary", headers["content-type"])) == 1
-    if not (is_clear and (boundary := header.get_boundary())):
+    boundary = header.get_boundary() if is_clear else None
+    if not boundary:
         raise BadRequestException("The multipart form has no boundary, or several", code="invalid_body")
     return boundary.encode()
 

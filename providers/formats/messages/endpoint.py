@@ -1,4 +1,4 @@
-"""/v1/messages and its count_tokens: reading a request."""
+"""/v1/messages and its count_tokens."""
 
 from providers.errors import GatewayError
 from providers.formats.conversation import ConversationEndpoint
@@ -17,7 +17,9 @@ from providers.neutral.types import (
     ToolResult,
 )
 from providers.wire import Json, dig, dumps, field, loads
+from providers.wire.checked import checked, required
 
+TOKENS_PER_TURN = 4
 TOKENS_PER_MEDIA = 1600
 BYTES_PER_TOKEN = 3.5
 
@@ -41,7 +43,8 @@ class MessagesEndpoint(ConversationEndpoint):
 
     def capped(self, fields: Json, caps: dict[str, int]) -> Json:
         """A thinking budget must stay below the cap."""
-        fields, budget = fields | caps, dig(field(fields, "thinking"), "budget_tokens")
+        fields = fields | caps
+        budget = dig(field(fields, "thinking"), "budget_tokens")
         if type(budget) is int and budget >= caps.get("max_tokens", budget + 1):
             del fields["thinking"]
         return fields
@@ -72,16 +75,14 @@ class CountTokensEndpoint(MessagesEndpoint):
     can_stream = False
 
     def _inspect(self, got: Reply) -> Inspected:
-        if type(loads(got.body)["input_tokens"]) is not int:
-            raise ValueError("no count")
+        required(checked(loads(got.body), dict, "reply"), "input_tokens", int)
         return Inspected(got.body)
 
     def translated(self, request: ClientRequest, upstream: Upstream) -> Inspected:
         conversation = self.conversation(request, upstream.destination)
-        size = sum(map(_size, conversation.system)) + len(
-            dumps([[one.name, one.description, one.schema] for one in conversation.tools])
-        )
-        size += sum(4 * BYTES_PER_TOKEN + sum(map(_size, turn.parts)) for turn in conversation.turns)
+        tools = [[tool.name, tool.description, tool.schema] for tool in conversation.tools]
+        size = sum(map(_size, conversation.system)) + len(dumps(tools))
+        size += sum(TOKENS_PER_TURN * BYTES_PER_TOKEN + sum(map(_size, turn.parts)) for turn in conversation.turns)
         return Inspected(dumps({"input_tokens": round(size / BYTES_PER_TOKEN)}), estimated=True)
 
 

@@ -15,11 +15,14 @@ from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import EFFORT_BUDGETS, Conversation
 from providers.profiles.models import ModelProfile
 from providers.wire import Json, dig, field, loads
+from providers.wire.checked import checked, objects, optional, required
 
 MIN_BUDGET = 1024
+DEFAULT_BUDGET = 8192
 # Marks a source that another vendor cited. Anthropic takes back only those that it has signed with an index.
 FOREIGN_CITATION = {"type": "web_search_result_location", "encrypted_index": ""}
 
+_LONGEST_BLANK = 256  # a longer text is taken to say something, and is not read
 _VALID_ID = re.compile(r"[a-zA-Z0-9_-]+")
 
 
@@ -52,7 +55,8 @@ def thinking_settings(conversation: Conversation, profile: ModelProfile) -> Json
 
 def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
     """A translated request needs no `reasoning_filter`, as its signed reasoning has been filtered already."""
-    destination, profile = draft.destination, draft.destination.profile
+    destination = draft.destination
+    profile = destination.profile
     forced = dig(field(draft.fields, "tool_choice"), "type") in ("any", "tool")
     if forced and not profile.forced_tools:
         raise UntranslatableException("this model cannot be forced to call a tool")
@@ -69,7 +73,8 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
 
 
 def fit_sampling(draft: Draft, *, thinking: bool) -> None:
-    profile, temperature = draft.destination.profile, field(draft.fields, "temperature")
+    profile = draft.destination.profile
+    temperature = field(draft.fields, "temperature")
     if thinking or not profile.sampling:
         draft.drop("temperature", "top_p", "top_k")
     elif isinstance(temperature, int | float):
@@ -80,10 +85,13 @@ def fit_sampling(draft: Draft, *, thinking: bool) -> None:
 
 
 def fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
-    fields, profile = draft.fields, draft.destination.profile
-    thinking, config = field(fields, "thinking") or {}, field(fields, "output_config") or {}
+    fields = draft.fields
+    profile = draft.destination.profile
+    thinking = checked(field(fields, "thinking") or {}, dict, "thinking")
+    config = checked(field(fields, "output_config") or {}, dict, "output_config")
     if profile.adaptive_thinking is False and thinking.get("type") == "adaptive":
-        thinking = {"type": "enabled", "budget_tokens": EFFORT_BUDGETS.get(config.get("effort", ""), 8192)}
+        budget = EFFORT_BUDGETS.get(optional(config, "effort", str) or "", DEFAULT_BUDGET)
+        thinking = {"type": "enabled", "budget_tokens": budget}
         fields["thinking"] = thinking
         fit_budget = True
     if "effort" in config and not profile.output_effort:
@@ -96,10 +104,15 @@ def fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
         fields["thinking"] = {"type": "adaptive"}
     elif not may_think or profile.never_reasons:
         draft.drop("thinking")
-    elif fit_budget and cap is not None and thinking["budget_tokens"] >= cap:
+    elif fit_budget and type(cap) is int and _budget_reaches(thinking, cap):
         fields["thinking"] = thinking | {"budget_tokens": max(cap // 2, MIN_BUDGET)}
         if cap <= MIN_BUDGET:
             draft.drop("thinking")
+
+
+def _budget_reaches(thinking: Json, cap: int) -> bool:
+    budget = thinking.get("budget_tokens")
+    return isinstance(budget, int | float) and budget >= cap
 
 
 def _may_think(history: list[Json]) -> bool:
@@ -122,14 +135,14 @@ def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefi
     def repair_block(block: Json) -> Json | None:
         kind = block.get("type")
         if kind == "text":
-            return None if _is_blank(block["text"]) else _without_foreign_citations(block)
+            return None if _is_blank(block.get("text")) else _without_foreign_citations(block)
         if kind in THINKING and reasoning_filter:
             return reasoning_filter.restore("messages", block_signature(block), block)
         if kind == "tool_use":
-            old = block["id"]
+            old = required(block, "id", str)
             new_ids[old] = fitted_id(old, uses, _VALID_ID)
             return block | {"id": new_ids[old]}
-        if kind == "tool_result" and block["tool_use_id"] in new_ids:
+        if kind == "tool_result" and required(block, "tool_use_id", str) in new_ids:
             return block | {"tool_use_id": new_ids[block["tool_use_id"]]}
         return block
 
@@ -150,7 +163,7 @@ def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefi
 
 
 def _without_foreign_citations(block: Json) -> Json:
-    if any(citation.get("encrypted_index") == "" for citation in block.get("citations") or ()):
+    if any(citation.get("encrypted_index") == "" for citation in objects(block, "citations")):
         return {name: value for name, value in block.items() if name != "citations"}
     return block
 
@@ -163,13 +176,18 @@ def _end_with_assistant(history: list[Json], prefill: bool) -> None:
         history.append({"role": "user", "content": CARRY_ON})
     elif isinstance(content, str):
         history[-1]["content"] = content.rstrip()  # a prefill may not end in white space
-    elif (said := _text(content[-1]["text"])) != said.rstrip():
-        content[-1] = content[-1] | {"text": said.rstrip()}
+    else:
+        said = _text(content[-1].get("text"))
+        if said != said.rstrip():
+            content[-1] = content[-1] | {"text": said.rstrip()}
 
 
-def _is_blank(value: str | msgspec.Raw) -> bool:
-    return len(value) < 256 and not _text(value).strip()
+def _is_blank(value: object) -> bool:
+    if isinstance(value, str | msgspec.Raw) and len(value) >= _LONGEST_BLANK:
+        return False
+    return not _text(value).strip()
 
 
-def _text(value: str | msgspec.Raw) -> str:
-    return value if isinstance(value, str) else str(loads(value) or "")
+def _text(value: object) -> str:
+    """A block's text, which an outline leaves unparsed."""
+    return checked(loads(value) if isinstance(value, msgspec.Raw) else value, str, "text")

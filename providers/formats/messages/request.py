@@ -11,6 +11,7 @@ from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, is_filled
 from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult, Turn
 from providers.wire import Json, present
+from providers.wire.checked import MalformedError
 
 MAX_STRICT_TOOLS = 20
 
@@ -22,7 +23,8 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     if not conversation.tools:  # the API reads past tool calls only beside their definitions
         conversation = replace(conversation, tools=_tools_in_history(conversation.turns), tool_choice="none")
     destination = draft.destination
-    system, wanted = list(conversation.system), conversation.format
+    system = list(conversation.system)
+    wanted = conversation.format
     fields = draft.fields = conversation.sampling | thinking_settings(conversation, destination.profile)
     draft.drop("seed", "presence_penalty", "frequency_penalty")
     enforces_schemas = destination.profile.enforces_schemas
@@ -89,8 +91,15 @@ def _source(media: Media) -> Json:
     if media.mime in (_IMAGE_TYPES if media.kind == "image" else ("application/pdf",)):
         return {"type": "base64", "media_type": media.mime, "data": media.data}
     if media.kind == "document" and media.mime.startswith("text/"):
-        return {"type": "text", "media_type": "text/plain", "data": base64.b64decode(media.data).decode()}
+        return {"type": "text", "media_type": "text/plain", "data": _document_text(media)}
     raise UntranslatableException(f"the Messages API takes no {media.kind} of this type")
+
+
+def _document_text(media: Media) -> str:
+    try:
+        return base64.b64decode(media.data).decode()
+    except ValueError:
+        raise MalformedError("a text document must be UTF-8 in base 64") from None
 
 
 def _tool(tool: Tool, strict: bool) -> Json:

@@ -1,4 +1,4 @@
-"""/v1/responses: reading a request."""
+"""/v1/responses."""
 
 import re
 from collections.abc import Callable
@@ -52,7 +52,8 @@ class ResponsesEndpoint(ConversationEndpoint):
         return None
 
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
-        draft, previous = own_draft(request, upstream.destination), self._previous(request)
+        draft = own_draft(request, upstream.destination)
+        previous = self._previous(request)
         retag = stored.retagger(self._ids, upstream, previous)
         if previous and "previous_response_id" in draft.fields:
             draft.fields["previous_response_id"] = previous.own_id
@@ -63,7 +64,8 @@ class ResponsesEndpoint(ConversationEndpoint):
     def error_frame(self, envelope: Json, sent: Sent) -> bytes:
         """The API documents flat fields, and some SDKs raise only on a nested error. Codex and the AI SDK heed
         neither, and wait for `response.failed`."""
-        sequence = int(numbers[-1]) + 1 if (numbers := _SEQUENCE.findall(sent.last_sent)) else 0
+        numbers = _SEQUENCE.findall(sent.last_sent)
+        sequence = int(numbers[-1]) + 1 if numbers else 0
         flat = {name: envelope["error"][name] for name in ("code", "message", "param")}
         known_id = _RESPONSE_ID.search(sent.first_sent)
         response: Json = {

@@ -25,35 +25,35 @@ class _ItemOutline(TypedDict, total=False):
     encrypted_content: str | None
 
 
-outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_ItemOutline]).decode
+_outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_ItemOutline]).decode
 
 
 def fit(draft: Draft, reasoning_filter: ReasoningFilter) -> None:
-    fields, profile = draft.fields, draft.destination.profile
+    fields = draft.fields
+    profile = draft.destination.profile
     draft.cap("max_output_tokens")
-    if type(cap := fields.get("max_output_tokens")) is int and cap > 0:
+    cap = fields.get("max_output_tokens")
+    if type(cap) is int and cap > 0:
         fields["max_output_tokens"] = max(cap, MIN_OUTPUT_TOKENS)
     if profile.never_reasons:
         draft.drop("reasoning")
-        if "reasoning.encrypted_content" in (included := field(fields, "include") or ()):
+        included = field(fields, "include")
+        if isinstance(included, list) and "reasoning.encrypted_content" in included:
             fields["include"] = [name for name in included if name != "reasoning.encrypted_content"]
     elif profile.reasons_with(dig(field(fields, "reasoning"), "effort")):
         draft.drop("temperature", "top_p")
     if "input" in fields:
-        draft.repair_history("input", outline, lambda items: _repair(items, reasoning_filter))
+        draft.repair_history("input", _outline, lambda items: _repair(items, reasoning_filter))
 
 
 def _repair(items: list[Json], reasoning_filter: ReasoningFilter) -> list[Json]:
     repaired = []
     lost_reasoning = False
     for original in items:
-        item, item_id = dict(original), original.get("id") or ""
+        item = dict(original)
+        item_id = item.get("id") or ""
         if item.get("type") == "reasoning":
-            signature = item_signature(item)
-            unsigned = signature == item_id and OWN_ID_MARK in item_id
-            restored = (
-                None if unsigned else reasoning_filter.restore("responses", signature, item) if signature else item
-            )
+            restored = _restore_reasoning(item, reasoning_filter)
             lost_reasoning = restored is None
             repaired += [restored] if restored else []
             continue
@@ -68,3 +68,11 @@ def _repair(items: list[Json], reasoning_filter: ReasoningFilter) -> list[Json]:
             item["call_id"] = short_id(item["call_id"])
         repaired.append(item)
     return repaired
+
+
+def _restore_reasoning(item: Json, reasoning_filter: ReasoningFilter) -> Json | None:
+    signature = item_signature(item)
+    if not signature:
+        return item
+    is_gateways_own = signature == item.get("id") and OWN_ID_MARK in signature
+    return None if is_gateways_own else reasoning_filter.restore("responses", signature, item)

@@ -44,7 +44,8 @@ class NamedResponse:
     """A response id that a client sent. Another client's is refused here, before any provider is called."""
 
     def __init__(self, response_id: str, ids: ResponseIds, param: str | None) -> None:
-        self._id, self._param = response_id, param
+        self._id = response_id
+        self._param = param
         self._location = ids.read(response_id)
         if response_id.startswith(f"resp{OWN_ID_MARK}"):
             raise never_stored(_RESPONSE, param)
@@ -75,8 +76,11 @@ def retagger(ids: ResponseIds, upstream: Upstream, named: NamedResponse | None) 
 
 def pin_of_items(fields: Json, issuer_of: IssuerOf) -> Pin | None:
     """Every item is looked at, since any of them may be another client's. The first reference decides the provider."""
+    given = fields.get("input")
+    if not isinstance(given, msgspec.Raw):
+        return None
     try:
-        items = _outline(fields["input"])
+        items = _outline(given)
     except SHAPE_ERRORS:
         return None
     pin = None
@@ -126,7 +130,7 @@ class StoredResponseEndpoint(Endpoint):
         self._streams = "stream=true" in query.split("&")
 
     def read(self, body: bytes, headers: Mapping[str, str], received: float) -> ClientRequest:
-        return ClientRequest({}, "", self._streams, headers, received)
+        return ClientRequest({}, model="", stream=self._streams, headers=headers, received=received)
 
     def pin(self, request: ClientRequest, issuer_of: IssuerOf) -> Pin:
         return self._named.pin(issuer_of)
@@ -137,8 +141,8 @@ class StoredResponseEndpoint(Endpoint):
         return super().reread(error)
 
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
-        provider, retag = upstream.destination.provider, retagger(self._ids, upstream, self._named)
-        if not provider.responses:
+        retag = retagger(self._ids, upstream, self._named)
+        if "responses" not in upstream.destination.wire_formats:
             raise UntranslatableException("this provider stores no responses")
 
         def inspect(got: Reply) -> Inspected:
