@@ -20,7 +20,7 @@ groups:
           summary: "{{ with $labels.route }}Over 5% of requests to {{ . }} fail{{ else }}The gateway is full or unreachable{{ end }}"
           runbook_url: docs/runbooks.md#gatewayclientsfailing
 
-      # A target looks healthy between the end of one rest and its next failure, hence min_over_time.
+      # A target looks healthy between the end of one cooldown and its next failure, hence min_over_time.
       # An idle backup can await a probe for an hour, hence the need for rescued requests.
       - alert: GatewayOnLastProvider
         expr: |

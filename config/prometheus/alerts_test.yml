@@ -60,7 +60,7 @@ tests:
               summary: The gateway is full or unreachable
               runbook_url: docs/runbooks.md#gatewayclientsfailing
 
-  - name: living on the last target fires, though a rest lapses in between
+  - name: living on the last target fires, though a cooldown ends in between
     interval: 30s
     input_series:
       - {series: 'gateway_route_targets{route="chat"}', values: 2+0x20}

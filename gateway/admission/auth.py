@@ -29,12 +29,15 @@ class Client:
 
     def spend_request(self, limits: TtlTable, now: float) -> None:
         """Each request runs up a debt of its share of a minute, which time pays off. A minute's debt is the limit."""
-        if self.requests_per_minute:
-            share, debt = 60 / self.requests_per_minute, limits.get(self.name, now)
-            if debt and (excess := debt.until - now + share - 60) > 1e-6:
-                message = f"Client '{self.name}' is over its limit of {self.requests_per_minute} requests per minute"
-                raise RateLimitedException(message, code="client_rate_limit", retry_after=excess)
-            limits.post(self.name, "", share, now, "add")
+        if not self.requests_per_minute:
+            return
+        share = 60 / self.requests_per_minute
+        debt = limits.get(self.name, now)
+        excess = debt.until - now + share - 60 if debt else 0
+        if excess > 1e-6:  # anything smaller is a rounding error
+            message = f"Client '{self.name}' is over its limit of {self.requests_per_minute} requests per minute"
+            raise RateLimitedException(message, code="client_rate_limit", retry_after=excess)
+        limits.post(self.name, "", share, now, "add")
 
 
 ANYONE = Client()
@@ -64,7 +67,8 @@ class Access:
             self._refuse_web_pages(headers)
             return ANYONE
         for key in (_credentials(headers, "bearer"), headers.get("x-api-key")):
-            if key and (client := self.clients.get(_digest(key))):
+            client = self.clients.get(_digest(key)) if key else None
+            if client:
                 return client
         message = "Send a key from the gateway's 'clients' as 'Authorization: Bearer' or 'x-api-key'"
         raise BadRequestException(message, http_status=401, code="invalid_api_key")
@@ -81,7 +85,8 @@ class Access:
         return None
 
     def cors_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
-        if not (self._origins and (origin := headers.get("origin")) and self._allows_origin(origin)):
+        origin = headers.get("origin")
+        if not (origin and self._allows_origin(origin)):
             return {}
         cors = {"Access-Control-Allow-Origin": origin, "Access-Control-Expose-Headers": _EXPOSED, "Vary": "Origin"}
         if "access-control-request-method" in headers:
@@ -94,8 +99,9 @@ class Access:
         return origin.lower() in self._origins or "*" in self._origins
 
     def _refuse_web_pages(self, headers: Mapping[str, str]) -> None:
-        """With no key to lack, any page could spend the user's credits, directly or by rebinding its own name."""
-        authority, origin = headers.get("host", "localhost").lower(), headers.get("origin")
+        """Without client keys, any web page could spend the user's credits, directly or by DNS rebinding."""
+        authority = headers.get("host", "localhost").lower()
+        origin = headers.get("origin")
         host = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
         if not (host in self._hosts or self._any_host or is_loopback(host)):
             message = "This Host is refused while there are no client keys; add it to server.allowed_hosts"

@@ -13,7 +13,8 @@ SLOWEST_BYTES_PER_SECOND = 4096
 
 
 async def read_body(http: web.BaseRequest, limits: Limits, lease: Lease) -> bytes:
-    content, announced = http.content, http.content_length or 0
+    content = http.content
+    announced = http.content_length or 0
     _check_size(announced, limits)
     if content.is_eof() and content.total_bytes == announced and not content.exception():
         lease.hold(announced)
@@ -21,7 +22,8 @@ async def read_body(http: web.BaseRequest, limits: Limits, lease: Lease) -> byte
     if not lease.has_room(announced):
         raise BusyException("max_buffered_mb")
     pieces: list[bytes] = []
-    size, watch = 0, _PaceWatch(content, limits.client_timeout)
+    size = 0
+    watch = _PaceWatch(content, limits.client_timeout)
     try:
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
             http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -43,7 +45,8 @@ class _PaceWatch:
     """Fails the read of a body that brings too little in any one period."""
 
     def __init__(self, content: StreamReader, period: float) -> None:
-        self._content, self._period = content, period
+        self._content = content
+        self._period = period
         self._arm()
 
     def _arm(self) -> None:

@@ -39,16 +39,18 @@ class Capacity:
 
 
 class Lease:
-    """One request's share."""
+    """One request's slot, and the bytes that it holds."""
 
     __slots__ = ("_capacity", "_held", "_limit", "_released")
 
     def __init__(self, capacity: Capacity, limit: float) -> None:
-        self._capacity, self._limit, self._held = capacity, limit, 0
+        self._capacity = capacity
+        self._limit = limit
+        self._held = 0
         self._released = False
 
     def has_room(self, size: int) -> bool:
-        """A request that is alone always has: it has limits of its own, and trying again would not help it."""
+        """A request that is alone always has room: other limits bound it, and a retry would not help it."""
         return self._capacity.bytes + size <= self._limit or self._capacity.bytes == self._held
 
     def hold(self, size: int) -> None:

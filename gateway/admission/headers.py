@@ -11,7 +11,7 @@ MAX_HOPS = 8
 
 
 def label(headers: Mapping[str, str], name: str) -> str:
-    """A header that will stand in logs, labels and replies, made short and printable."""
+    """A header that goes into logs, labels and replies, made short and printable."""
     value = headers.get(name, "")[:200]
     return value if value.isprintable() else "".join(one if one.isprintable() else "?" for one in value)
 
@@ -21,7 +21,8 @@ def run_id(headers: Mapping[str, str]) -> str:
 
 
 def own_timeout(headers: Mapping[str, str]) -> float | None:
-    if (given := headers.get("x-gateway-timeout")) is None:
+    given = headers.get("x-gateway-timeout")
+    if given is None:
         return None
     try:
         seconds = float(given)
@@ -33,12 +34,15 @@ def own_timeout(headers: Mapping[str, str]) -> float | None:
 
 
 def onward_headers(headers: Mapping[str, str], gateway_id: str) -> dict[str, str]:
-    """The headers that go to every provider. One lists the gateways passed so far, by which a loop is known."""
+    """The headers that go to every provider. One lists the gateways passed so far, to detect a loop."""
     passed = label(headers, VIA)
     if gateway_id in passed or passed.count(",") >= MAX_HOPS - 1:
         message = "This request has been through this gateway already: a provider's base_url leads back to it"
         raise BadRequestException(message, http_status=508, code="loop_detected")
     onward = {VIA: f"{passed},{gateway_id}" if passed else gateway_id}
     if "traceparent" in headers:
-        onward |= {name: value for name in ("traceparent", "tracestate") if (value := label(headers, name))}
+        for name in ("traceparent", "tracestate"):
+            value = label(headers, name)
+            if value:
+                onward[name] = value
     return onward

@@ -1,4 +1,4 @@
-"""Refuses a request whose twin, by Idempotency-Key, is still running."""
+"""Refuses a request while another with the same Idempotency-Key is still running."""
 
 import asyncio
 from collections.abc import Iterator

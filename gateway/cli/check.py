@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from gateway.clock import Clock
@@ -21,13 +22,26 @@ from providers.wire import Json, dumps
 
 CALLS_AT_ONCE = 8
 
-# The smallest request for each kind of model, which is told by its name. The last one fits any name.
-_PROBES: tuple[tuple[str, str | None, Json], ...] = (
-    ("rerank", "rerank", {"query": "a", "documents": ["a"]}),
-    (r"embed|minilm|\b(bge|e5|gte)\b", "embeddings", {"input": "a"}),
-    ("moderation", "moderations", {"input": "a"}),
-    ("whisper|transcribe|tts|dall-e|gpt-image|flux", None, {}),
-    ("", "chat/completions", {"messages": [{"role": "user", "content": "Say OK"}], "max_tokens": 16}),
+
+class _Probe(NamedTuple):
+    """The smallest request for one kind of model, which is told by its name."""
+
+    name_pattern: str
+    operation: str | None
+    body: Json
+
+
+class _Result(NamedTuple):
+    verdict: Literal["ok", "skip", "FAIL"]
+    detail: str
+
+
+_PROBES = (
+    _Probe("rerank", "rerank", {"query": "a", "documents": ["a"]}),
+    _Probe(r"embed|minilm|\b(bge|e5|gte)\b", "embeddings", {"input": "a"}),
+    _Probe("moderation", "moderations", {"input": "a"}),
+    _Probe("whisper|transcribe|tts|dall-e|gpt-image|flux", None, {}),
+    _Probe("", "chat/completions", {"messages": [{"role": "user", "content": "Say OK"}], "max_tokens": 16}),  # any name
 )
 
 
@@ -59,12 +73,13 @@ def _chain(route: Route) -> str:
 
 
 def _weaknesses(route: Route) -> Iterator[str]:
-    first, enabled = route.targets[0], [target for target in route.targets if target.enabled]
+    first = route.targets[0]
+    enabled = [target for target in route.targets if target.enabled]
     if not enabled:
         yield "every target is disabled"
     elif len({urlsplit(target.destination.provider.base_url).netloc for target in enabled}) == 1:
         yield "one vendor only, so its outage is the route's outage"
-    if _probe(first)[0] == "embeddings":
+    if _probe(first).operation == "embeddings":
         for target in route.targets:
             if not target.shares_vectors_with(first):
                 yield f"{target} is unlike {first} and will get no embeddings; if they match, declare a vector_space"
@@ -72,26 +87,24 @@ def _weaknesses(route: Route) -> Iterator[str]:
         yield f"if {enabled[0]} hangs, its timeout uses up the deadline and no backup is tried"
 
 
-def _probe(target: Target) -> tuple[str | None, Json]:
+def _probe(target: Target) -> _Probe:
     name = "embed" if target.vector_space else target.model.lower()
-    return next((operation, body) for pattern, operation, body in _PROBES if re.search(pattern, name))
+    return next(probe for probe in _PROBES if re.search(probe.name_pattern, name))
 
 
 async def _call_all(config: Config) -> int:
     targets = [target for route in config.router.routes.values() for target in route.targets if target.enabled]
     deployments = {deployment.name: deployment for target in targets for deployment in target.deployments}
-    transport, slots = Transport(time.time), asyncio.Semaphore(CALLS_AT_ONCE)
+    transport = Transport(time.time)
+    slots = asyncio.Semaphore(CALLS_AT_ONCE)
 
     async def report(deployment: Deployment) -> bool:
         async with slots:
-            verdict, detail = await _call(transport, deployment)
-        which = (
-            f" (key {deployment.target.deployments.index(deployment) + 1})"
-            if len(deployment.target.deployments) > 1
-            else ""
-        )
-        print(f"{verdict:4} {deployment.target}{which}: {detail}")
-        return verdict == "FAIL"
+            result = await _call(transport, deployment)
+        siblings = deployment.target.deployments
+        which_key = f" (key {siblings.index(deployment) + 1})" if len(siblings) > 1 else ""
+        print(f"{result.verdict:4} {deployment.target}{which_key}: {result.detail}")
+        return result.verdict == "FAIL"
 
     try:
         return sum(await asyncio.gather(*map(report, deployments.values())))
@@ -99,16 +112,17 @@ async def _call_all(config: Config) -> int:
         await transport.close()
 
 
-async def _call(transport: Transport, deployment: Deployment) -> tuple[str, str]:
+async def _call(transport: Transport, deployment: Deployment) -> _Result:
     target = deployment.target
-    operation, body = _probe(target)
+    probe = _probe(target)
     if not target.model:
-        return "skip", "the client names the model"
-    if not operation:
-        return "skip", "image and audio models have no tiny call"
-    endpoint, started = all_endpoints()[f"/v1/{operation}"], time.monotonic()
+        return _Result("skip", "the client names the model")
+    if not probe.operation:
+        return _Result("skip", "image and audio models have no tiny call")
+    endpoint = all_endpoints()[f"/v1/{probe.operation}"]
+    started = time.monotonic()
     try:
-        request = endpoint.read(dumps(body | {"model": target.model}), {}, time.time())
+        request = endpoint.read(dumps(probe.body | {"model": target.model}), {}, time.time())
         signed_reasoning = ReasoningFilter(target.provider, ReasoningMemory(TtlTable("issuers"), Clock()))
         plan = endpoint.plan(request, Upstream(target.destination, deployment.account, signed_reasoning))
         assert isinstance(plan, Plan)
@@ -116,7 +130,7 @@ async def _call(transport: Transport, deployment: Deployment) -> tuple[str, str]
             exchange = await transport.open(plan.call, deployment.key, target.connect_timeout)
             await exchange.answer(plan.inspect, lambda _: None)
     except TimeoutError:
-        return "FAIL", f"timeout: no answer within {target.timeout:g} s"
+        return _Result("FAIL", f"timeout: no answer within {target.timeout:g} s")
     except GatewayError as error:
-        return "FAIL", f"{error.category}: {error.message[:300]!r}"
-    return "ok", f"{(time.monotonic() - started) * 1000:.0f} ms"
+        return _Result("FAIL", f"{error.category}: {error.message[:300]!r}")
+    return _Result("ok", f"{(time.monotonic() - started) * 1000:.0f} ms")

@@ -7,7 +7,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -27,6 +27,11 @@ class ConfigError(Exception):
 
 class Unquoted(str):
     """A scalar written without quotes, for the few places where YAML's own types apply."""
+
+
+class _Anchor(NamedTuple):
+    value: Any
+    size: int  # the number of values that each alias of it adds
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -51,7 +56,7 @@ class Document:
         self._already_read = already_read
         self._environ = environ
         self._lines: dict[KeyPath, int] = {}
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, _Anchor] = {}
         self._values = 0
 
     def load(self) -> Any:
@@ -85,9 +90,11 @@ class Document:
     def locate(self, path: KeyPath, problem: str, line_of: str | None = None) -> str:
         """`line_of` is the last key as written, where `path` shows it shortened."""
         real = (*path[:-1], line_of) if line_of else path
-        known = [self._lines[folded] for end in range(len(real) + 1) if (folded := _fold(real[:end])) in self._lines]
+        outermost_first = [_fold(real[:end]) for end in range(len(real) + 1)]
+        line = next((self._lines[one] for one in reversed(outermost_first) if one in self._lines), 1)
         name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
-        return f"{self.path}:{known[-1] if known else 1}: {f'{name}: ' if name else ''}{problem}"
+        where = f"{self.path}:{line}"
+        return f"{where}: {name}: {problem}" if name else f"{where}: {problem}"
 
     def _value(self, path: KeyPath, depth: int) -> Any:
         event = self._parser.get_event()
@@ -97,8 +104,9 @@ class Document:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"no anchor is named '{event.anchor}'; quote a name that starts with *")
-            value, size = self._anchors[event.anchor]
-            self._values += size
+            anchor = self._anchors[event.anchor]
+            value = anchor.value
+            self._values += anchor.size
         elif isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
         elif depth >= MAX_DEPTH:
@@ -113,13 +121,16 @@ class Document:
         if self._values > MAX_VALUES:
             raise self._error(event, f"more than the limit of {MAX_VALUES} values")
         if event.anchor and not isinstance(event, yaml.AliasEvent):
-            self._anchors[event.anchor] = (value, self._values - before)
+            self._anchors[event.anchor] = _Anchor(value, size=self._values - before)
         return value
 
     def _mapping(self, path: KeyPath, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
-        while not isinstance(event := self._parser.get_event(), yaml.MappingEndEvent):
+        while True:
+            event = self._parser.get_event()
+            if isinstance(event, yaml.MappingEndEvent):
+                return inherited | own
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be plain text; put it in quotes")
             key = event.value.strip()
@@ -135,7 +146,6 @@ class Document:
                 if not isinstance(parent, dict):
                     raise self._error(event, "'<<' needs the alias of a mapping")
                 inherited = parent | inherited
-        return inherited | own
 
     def _scalar(self, event: yaml.ScalarEvent) -> str | None:
         if not event.style and event.value.lower() in ("", "~", "null"):
@@ -167,10 +177,12 @@ class Document:
 
 def _syntax_hint(content: bytes, line: int) -> str:
     """Text pasted from a web page brings faults that are hard to see, and that YAML may notice a line late."""
-    for number, text in list(enumerate(content.decode("utf-8-sig", "replace").split("\n"), 1))[:line][-2:]:
+    lines_so_far = content.decode("utf-8-sig", "replace").split("\n")[:line]
+    for number, text in list(enumerate(lines_so_far, 1))[-2:]:
         if text.startswith("```"):
             return "remove the ``` lines"
-        if odd := re.search(r"[^\S \t\r]", text):
+        odd = re.search(r"[^\S \t\r]", text)
+        if odd:
             return f"line {number} holds U+{ord(odd[0]):04X}, which only looks like a space; retype it"
     return "check the indentation (spaces, not tabs), and quote values that hold *, : or ${...}"
 

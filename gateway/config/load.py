@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from gateway.admission.auth import Access, Client, is_loopback
 from gateway.admission.limits import Limits
-from gateway.config.document import ConfigError, Document, KeyPath, Snapshot, did_you_mean
+from gateway.config.document import ConfigError, Document, Snapshot, did_you_mean
 from gateway.config.placeholders import fault_in_own_key
 from gateway.config.resolve import Resolver, SettingError
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
@@ -50,10 +50,7 @@ class Source:
                 raise SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-4o]'")
             return self._config(settings, document)
         except ValidationError as invalid:
-            problems = [
-                document.locate(*_explain(error), error.get("ctx", {}).get("line_of"))
-                for error in invalid.errors()[:MAX_PROBLEMS_SHOWN]
-            ]
+            problems = [_located(error, document) for error in invalid.errors()[:MAX_PROBLEMS_SHOWN]]
             raise ConfigError("\n".join(problems)) from None
         except SettingError as error:
             raise ConfigError(document.locate(error.path, str(error))) from None
@@ -79,9 +76,8 @@ class Source:
         shared = settings.shared_state
         if shared and shared.ca_file:
             shared = shared.model_copy(update={"ca_file": str(document.path.parent / shared.ca_file)})
-        fixed = {f"server.{name}": getattr(server, name) for name in ("host", "port", "workers")} | {
-            "shared_state": shared
-        }
+        fixed = {f"server.{name}": getattr(server, name) for name in ("host", "port", "workers")}
+        fixed["shared_state"] = shared
         return Config(
             server=server,
             shared_state=shared,
@@ -99,7 +95,8 @@ class Source:
 
     def _key_variable(self, name: str) -> str:
         key = self.environ.get(name, "").strip()
-        if fault := fault_in_own_key(key):
+        fault = fault_in_own_key(key)
+        if fault:
             raise ConfigError(f"the variable {name} {fault}")
         return key
 
@@ -153,7 +150,7 @@ def _check_keys_differ(clients: Mapping[str, ClientSettings]) -> None:
 
 
 def _with_exact_routes(name: str, client: ClientSettings, settings: Settings) -> ClientSettings:
-    """Any letter case will do, but where two routes differ only in that, leave to use one is not leave to use both."""
+    """A route may be named in any letter case. If two routes differ only in case, naming one allows only that one."""
     if client.routes is None:
         return client
     exact = []
@@ -167,16 +164,21 @@ def _with_exact_routes(name: str, client: ClientSettings, settings: Settings) ->
     return client.model_copy(update={"routes": exact})
 
 
-def _explain(error: ErrorDetails) -> tuple[KeyPath, str]:
+def _located(error: ErrorDetails, document: Document) -> str:
     context = error.get("ctx", {})
     path = tuple(step for step in (*error["loc"], *context.get("below", ())) if step != "[key]")
+    return document.locate(path, _explain(error), context.get("line_of"))
+
+
+def _explain(error: ErrorDetails) -> str:
     if error["type"] == "missing":
-        return path, "missing; add it"
+        return "missing; add it"
     if error["type"] == "too_short":
-        return path, "is empty; list at least one"
+        return "is empty; list at least one"
     if error["type"] == "string_pattern_mismatch":
-        return path, "this name holds a space, slash or other character that it cannot; rename it"
+        return "this name holds a space, slash or other character that it cannot; rename it"
     text = error["msg"].replace("Input should", "should").replace("dictionary", "mapping of 'name: settings'")
     if error["type"] == "literal_error":
-        text += did_you_mean(str(error["input"]), context["expected"].split("'")[1::2])
-    return path, text
+        quoted_choices = error["ctx"]["expected"].split("'")[1::2]
+        text += did_you_mean(str(error["input"]), quoted_choices)
+    return text

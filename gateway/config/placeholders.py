@@ -1,4 +1,4 @@
-"""Knows a reference or a placeholder that stands in a secret's place. Used as it is, it would be a public key.
+"""Detects a reference or a placeholder given in place of a secret. Used as a key, anyone could guess it.
 
 Each pattern must match the whole value, so that no real secret is refused for what it happens to contain.
 """

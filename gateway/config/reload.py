@@ -18,7 +18,9 @@ class Reloader:
     """Contents are compared, so it makes no difference how a file was replaced: in place, renamed over or relinked."""
 
     def __init__(self, source: Source, config: Config, apply: Callable[[Config], None], emit: Emit) -> None:
-        self._source, self._apply, self._emit = source, apply, emit
+        self._source = source
+        self._apply = apply
+        self._emit = emit
         self._config = config
         self._seen = config.files
         self._asked = asyncio.Event()
@@ -49,14 +51,16 @@ class Reloader:
         except Exception as error:  # no file may end the watch; the error's text could quote a key
             self._emit(ConfigRejected(f"{self._source.path}: cannot be loaded: {type(error).__name__}"))
         else:
-            running, wanted = self._config.fixed_at_start, config.fixed_at_start
+            running = self._config.fixed_at_start
+            wanted = config.fixed_at_start
             self._config = replace(config, fixed_at_start=running)
             self._apply(self._config)
             self._emit(ConfigReloaded([name for name in running if running[name] != wanted[name]]))
         self._seen = document.files
 
     def _refuse_harm(self, new: Config) -> None:
-        path, old = self._source.path, self._config
+        path = self._source.path
+        old = self._config
         assert path
         if _stops_mid_line(new.files[path] or b"", old.files[path] or b""):
             raise ConfigError(f"{path}: stops in the middle of a line, so it looks half-written; end it with a newline")
@@ -69,7 +73,8 @@ class Reloader:
 
 def _stops_mid_line(new: bytes, old: bytes) -> bool:
     """Some editors add no final newline, so its absence counts only when the last line is part of an old one."""
-    last, lines = new.rpartition(b"\n")[2], old.splitlines()
+    last = new.rpartition(b"\n")[2]
+    lines = old.splitlines()
     if not last.strip() or last in lines:
         return False
     return any(line.startswith(last) and line[len(last) :][:1].strip() for line in lines)

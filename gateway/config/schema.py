@@ -81,7 +81,8 @@ class ProviderSettings(Section):
     @model_validator(mode="after")
     def _headers_hold_real_secrets(self) -> Self:
         for name, value in self.headers.items():
-            if fault := fault_in_header(name, value):
+            fault = fault_in_header(name, value)
+            if fault:
                 raise problem(fault, "headers", name)
         return self
 

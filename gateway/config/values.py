@@ -50,7 +50,10 @@ class Section(BaseModel):
 
 def _seconds(value: Any) -> Any:
     found = re.fullmatch(r"([\d.]+) *(ms|s|m|min|h)", value.lower()) if isinstance(value, str) else None
-    return float(found[1]) * {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}[found[2]] if found else value
+    if not found:
+        return value
+    amount, unit = found.groups()
+    return float(amount) * {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}[unit]
 
 
 def _url(value: str) -> str:
@@ -74,7 +77,8 @@ def _header_text(value: str) -> str:
 
 def _refusing(fault_in: Callable[[str], str | None]) -> AfterValidator:
     def check(value: str) -> str:
-        if fault := fault_in(value):
+        fault = fault_in(value)
+        if fault:
             raise problem(fault)
         return value
 

@@ -1,23 +1,11 @@
 """Spreads what one process posts on its tables to the others."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from gateway.clock import Clock
-from gateway.state.ttl_table import Merge, SharedTables, TtlTable
+from gateway.state.ttl_table import Fact, SharedTables, TtlTable
 
-
-class Fact(NamedTuple):
-    """It states how long it lasts, never when it ends, so that no clock's skew can shorten it."""
-
-    table: str
-    key: str
-    value: str
-    seconds: float
-    merge: Merge
-
-
-Link = Callable[[list[Fact]], None]  # it must not wait
+Link = Callable[[list[Fact]], None]  # sends facts to another process, without blocking
 
 
 class Gossip:
@@ -30,23 +18,24 @@ class Gossip:
 
     def receive(self, facts: list[Fact], source: Link) -> None:
         now = self._clock.now()
-        for name, key, value, seconds, merge in facts:
-            if table := self._tables.get(name):
-                table.apply(key, value, seconds, now, merge)
+        for fact in facts:
+            table = self._tables.get(fact.table)
+            if table:
+                table.apply(fact.key, fact.value, fact.seconds, now, fact.merge)
         for link in self.links:
             if link != source:
                 link(facts)
 
     def current_facts(self, names: Iterable[str] | None = None) -> list[Fact]:
-        """For a newcomer. Hearing them twice does no harm."""
+        """For a process that has just joined. Receiving them twice does no harm."""
         now = self._clock.now()
         return [
-            Fact(name, key, note.value, note.until - now, "later")
+            Fact(table=name, key=key, value=entry.value, seconds=entry.until - now, merge="later")
             for name in names or self._tables
-            for key, note in self._tables[name].entries.items()
-            if note.until > now
+            for key, entry in self._tables[name].entries.items()
+            if entry.until > now
         ]
 
-    def _posted(self, table: str, key: str, value: str, seconds: float, merge: Merge) -> None:
+    def _posted(self, fact: Fact) -> None:
         for link in self.links:
-            link([Fact(table, key, value, seconds, merge)])
+            link([fact])

@@ -10,20 +10,27 @@ from redis.asyncio import Redis
 from redis.asyncio.client import PubSub
 
 from gateway.events import Emit, SharedStateChanged
-from gateway.state.gossip import Fact, Gossip
+from gateway.state.gossip import Gossip
+from gateway.state.ttl_table import Fact
 
-HEARTBEAT, PATIENCE, RETRY = 1.0, 2.0, 0.5
-START_WAIT = 0.5
-BATCH, MAX_BACKLOG = 500, 50_000
+HEARTBEAT_SECONDS = 1.0
+TIMEOUT_SECONDS = 2.0
+RECONNECT_SECONDS = 0.5
+START_WAIT_SECONDS = 0.5
+BATCH = 500
+MAX_BACKLOG = 50_000
 
-_KEPT = ("cooldowns", "circuits", "client_limits", "sessions", "issuers")
-_SHARED = (*_KEPT, "running")  # a running request's claim is renewed every few seconds, so it needs no catching up
+# The tables that a replica loads from the store when it connects.
+_CAUGHT_UP = ("cooldowns", "circuits", "client_limits", "sessions", "issuers")
+_SHARED = (*_CAUGHT_UP, "running")  # a running request's claim is renewed every few seconds, so it needs no catching up
 
 # Keys expire by the store's own clock, and are read back as the time that is left.
 _APPLY = """
 local prefix, channel, message = ARGV[1], ARGV[2], ARGV[3]
 for _, fact in ipairs(cjson.decode(message)[2]) do
-  local key, value, ms, merge = prefix .. fact[1] .. ':' .. fact[2], fact[3], math.ceil(fact[4] * 1000), fact[5]
+  local table_name, name, value, seconds, merge = unpack(fact)
+  local key = prefix .. table_name .. ':' .. name
+  local ms = math.ceil(seconds * 1000)
   local left = math.max(redis.call('PTTL', key), 0)
   if merge == 'add' then ms = ms + left end
   if ms <= 0 then
@@ -46,15 +53,16 @@ class RedisStore:
         self._prefix = f"{prefix}:1:"
         self._name = secrets.token_hex(8)
         self._outbox: list[Fact] | None = None  # None while there is no connection
-        self._wake, self._tried = asyncio.Event(), asyncio.Event()
+        self._wake = asyncio.Event()
+        self._tried = asyncio.Event()
         self._up: bool | None = None
 
     async def start(self) -> "asyncio.Task[None]":
-        """A new replica gives the store a moment, so as not to call a provider that the others know to be resting."""
+        """A new replica gives the store a moment, so that it knows the others' cooldowns before it serves."""
         self._gossip.links.append(self._queue)
         task = asyncio.create_task(self._run())
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._tried.wait(), START_WAIT)
+            await asyncio.wait_for(self._tried.wait(), START_WAIT_SECONDS)
         return task
 
     def _queue(self, facts: list[Fact]) -> None:
@@ -70,32 +78,31 @@ class RedisStore:
                 cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
                 self._outbox = None
                 self._report(False, type(cause).__name__)
-            await asyncio.sleep(RETRY)
+            await asyncio.sleep(RECONNECT_SECONDS)
 
     async def _session(self) -> None:
-        options: dict[str, Any] = {"socket_timeout": PATIENCE, "socket_connect_timeout": PATIENCE}
+        options: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
         if self._ca_file:
             options["ssl_ca_certs"] = self._ca_file
         async with (
             Redis.from_url(self._url, decode_responses=True, **options) as redis,
             redis.pubsub() as news,
         ):
-            channel = (
-                f"{self._prefix}{redis.connection_pool.connection_kwargs.get('db', 0)}"  # channels ignore the database
-            )
-            async with asyncio.timeout(PATIENCE):
+            database = redis.connection_pool.connection_kwargs.get("db", 0)
+            channel = f"{self._prefix}{database}"  # Redis shares its channels between databases
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 await news.subscribe(channel)
-                await news.get_message(timeout=PATIENCE)
-            self._outbox = self._gossip.current_facts(_KEPT)
+                await news.get_message(timeout=TIMEOUT_SECONDS)
+            self._outbox = self._gossip.current_facts(_CAUGHT_UP)
             await self._catch_up(redis)
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._speak(redis, channel))
+                group.create_task(self._publish(redis, channel))
                 group.create_task(self._listen(news))
 
     async def _catch_up(self, redis: Redis) -> None:
         cursor = 0
         while True:
-            async with asyncio.timeout(PATIENCE), redis.pipeline(transaction=False) as pipeline:
+            async with asyncio.timeout(TIMEOUT_SECONDS), redis.pipeline(transaction=False) as pipeline:
                 cursor, keys = await redis.scan(cursor, match=f"{self._prefix}*", count=BATCH)
                 for key in keys:
                     pipeline.get(key)
@@ -104,30 +111,31 @@ class RedisStore:
             facts = []
             for key, value, left in zip(keys, replies[::2], replies[1::2], strict=True):
                 table, _, name = str(key).removeprefix(self._prefix).partition(":")
-                if table in _KEPT and value is not None and left > 0:
-                    facts.append(Fact(table, name, value, left / 1000, "later"))
+                if table in _CAUGHT_UP and value is not None and left > 0:
+                    facts.append(Fact(table=table, key=name, value=value, seconds=left / 1000, merge="later"))
             self._gossip.receive(facts, self._queue)
             if not cursor:
                 return
 
-    async def _speak(self, redis: Redis, channel: str) -> None:
+    async def _publish(self, redis: Redis, channel: str) -> None:
         """An empty batch is the heartbeat, which `_listen` expects to hear."""
         assert self._outbox is not None
         while True:
             if len(self._outbox) >= MAX_BACKLOG:
                 raise OverflowError("facts were lost; connecting anew catches up")
             self._wake.clear()
-            batch, self._outbox = self._outbox[:BATCH], self._outbox[BATCH:]
-            async with asyncio.timeout(PATIENCE):
+            batch = self._outbox[:BATCH]
+            self._outbox = self._outbox[BATCH:]
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 await redis.eval(_APPLY, 0, self._prefix, channel, msgspec.json.encode((self._name, batch)))
             self._report(True)
             if not self._outbox:
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(HEARTBEAT):
+                    async with asyncio.timeout(HEARTBEAT_SECONDS):
                         await self._wake.wait()
 
     async def _listen(self, news: PubSub) -> None:
-        while message := await news.get_message(timeout=HEARTBEAT + PATIENCE):
+        while message := await news.get_message(timeout=HEARTBEAT_SECONDS + TIMEOUT_SECONDS):
             if message["type"] != "message":
                 raise ConnectionError("the subscription was renewed, so facts may have been missed")
             sender, facts = _read_message(message["data"])

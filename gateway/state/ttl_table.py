@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-# How a new fact meets a standing one: it replaces it, the later end wins, or their times add up.
+# How a new fact meets the current one: it replaces it, the later end wins, or their times add up.
 Merge = Literal["replace", "later", "add"]
 
 
@@ -13,24 +13,34 @@ class Entry(NamedTuple):
     until: float
 
 
+class Fact(NamedTuple):
+    """An entry on its way to another process. It has a duration and no end time, so clock skew cannot shorten it."""
+
+    table: str
+    key: str
+    value: str
+    seconds: float
+    merge: Merge
+
+
 class TtlTable:
     def __init__(self, name: str, capacity: int = 10_000) -> None:
         self.name = name
         self.entries: OrderedDict[str, Entry] = OrderedDict()
-        self.on_post: Callable[[str, str, str, float, Merge], None] | None = None
+        self.on_post: Callable[[Fact], None] | None = None
         self._capacity = capacity
 
     def get(self, key: str, now: float) -> Entry | None:
-        note = self.entries.get(key)
-        if note and note.until <= now:
+        entry = self.entries.get(key)
+        if entry and entry.until <= now:
             del self.entries[key]
             return None
-        return note
+        return entry
 
     def post(self, key: str, value: str, seconds: float, now: float, merge: Merge = "replace") -> None:
         self.apply(key, value, seconds, now, merge)
         if self.on_post:
-            self.on_post(self.name, key, value, seconds, merge)
+            self.on_post(Fact(table=self.name, key=key, value=value, seconds=seconds, merge=merge))
 
     def clear(self, key: str, now: float) -> None:
         if self.get(key, now):
@@ -38,9 +48,10 @@ class TtlTable:
 
     def apply(self, key: str, value: str, seconds: float, now: float, merge: Merge) -> None:
         """Record a fact without passing it on."""
-        condition = self.get(key, now)
-        until = (condition.until if condition and merge == "add" else now) + seconds
-        if condition and merge == "later" and condition.until >= until:
+        current = self.get(key, now)
+        start = current.until if current and merge == "add" else now
+        until = start + seconds
+        if current and merge == "later" and current.until >= until:
             return
         self.entries.pop(key, None)
         if until > now:
@@ -57,10 +68,9 @@ class SharedTables:
         self.circuits = TtlTable("circuits")
         self.client_limits = TtlTable("client_limits")
         self.issuers = TtlTable("issuers", 40_000)
-        self.agents, self.models, self.chains = (
-            TtlTable("agents"),
-            TtlTable("models"),
-            TtlTable("chains"),
-        )  # label values
+        # The values that clients chose for the metrics' labels.
+        self.agents = TtlTable("agents")
+        self.models = TtlTable("models")
+        self.chains = TtlTable("chains")
         self.sessions = TtlTable("sessions")
         self.running = TtlTable("running", 100_000)

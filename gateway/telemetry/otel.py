@@ -36,8 +36,9 @@ class OtelTracer:
             resource = resource.merge(Resource({"service.name": "llm-gateway"}))
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         protocol = environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+        otlp = "otlp_proto_grpc" if protocol == "grpc" else "otlp_proto_http"
         for name in exporters:
-            wanted = name if name != "otlp" else "otlp_proto_grpc" if protocol == "grpc" else "otlp_proto_http"
+            wanted = otlp if name == "otlp" else name
             found = entry_points(group="opentelemetry_traces_exporter", name=wanted)
             if not found and wanted == "otlp_proto_http":
                 raise ImportError(wanted)  # the SDK came with another package, without the rest of the extra
@@ -51,18 +52,19 @@ class OtelTracer:
 
     def listen(self, event: events.Event, when: float) -> None:
         match event:
-            case events.AttemptEnded(events.Run(trace=OtelTrace() as current), target, error, _, usage):
-                if span := current.attempts.pop(target, None):
+            case events.AttemptEnded(run=events.Run(trace=OtelTrace() as current), usage=usage):
+                span = current.attempts.pop(event.target, None)
+                if span:
                     if usage:
                         span.set_attribute("gen_ai.usage.input_tokens", usage.input)
                         span.set_attribute("gen_ai.usage.output_tokens", usage.output)
-                    _end(span, error)
-            case events.RequestFinished(events.Run(run_id, agent_id, route, OtelTrace() as current)):
+                    _end(span, event.error)
+            case events.RequestFinished(run=events.Run(trace=OtelTrace() as current) as run):
                 current.span.set_attributes(
                     {
-                        "gateway.run_id": run_id,
-                        "gateway.agent_id": agent_id,
-                        "gateway.route": route,
+                        "gateway.run_id": run.run_id,
+                        "gateway.agent_id": run.agent_id,
+                        "gateway.route": run.route,
                         "gateway.attempts": event.attempts,
                         "http.response.status_code": event.status,
                     }

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, msgpack
 
-from gateway.state.gossip import Fact
+from gateway.state.ttl_table import Fact
 from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.report import Report
 
@@ -33,16 +33,16 @@ class Facts(Struct, tag=True):
     facts: list[Fact]
 
 
-class Ask(Struct, tag=True):
+class ReportRequest(Struct, tag=True):
     """To a worker: for its own report. To the supervisor: for the whole gateway's."""
 
 
-class Tell(Struct, tag=True):
+class ReportReply(Struct, tag=True):
     report: Report
 
 
 class Heartbeat(Struct, tag=True):
-    """A worker's report that nobody asked for. It shows that the worker's event loop is turning."""
+    """A worker's report that nobody asked for. It shows that the worker's event loop is running."""
 
     report: Report
 
@@ -52,12 +52,13 @@ class Stop(Struct, tag=True):
     at_once: bool
 
 
-Message = Start | Reload | Facts | Ask | Tell | Heartbeat | Stop
+Message = Start | Reload | Facts | ReportRequest | ReportReply | Heartbeat | Stop
 
 
 class Channel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+        self._reader = reader
+        self._writer = writer
         self._decode = msgpack.Decoder(Message).decode
         self._answer: asyncio.Future[Report | None] | None = None
         self._asking = asyncio.Lock()
@@ -78,23 +79,23 @@ class Channel:
     def send_facts(self, facts: list[Fact]) -> None:
         self.send(Facts(facts))
 
-    async def ask(self, patience: float) -> Report | None:
+    async def ask(self, timeout: float) -> Report | None:
         """Return the other side's report, or None if it is too slow or gone."""
         try:
-            async with asyncio.timeout(patience), self._asking:
+            async with asyncio.timeout(timeout), self._asking:
                 self._answer = asyncio.get_running_loop().create_future()
-                self.send(Ask())
+                self.send(ReportRequest())
                 return await self._answer
         except TimeoutError:
             return None
 
     async def messages(self) -> AsyncIterator[Message]:
-        """They end when the other side does."""
+        """Yield each message until the other side closes or dies."""
         try:
             while True:
                 size = int.from_bytes(await self._reader.readexactly(4))
                 message: Message = self._decode(await self._reader.readexactly(size))
-                if isinstance(message, Tell):
+                if isinstance(message, ReportReply):
                     self._resolve(message.report)
                 yield message
         except (asyncio.IncompleteReadError, ConnectionError):

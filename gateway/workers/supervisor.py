@@ -18,21 +18,21 @@ from gateway.telemetry.logs import Log
 from gateway.telemetry.report import Recorder, Report, Totals, recent_events
 from gateway.workers.channel import (
     HEARTBEAT_SECONDS,
-    Ask,
     Channel,
     Facts,
     Heartbeat,
     Message,
     Reload,
+    ReportReply,
+    ReportRequest,
     Start,
     Stop,
-    Tell,
 )
 
 REPORT_SECONDS = 1.0  # how long a scrape waits for a worker, before it makes do with that worker's last heartbeat
 MISSED_BEATS = 10
 MISSED_BEATS_AT_START = 15
-SHORTEST_LIFE = 1.0
+RESTART_SECONDS = 1.0  # a worker that keeps dying is started at most this often
 EXIT_SECONDS = 5  # beyond the time it was given, a worker that has not left is stuck
 
 
@@ -49,13 +49,17 @@ class _Worker:
 class Supervisor:
     def __init__(self, source: Source, config: Config, log: Log, clock: Clock, gateway_id: str) -> None:
         self.gossip = Gossip(SharedTables(), clock)
-        self._source, self._config, self._log, self._clock, self._gateway_id = source, config, log, clock, gateway_id
+        self._source = source
+        self._config = config
+        self._log = log
+        self._clock = clock
+        self._gateway_id = gateway_id
         self._flags = {name: getattr(config.server, name) for name in ("host", "port", "workers")}
         self._recorder = Recorder()
         self._workers: set[_Worker] = set()
         self._totals = Totals()
         self._departed = Report()  # the recent events of workers that are gone
-        self._start_patience = MISSED_BEATS_AT_START
+        self._missed_beats_allowed_at_start = MISSED_BEATS_AT_START
         self._stop: Stop | None = None
 
     def emit(self, event: Event) -> None:
@@ -63,7 +67,7 @@ class Supervisor:
 
     def configure(self, config: Config) -> None:
         self._config = config
-        self._tell_all(Reload(self._files()))
+        self._broadcast(Reload(self._files()))
 
     async def run(self, listeners: list[socket.socket]) -> None:
         """Each listener outlives its worker, so connections wait for the replacement and are not refused."""
@@ -75,7 +79,7 @@ class Supervisor:
 
     def _on_signal(self, number: int, listeners: list[socket.socket]) -> None:
         self._stop = Stop(number, at_once=self._stop is not None)
-        self._tell_all(self._stop)
+        self._broadcast(self._stop)
         for listener in listeners:
             listener.close()
         grace = 0 if self._stop.at_once else self._config.server.shutdown_grace
@@ -88,12 +92,12 @@ class Supervisor:
 
     async def _keep_alive(self, listener: socket.socket) -> None:
         while not self._stop:
-            born = self._clock.now()
+            started = self._clock.now()
             worker = await self._run_worker(listener)
             exit_code = await _reap(worker.process)
             if not self._stop:
                 self.emit(WorkerReplaced(exit_code, worker.frozen))
-                await self._clock.sleep(max(born + SHORTEST_LIFE - self._clock.now(), 0))
+                await self._clock.sleep(max(started + RESTART_SECONDS - self._clock.now(), 0))
 
     async def _run_worker(self, listener: socket.socket) -> _Worker:
         ours, theirs = socket.socketpair()
@@ -101,59 +105,64 @@ class Supervisor:
             descriptors = (shared.fileno(), theirs.fileno())
             command = (sys.executable, "-P", "-m", "gateway.workers.worker", *map(str, descriptors))
             process = await asyncio.create_subprocess_exec(*command, pass_fds=descriptors)
-        worker = _Worker(process, channel := await Channel.over(ours))
+        channel = await Channel.over(ours)
+        worker = _Worker(process, channel)
         path = str(self._source.path) if self._source.path else None
-        channel.send(Start(self._gateway_id, path, self._flags, self._files(), self.gossip.current_facts()))
+        facts = self.gossip.current_facts()
+        channel.send(Start(gateway_id=self._gateway_id, path=path, flags=self._flags, files=self._files(), facts=facts))
         if self._stop:
             channel.send(self._stop)
         self._workers.add(worker)
         self.gossip.links.append(channel.send_facts)
-        await self._attend(worker)
+        await self._read_messages(worker)
         self.gossip.links.remove(channel.send_facts)
         self._workers.remove(worker)
         self._departed = Report(recent=recent_events([self._departed, worker.report]))
         return worker
 
-    async def _attend(self, worker: _Worker) -> None:
+    async def _read_messages(self, worker: _Worker) -> None:
         async with asyncio.TaskGroup() as answers:
             async for message in worker.channel.messages():
                 worker.missed_beats = 0
                 if isinstance(message, Facts):
                     self.gossip.receive(message.facts, worker.channel.send_facts)
-                elif isinstance(message, Tell | Heartbeat):
+                elif isinstance(message, ReportReply | Heartbeat):
                     self._totals.add(message.report)
-                    worker.report, worker.is_up = message.report, True
-                elif isinstance(message, Ask):
-                    answers.create_task(self._tell_whole(worker.channel))
+                    worker.report = message.report
+                    worker.is_up = True
+                elif isinstance(message, ReportRequest):
+                    answers.create_task(self._send_whole_report(worker.channel))
 
-    async def _tell_whole(self, channel: Channel) -> None:
+    async def _send_whole_report(self, channel: Channel) -> None:
         await self._refresh_reports()
         own = self._recorder.report([], {catalog.WORKERS: sum(worker.is_up for worker in self._workers)})
-        channel.send(Tell(self._totals.whole([own, self._departed, *(worker.report for worker in self._workers)])))
+        channel.send(
+            ReportReply(self._totals.whole([own, self._departed, *(worker.report for worker in self._workers)]))
+        )
 
     async def _watch(self) -> None:
-        """Silence is counted in our own turns, not by the clock, so a pause of the supervisor's costs no worker."""
+        """Kills frozen workers. It counts its own rounds and not seconds, so a paused supervisor kills none."""
         while True:
             await self._clock.sleep(HEARTBEAT_SECONDS)
             for worker in self._workers:
                 worker.missed_beats += 1
             frozen = [worker for worker in self._workers if self._is_frozen(worker)]
             if any(not worker.is_up for worker in frozen):
-                self._start_patience *= 2  # on a machine that is only slow, a replacement must get further
+                self._missed_beats_allowed_at_start *= 2  # the machine may only be slow, so the next one gets longer
             elif all(worker.is_up for worker in self._workers) and len(self._workers) == self._flags["workers"]:
-                self._start_patience = MISSED_BEATS_AT_START
+                self._missed_beats_allowed_at_start = MISSED_BEATS_AT_START
             for worker in frozen:
                 worker.frozen = True
                 with contextlib.suppress(ProcessLookupError):
                     worker.process.kill()
 
     def _is_frozen(self, worker: _Worker) -> bool:
-        return worker.missed_beats > (MISSED_BEATS if worker.is_up else self._start_patience)
+        return worker.missed_beats > (MISSED_BEATS if worker.is_up else self._missed_beats_allowed_at_start)
 
     async def _refresh_reports(self) -> None:
         await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))
 
-    def _tell_all(self, message: Message) -> None:
+    def _broadcast(self, message: Message) -> None:
         for worker in self._workers:
             worker.channel.send(message)
 

@@ -19,15 +19,15 @@ from gateway.telemetry.report import Report
 from gateway.telemetry.tracing import tracer_from
 from gateway.workers.channel import (
     HEARTBEAT_SECONDS,
-    Ask,
     Channel,
     Facts,
     Heartbeat,
     Message,
     Reload,
+    ReportReply,
+    ReportRequest,
     Start,
     Stop,
-    Tell,
 )
 
 WHOLE_REPORT_SECONDS = 5
@@ -49,24 +49,24 @@ class Worker:
         # A signal sent to the whole process group also comes by way of the supervisor, and must count once.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._shutdown.begin, signal.SIGTERM)
         async with asyncio.TaskGroup() as group:
-            chores = [group.create_task(self._beat()), group.create_task(self._obey(messages))]
+            tasks = [group.create_task(self._send_heartbeats()), group.create_task(self._read_messages(messages))]
             await run_until_stopped(self._gateway, listener, self._shutdown)
             self._channel.send(Heartbeat(self._gateway.take_report()))
-            for chore in chores:
-                chore.cancel()
+            for task in tasks:
+                task.cancel()
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while True:
             self._channel.send(Heartbeat(self._gateway.take_report()))
             await self._gateway.services.clock.sleep(HEARTBEAT_SECONDS)
 
-    async def _obey(self, messages: AsyncIterator[Message]) -> None:
+    async def _read_messages(self, messages: AsyncIterator[Message]) -> None:
         async for message in messages:
             match message:
                 case Facts(facts):
                     self._gossip.receive(facts, self._channel.send_facts)
-                case Ask():
-                    self._channel.send(Tell(self._gateway.take_report()))
+                case ReportRequest():
+                    self._channel.send(ReportReply(self._gateway.take_report()))
                 case Reload(files):
                     self._gateway.configure(await asyncio.to_thread(self._load, files))
                 case Stop(number, at_once):
@@ -85,7 +85,8 @@ async def _main(log: Log, clock: Clock) -> None:
     listener, end = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
     channel = await Channel.over(end)
     messages = channel.messages()
-    if isinstance(start := await anext(messages, None), Start):
+    start = await anext(messages, None)
+    if isinstance(start, Start):
         await Worker(channel, start, log, clock).run(listener, messages)
 
 

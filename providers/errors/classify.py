@@ -182,14 +182,15 @@ def classify(
     message = fault.message[:MAX_MESSAGE].lower()
     rule = next(rule for rule in (_STOP_ORDER, *custom, *_RULES) if rule.matches(meant, fault.codes, message))
     kind = rule.kind
-    code, param = fault.error.get("code"), fault.error.get("param")
-    stays_put = not issubclass(kind, FailoverableException)
+    code = fault.error.get("code")
+    param = fault.error.get("param")
+    goes_to_client = not issubclass(kind, FailoverableException)
     return kind(
         f"{_SUMMARY.get(kind.category, 'the provider refused the request')} (HTTP {status})",
         # Auth errors quote parts of the key, which no exact match would find.
         said="" if kind is ProviderAuthException else fault.message,
         provider_status=status,
-        http_status=meant if stays_put and 400 <= meant < 500 else None,
+        http_status=meant if goes_to_client and 400 <= meant < 500 else None,
         code=code if isinstance(code, str) else None,
         param=param if isinstance(param, str) else None,
         retry_after=_delay(rule, fault, now),

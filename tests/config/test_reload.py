@@ -120,7 +120,7 @@ async def test_cooldowns_and_circuits_survive_and_a_new_key_clears_only_its_own(
 
 
 @pytest.mark.parametrize(("name", "model"), [("gpt-x", "gpt-x"), ("gpt-*", "gpt-x"), (None, "a/gpt-x,b/gpt-x")])
-async def test_status_shows_a_rest_when_the_client_names_the_model(launch, pair, name, model):
+async def test_status_shows_a_cooldown_when_the_client_names_the_model(launch, pair, name, model):
     pair[0].will(limited(60))
     gateway = launch(file_for(*pair, routes={name: ["a", "b"]} if name else {}, allow_chains=True))
     await gateway.request("POST", "/v1/chat/completions", json={"model": model, "messages": HELLO})

@@ -90,7 +90,7 @@ async def reaches(gateway, state, place=0):
     await eventually(holds)
 
 
-async def test_rest_binds_every_replica_and_their_workers(store, replica, a):
+async def test_cooldown_binds_every_replica_and_their_workers(store, replica, a):
     await store.start()
     one, two = await replica("--workers", "2"), await replica()
     a.will(limited(600), says("from a"))
@@ -198,7 +198,7 @@ async def test_hung_store_delays_neither_a_start_nor_a_stop(store, replica):
     assert early.process.wait(PATIENCE) == 0
 
 
-async def test_clock_skew_cannot_shorten_a_rest(store):
+async def test_clock_skew_cannot_shorten_a_cooldown(store):
     await store.start()
     tasks, events = [], []
 

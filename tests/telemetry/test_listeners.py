@@ -11,14 +11,14 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.events import ConfigRejected
-from gateway.state.gossip import Fact
+from gateway.state.ttl_table import Fact
 from gateway.telemetry import status
 from gateway.telemetry.exposition import Exposition
 from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import PROBLEM_REPEATS, Log
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import Sample, Series
-from gateway.workers.channel import Channel, Facts, Tell
+from gateway.workers.channel import Channel, Facts, ReportReply
 from tests.rig import fails
 from tests.rig.fleet import ask
 
@@ -69,7 +69,7 @@ def test_failing_listener_costs_the_others_nothing(caplog):
 async def test_odd_event_reaches_the_supervisor_and_the_status_page(odd):
     worker, supervisor = [await Channel.over(end) for end in socket.socketpair()]
     count = Sample(Series("requests", ("\ud800", "failed")), 1.0)
-    worker.send(Tell(Report(counts=[count], recent=[{"value": odd, "time": 1}])))
+    worker.send(ReportReply(Report(counts=[count], recent=[{"value": odd, "time": 1}])))
     worker.send(Facts([Fact("agents", "\ud800", "", 1.0, "replace")]))
     messages = supervisor.messages()
     report = (await anext(messages)).report

@@ -1,4 +1,4 @@
-"""`--workers N` is one gateway: one port, one set of numbers, one memory of who rests."""
+"""`--workers N` is one gateway: one port, one set of numbers, one set of cooldowns."""
 
 import asyncio
 import os

@@ -29,7 +29,8 @@ class GatewayProcess:
         while line := (await self._output.readline()).decode(errors="replace"):
             self._last_lines.append(line)
             with contextlib.suppress(ValueError):
-                if isinstance(event := json.loads(line), dict):
+                event = json.loads(line)
+                if isinstance(event, dict):
                     return event
         raise DemoError(f"the gateway stopped. Its last output:\n{''.join(self._last_lines)}")
 

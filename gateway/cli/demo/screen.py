@@ -8,7 +8,11 @@ from gateway.cli.demo.client import Reply
 from gateway.cli.demo.simulated import Call
 from gateway.cli.demo.wire import Json
 
-BOLD, DIM, RED, GREEN, YELLOW = 1, 2, 31, 32, 33
+BOLD = 1
+DIM = 2
+RED = 31
+GREEN = 32
+YELLOW = 33
 EVENT_COLOURS = {"ProviderFailedOver": YELLOW, "AgentFailedOver": YELLOW, "AgentFailed": RED}
 EVENT_FIELDS = (
     "route",
@@ -36,7 +40,8 @@ def snippet(code: str) -> None:
 
 def show_call(call: Call, *, since: float) -> None:
     outcome = "200"
-    if fault := call.fault:
+    fault = call.fault
+    if fault:
         headers = "".join(f", {name}: {value}" for name, value in fault.headers.items())
         outcome = f"{fault.status} {fault.type}{headers}"
     _row(call.provider, f"{outcome} (at {call.at - since:.2f} s)", DIM)
@@ -52,7 +57,8 @@ def show_reply(reply: Reply) -> None:
     if reply.error is None:
         _row("client", f'{reply.status} from {reply.provider}: "{reply.text}"', GREEN)
     else:
-        category, message = reply.error.get("error_category"), reply.error.get("message")
+        category = reply.error.get("error_category")
+        message = reply.error.get("message")
         _row("client", f"{reply.status} {category}: {message}", RED)
 
 

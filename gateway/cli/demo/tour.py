@@ -15,7 +15,8 @@ from gateway.cli.demo.simulated import OVERLOADED, RATE_LIMITED, RETRY_AFTER_S, 
 from gateway.cli.demo.stage import Stage, set_stage
 from gateway.cli.demo.wire import Json
 
-GPT, CLAUDE = "gpt-4o", "claude-sonnet-4-5"
+GPT = "gpt-4o"
+CLAUDE = "claude-sonnet-4-5"
 ROUTES = f"routes:\n  chat: [primary/{GPT}, backup/{CLAUDE}]\n"
 HOP = ("ProviderFailedOver", "AgentFailedOver")
 PATIENCE_S = 10
@@ -90,10 +91,14 @@ class Tour:
         raise DemoError("the primary's circuit never opened")
 
     async def _recovery(self) -> None:
-        screen.heading("5. Recovery: the primary is back, and after its rest one request finds out.")
+        screen.heading("5. Recovery: the primary is back, and after its cooldown one request finds out.")
         self._stage.primary.recover(GPT)
-        recovered_at, meanwhile = time.monotonic(), 0
-        while (exchange := await self._send()).reply.provider == "backup":
+        recovered_at = time.monotonic()
+        meanwhile = 0
+        while True:
+            exchange = await self._send()
+            if exchange.reply.provider != "backup":
+                break
             _expect(exchange, 200, ["backup"])
             if time.monotonic() - recovered_at > PATIENCE_S:
                 raise DemoError("traffic never returned to the primary")
@@ -139,7 +144,8 @@ class Tour:
         logged = await self._logged(exchange.reply.run_id)
         for event in logged:
             screen.show_event(event)
-        if (names := [event["event"] for event in logged]) != list(events):
+        names = [event["event"] for event in logged]
+        if names != list(events):
             raise DemoError(f"expected the events {list(events)}, got {names}")
 
     async def _logged(self, run_id: str) -> list[Json]:
