@@ -1,4 +1,7 @@
-"""The yardstick: an aiohttp and uvloop proxy that only copies bytes. Its arguments are a port and an upstream."""
+"""The yardstick: an aiohttp and uvloop proxy that only copies bytes.
+
+Usage: python -m benchmarks.baseline PORT NAME=URL... A request for /NAME/... goes to that URL.
+"""
 
 import asyncio
 import sys
@@ -8,14 +11,13 @@ import uvloop
 from aiohttp import web
 
 
-async def main(port: int, upstream: str) -> None:
+async def main(port: int, upstreams: dict[str, str]) -> None:
     session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
         body = await request.content.read()
-        async with session.post(
-            upstream + request.path, data=body, headers={"Content-Type": "application/json"}
-        ) as reply:
+        url = upstreams[request.path.split("/")[1]]
+        async with session.post(url, data=body, headers={"Content-Type": "application/json"}) as reply:
             headers = {"Content-Type": reply.headers["Content-Type"]}
             if reply.content_length is not None:
                 return web.Response(body=await reply.read(), status=reply.status, headers=headers)
@@ -30,4 +32,4 @@ async def main(port: int, upstream: str) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1]), sys.argv[2]))
+    uvloop.run(main(int(sys.argv[1]), dict(pair.split("=") for pair in sys.argv[2:])))

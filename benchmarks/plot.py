@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 def plot(cpu_ms: dict[str, dict[str, float]], file: Path) -> None:
     """One panel for each load, with a dot for each proxy on a logarithmic axis."""
-    figure = Figure(figsize=(10, 2.2), layout="constrained")
+    figure = Figure(figsize=(13, 2.4), layout="constrained")
     for axes, (load, figures) in zip(figure.subplots(1, len(cpu_ms), sharey=True), cpu_ms.items(), strict=True):
         names, values = list(figures)[::-1], list(figures.values())[::-1]
         axes.scatter(values, names, s=60, zorder=2, c=["#157a45" if "gateway" in name else "#7a828e" for name in names])

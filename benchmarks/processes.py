@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +38,17 @@ class Process:
 
 @contextlib.contextmanager
 def running(
-    command: Sequence[object], port: int, log: Path, *, core: int | None = None, env: Mapping[str, str] | None = None
+    command: Sequence[object],
+    port: int | Callable[[], int | None],
+    log: Path,
+    *,
+    core: int | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> Iterator[Process]:
-    """Yield once the port is open. The environment is built from nothing, so no real key or proxy is inherited."""
+    """Yield once the port is open. A program that chooses its own port comes with a function that finds it.
+
+    The environment is built from nothing, so no real key or proxy is inherited.
+    """
     pin = [] if core is None else ["taskset", "-c", str(core)]
     environment = {name: os.environ[name] for name in ("PATH", "HOME", "PYTHONPATH") if name in os.environ}
     with log.open("ab") as output:
@@ -53,11 +61,14 @@ def running(
         )
     try:
         deadline = time.monotonic() + 120
-        while not _is_open(port):
+        while True:
+            number = port() if callable(port) else port
+            if number and _is_open(number):
+                break
             if popen.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"{command[0]} did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.01)
-        yield Process(popen, port)
+        yield Process(popen, number)
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(popen.pid, signal.SIGKILL)
@@ -65,23 +76,27 @@ def running(
 
 
 def module(
-    name: str, folder: Path, *arguments: object, core: int | None = None
+    name: str, folder: Path, *arguments: object, core: int | None = None, env: Mapping[str, str] | None = None
 ) -> contextlib.AbstractContextManager[Process]:
     """One of this package's servers, which take their port first."""
     port = free_port()
-    return running(
-        [sys.executable, "-m", f"benchmarks.{name}", port, *arguments], port, folder / f"{name}.log", core=core
-    )
+    command = [sys.executable, "-m", f"benchmarks.{name}", port, *arguments]
+    return running(command, port, folder / f"{name}.log", core=core, env=env)
 
 
 def gateway(
-    config: Mapping[str, Any], folder: Path, *, port: int | None = None, core: int | None = None
+    config: Mapping[str, Any],
+    folder: Path,
+    *,
+    port: int | None = None,
+    core: int | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> contextlib.AbstractContextManager[Process]:
     port = port or free_port()
     file = folder / f"gateway-{port}.yaml"
     file.write_text(yaml.safe_dump(dict(config), sort_keys=False))
     command = [sys.executable, "-m", "gateway", "serve", "--config", file, "--port", port]
-    return running(command, port, file.with_suffix(".log"), core=core)
+    return running(command, port, file.with_suffix(".log"), core=core, env=env)
 
 
 def _is_open(port: int) -> bool:

@@ -1,11 +1,13 @@
-"""A provider that costs almost nothing. Usage: python -m benchmarks.provider PORT
+"""A provider that costs almost nothing. Usage: python -m benchmarks.provider PORT [PEM_FILE_FOR_TLS]
 
 /answers replies at once, /streams sends 100 chunks 2 ms apart, and /refuses fails in a way that opens no circuit.
+/agent sends 300 events as OpenAI writes them: text, then a tool call in pieces, then usage.
 /answers/TYPE replies as that type of provider, and /pieces streams a tool call in as many pieces as the request says.
 """
 
 import asyncio
 import json
+import ssl
 import sys
 from typing import Any
 
@@ -48,6 +50,35 @@ def tool_call_in(pieces: int) -> bytes:
     return _OPENING + piece('{"text": "') + piece("a few {more} words}") * pieces + ending
 
 
+def _agent_turn() -> list[bytes]:
+    head = _HEAD | {"object": "chat.completion.chunk", "service_tier": "default", "system_fingerprint": "fp_560af6e559"}
+
+    def event(choices: list[Any], usage: dict[str, int] | None = None) -> bytes:
+        payload = head | {"choices": choices, "usage": usage, "obfuscation": "Qx3v9"}
+        return f"data: {json.dumps(payload, separators=(',', ':'))}\n\n".encode()
+
+    def delta(finish: str | None = None, **fields: Any) -> bytes:
+        return event([{"index": 0, "delta": fields, "logprobs": None, "finish_reason": finish}])
+
+    def arguments(piece: str) -> bytes:
+        return delta(tool_calls=[{"index": 0, "function": {"arguments": piece}}])
+
+    call = {"index": 0, "id": "call_8fJ2kQ", "type": "function", "function": {"name": "tool_0", "arguments": ""}}
+    return [
+        delta(role="assistant", content="", refusal=None),
+        *[delta(content=" word")] * 239,
+        delta(tool_calls=[call]),
+        arguments('{"path":"'),
+        *[arguments("part/")] * 55,
+        arguments('"}'),
+        delta("tool_calls"),
+        event([], _USAGE),
+    ]
+
+
+_AGENT_TURN = _agent_turn()
+
+
 async def handle(request: web.BaseRequest) -> web.StreamResponse:
     if request.path.startswith("/pieces"):
         return web.Response(body=tool_call_in((await request.json())["pieces"]), content_type="text/event-stream")
@@ -61,6 +92,12 @@ async def handle(request: web.BaseRequest) -> web.StreamResponse:
         return web.Response(body=_REFUSAL, status=429, content_type="application/json")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
+    if request.path.startswith("/agent"):
+        for event in _AGENT_TURN:
+            await response.write(event)
+            await asyncio.sleep(GAP)
+        await response.write_eof(b"data: [DONE]\n\n")
+        return response
     await response.write(_OPENING)
     for _ in range(CHUNKS):
         await asyncio.sleep(GAP)
@@ -71,7 +108,12 @@ async def handle(request: web.BaseRequest) -> web.StreamResponse:
 
 async def main() -> None:
     server = web.Server(handle, handler_cancellation=True, access_log=None)
-    await (await asyncio.get_running_loop().create_server(server, "127.0.0.1", int(sys.argv[1]))).serve_forever()
+    tls = None
+    if len(sys.argv) > 2:
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(sys.argv[2])
+    listener = await asyncio.get_running_loop().create_server(server, "127.0.0.1", int(sys.argv[1]), ssl=tls)
+    await listener.serve_forever()
 
 
 if __name__ == "__main__":

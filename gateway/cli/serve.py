@@ -14,7 +14,7 @@ from gateway.config.reload import Reloader
 from gateway.server.app import Gateway
 from gateway.server.connections import BACKLOG
 from gateway.server.lifecycle import Shutdown, run_until_stopped
-from gateway.server.tuning import process
+from gateway.server.tuning import IS_WINDOWS, process
 from gateway.state.gossip import Gossip
 from gateway.telemetry.logs import Log
 from gateway.telemetry.tracing import tracer_from
@@ -22,25 +22,30 @@ from gateway.workers.supervisor import Supervisor
 
 
 def serve(source: Source) -> None:
-    process(partial(_serve, source, source.load()))
+    config = source.load()
+    if IS_WINDOWS and config.server.workers > 1:
+        raise ConfigError("Windows can run only one worker. Use --workers 1, or run the gateway under WSL or Docker.")
+    process(partial(_serve, source, config))
 
 
 async def _serve(source: Source, config: Config, log: Log, clock: Clock) -> None:
-    loop, tracer, gateway_id = asyncio.get_running_loop(), tracer_from(source.environ), secrets.token_hex(6)
+    tracer = tracer_from(source.environ)
+    gateway_id = secrets.token_hex(6)
     head: Gateway | Supervisor
     if config.server.workers == 1:
         head = Gateway(config, log, tracer, clock, gateway_id)
     else:
         head = Supervisor(source, config, log, clock, gateway_id)
     reloader = Reloader(source, config, head.configure, head.emit)
-    loop.add_signal_handler(signal.SIGHUP, reloader.reload_now)
-    chores = [asyncio.create_task(reloader.watch())]
+    if not IS_WINDOWS:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.reload_now)
+    background_tasks = [asyncio.create_task(reloader.watch())]
     if config.shared_state:
         from gateway.state.redis import RedisStore
 
         gossip = head.gossip if isinstance(head, Supervisor) else Gossip(head.services.tables, clock)
         store = RedisStore(gossip, head.emit, **config.shared_state.model_dump())
-        chores.append(await store.start())
+        background_tasks.append(await store.start())
 
     listeners = _listen(config.server.host, config.server.port, config.server.workers)
     log.write("Listening", host=config.server.host, port=listeners[0].getsockname()[1], workers=len(listeners))
@@ -48,11 +53,10 @@ async def _serve(source: Source, config: Config, log: Log, clock: Clock) -> None
         await head.run(listeners)
     else:
         shutdown = Shutdown()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, shutdown.on_signal, number)
+        shutdown.listen_for_signals()
         await run_until_stopped(head, listeners[0], shutdown)
-    for chore in chores:
-        chore.cancel()
+    for task in background_tasks:
+        task.cancel()
 
 
 def _listen(host: str, port: int, count: int) -> list[socket.socket]:

@@ -5,9 +5,7 @@ import logging
 import socket
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from typing import Any
 
-import aiofastnet
 from aiohttp import web
 
 from gateway.clock import Clock
@@ -17,7 +15,8 @@ IDLE_SECONDS = 75  # longer than the usual load balancer's 60, so that it closes
 IDLE_SECONDS_WHEN_FULL = 1  # a connection younger than this may have a request on its way
 ACCEPTS_AT_ONCE = 128
 # A pause is counted in turns of the event loop: however busy that is, a request that has arrived reaches its handler.
-PAUSE_TURNS, TURN_SECONDS = 4, 0.005
+PAUSE_TURNS = 4
+TURN_SECONDS = 0.005
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -29,7 +28,10 @@ class HttpServer(web.Server):
 
     def __init__(self, handle: Handler, listener: socket.socket, max_connections: int, clock: Clock) -> None:
         super().__init__(self._serve, handler_cancellation=True, access_log=None, keepalive_timeout=IDLE_SECONDS)
-        self._handle, self._listener, self._max_connections, self._clock = handle, listener, max_connections, clock
+        self._handle = handle
+        self._listener = listener
+        self._max_connections = max_connections
+        self._clock = clock
         self._opening: set[asyncio.Task[None]] = set()
         self._open: set[web.RequestHandler] = set()
         self._idle_since: OrderedDict[web.RequestHandler, float] = OrderedDict()
@@ -90,10 +92,9 @@ class HttpServer(web.Server):
             task.add_done_callback(self._opening.discard)
 
     async def _set_up(self, client: socket.socket) -> None:
-        protocol_factory: Any = self
         try:
             client.setblocking(False)
-            await aiofastnet.connect_accepted_socket(asyncio.get_running_loop(), protocol_factory, client)
+            await asyncio.get_running_loop().connect_accepted_socket(self, client)
         except OSError:
             client.close()
 
@@ -104,7 +105,8 @@ class HttpServer(web.Server):
 
     async def _make_room(self) -> None:
         """Closing an idle connection can cost a request that is on its way, so others get time to end first."""
-        idle_before, room_before = self._clock.now() - IDLE_SECONDS_WHEN_FULL, self._room()
+        idle_before = self._clock.now() - IDLE_SECONDS_WHEN_FULL
+        room_before = self._room()
         for _ in range(PAUSE_TURNS):
             await self._clock.sleep(TURN_SECONDS)
         if self._room() - room_before <= self._max_connections // 32:

@@ -9,15 +9,27 @@ from aiohttp import web
 
 from gateway.server.app import Gateway
 from gateway.server.connections import HttpServer
+from gateway.server.tuning import IS_WINDOWS
 
 QUIET_SECONDS = 1
-LAST_WORDS_SECONDS = 1  # for the requests that are cut to send their errors
+FINAL_ERRORS_SECONDS = 1  # for the requests that are cut to send their errors
+SIGNAL_CHECK_SECONDS = 0.2
 
 
 class Shutdown:
     def __init__(self) -> None:
         self.cause: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self.at_once = False
+
+    def listen_for_signals(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if IS_WINDOWS:
+                signal.signal(number, lambda caught, _frame: loop.call_soon_threadsafe(self.on_signal, caught))
+            else:
+                loop.add_signal_handler(number, self.on_signal, number)
+        if IS_WINDOWS:
+            _keep_waking(loop)
 
     def begin(self, number: int) -> None:
         if not self.cause.done():
@@ -27,6 +39,11 @@ class Shutdown:
         """A second signal means now."""
         self.at_once = self.cause.done()
         self.begin(number)
+
+
+def _keep_waking(loop: asyncio.AbstractEventLoop) -> None:
+    """On Windows, Ctrl-C does not interrupt an idle loop, and its handler runs only when the loop wakes."""
+    loop.call_later(SIGNAL_CHECK_SECONDS, _keep_waking, loop)
 
 
 async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown: Shutdown) -> None:
@@ -39,7 +56,8 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     cause = await shutdown.cause
     gateway.draining = True
     settings = gateway.config.server
-    clock, began = services.clock, services.clock.now()
+    clock = services.clock
+    began = clock.now()
 
     async def until(done: Callable[[], bool], seconds: float) -> None:
         while not (done() or shutdown.at_once) and clock.now() < began + seconds:
@@ -56,7 +74,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     await until(lambda: not services.capacity.requests, settings.shutdown_grace)
     services.cutoff.cut_all()
     if services.cutoff.running:
-        await asyncio.wait(services.cutoff.running, timeout=LAST_WORDS_SECONDS)
+        await asyncio.wait(services.cutoff.running, timeout=FINAL_ERRORS_SECONDS)
     await runner.cleanup()
     await services.transport.close()
     gateway.telemetry.flush()

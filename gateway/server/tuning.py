@@ -6,37 +6,58 @@ import ctypes
 import gc
 import logging
 import platform
-import resource
 import signal
 import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-import aiofastnet
-import uvloop
-
 from gateway.clock import Clock
 from gateway.telemetry.logs import Log
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# Windows has no resource limits, no SIGHUP and no uvloop.
+IS_WINDOWS = sys.platform == "win32"
+
+_WINDOWS_SOCKETS = 512  # as many as select() can watch there
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 def process(main: Callable[[Log, Clock], Coroutine[Any, Any, None]]) -> None:
-    # Each stream holds two sockets, and the usual soft limit of 1,024 would be a hidden cap.
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
+    if not IS_WINDOWS:
+        _raise_open_files_limit()
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     _tune_memory()
     clock = Clock()
     with contextlib.closing(Log(sys.stdout.fileno(), clock.wall)) as log:
         logging.basicConfig(handlers=[log])
-        with asyncio.Runner(loop_factory=aiofastnet.loop_factory(uvloop.new_event_loop)) as runner:
+        with asyncio.Runner(loop_factory=_new_event_loop) as runner:
             runner.run(main(log, clock))
 
 
 def open_files_limit() -> int:
+    if IS_WINDOWS:
+        return _WINDOWS_SOCKETS
+    import resource
+
     limit, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     return sys.maxsize if limit == resource.RLIM_INFINITY else limit
+
+
+def _raise_open_files_limit() -> None:
+    """Each stream holds two sockets, and the usual soft limit of 1,024 would be a hidden cap."""
+    import resource
+
+    _soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _new_event_loop() -> asyncio.AbstractEventLoop:
+    if IS_WINDOWS:
+        return asyncio.SelectorEventLoop()  # the default loop there cannot watch the listening socket
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def _tune_memory() -> None:

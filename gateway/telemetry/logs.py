@@ -22,6 +22,7 @@ from providers.wire import Json
 
 MAX_QUEUED = 20_000
 FLUSH_SECONDS = 0.05
+ATOMIC_WRITE_BYTES = getattr(select, "PIPE_BUF", 4096)  # Windows has none, and only one worker
 PROBLEM_REPEATS, PROBLEM_SECONDS = 5, 10  # one problem is logged so often in so long, and then only counted
 
 
@@ -111,7 +112,7 @@ class Log(logging.Handler):
                 self.dropped += 1
                 continue
             # Writes of up to PIPE_BUF are atomic, so the lines of several workers do not mix.
-            if len(batch) + len(data) >= select.PIPE_BUF:
+            if len(batch) + len(data) >= ATOMIC_WRITE_BYTES:
                 self._send(batch)
                 batch = b""
             batch += data + b"\n"

@@ -1,6 +1,7 @@
 """HTTP to providers. No aiohttp exception and no provider key leaves this module."""
 
 import asyncio
+import math
 import os
 import ssl
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 
 import aiohttp
 from msgspec import Struct
+from yarl import URL
 
 from providers.call import Call
 from providers.errors import (
@@ -19,7 +21,7 @@ from providers.errors import (
 )
 from providers.errors.classify import classify
 from providers.errors.fault import MAX_MESSAGE, ReportedError, is_error, parse_error_body
-from providers.http.pool import Pool, Response
+from providers.http.connector import Connector
 from providers.http.shortage import own_shortage
 from providers.neutral.types import Inspected
 from providers.provider import Provider
@@ -27,6 +29,10 @@ from providers.wire import SHAPE_ERRORS, whole_characters
 
 MAX_REPLY_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 256 * 2**10
+MAX_HEADER_BYTES = 64 * 2**10
+MAX_HEADERS = 256
+READ_BUFFER_BYTES = 64 * 2**10
+ERROR_BODY_SECONDS = 1.0
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 # The event loop frees a closed connection's descriptor a turn or two later. When many calls fail over at once and
@@ -36,7 +42,7 @@ _CLOSING_SECONDS = 0.001
 # Placeholder keys such as "ollama" are ordinary words, which an answer may hold.
 _SHORTEST_SECRET_IN_ANSWERS = 16
 _SHORTEST_SECRET_IN_ERRORS = 4
-_PROOFS = ("authorization", "x-amz-security-token")  # a signer's other headers are no secret: a date, a project
+_SECRET_HEADERS = ("authorization", "x-amz-security-token")  # a signer also adds a date or a project
 
 
 class Reply(Struct, frozen=True):
@@ -48,15 +54,27 @@ class Transport:
     def __init__(self, wall_clock: Callable[[], float], may_keep_alive: Callable[[], bool] = lambda: True) -> None:
         self._wall_clock = wall_clock
         self._may_keep_alive = may_keep_alive
-        self._pool = Pool()
-        self.close = self._pool.close
+        connector = Connector()
+        self._session = aiohttp.ClientSession(
+            connector=connector,
+            middlewares=[connector.replace_dead_connection],
+            headers={"User-Agent": "llm-gateway", "Accept-Encoding": "gzip, deflate"},
+            cookie_jar=aiohttp.DummyCookieJar(),  # one client's call must leave nothing for another's
+            read_bufsize=READ_BUFFER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
+            max_headers=MAX_HEADERS,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
 
     async def open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
         """Send the call and return at the headers of a success. The caller bounds the time and closes it."""
         try:
             return await self._open(call, key, connect_timeout)
         except (ProviderConnectionException, ProviderAuthException) as error:
-            if error.provider_status is None and (shortage := own_shortage(error)):
+            shortage = own_shortage(error) if error.provider_status is None else None
+            if shortage:
                 raise shortage from None
             raise
 
@@ -70,9 +88,10 @@ class Transport:
         if provider.vendor.signer:
             signed = await provider.vendor.signer(call.method, call.url, call.body)
             headers |= {name.lower(): value for name, value in signed.items()}
-            secrets = [value.removeprefix("Bearer ") for name, value in signed.items() if name.lower() in _PROOFS]
+            proofs = [value for name, value in signed.items() if name.lower() in _SECRET_HEADERS]
+            secrets = [proof.removeprefix("Bearer ") for proof in proofs]
         try:
-            response = await self._pool.send(call, headers, connect_timeout)
+            response = await self._send(call, headers, connect_timeout)
         except aiohttp.ConnectionTimeoutError as error:
             raise ProviderTimeoutException(f"no connection within connect_timeout ({connect_timeout:g} s)") from error
         except NETWORK_ERRORS as error:
@@ -82,6 +101,21 @@ class Transport:
             raise await exchange.refusal()
         return exchange
 
+    async def _send(self, call: Call, headers: dict[str, str], connect_timeout: float) -> aiohttp.ClientResponse:
+        url = URL(call.url, encoded=True)  # a signed path must be sent as it was signed
+        if "authorization" in headers:
+            url = url.with_user(None)  # aiohttp refuses to choose between a key and a login in the URL
+        return await self._session.request(
+            call.method,
+            url,
+            data=call.body or None,
+            headers=headers,
+            allow_redirects=False,  # the key would follow
+            proxy=call.provider.proxy,
+            ssl=call.provider.tls,
+            timeout=aiohttp.ClientTimeout(connect=connect_timeout, ceil_threshold=math.inf),
+        )
+
 
 class Exchange:
     """A provider's open response."""
@@ -89,7 +123,7 @@ class Exchange:
     __slots__ = ("_long_secrets", "_provider", "_secrets", "_wall_clock", "response")
 
     def __init__(
-        self, response: Response, provider: Provider, secrets: list[str], wall_clock: Callable[[], float]
+        self, response: aiohttp.ClientResponse, provider: Provider, secrets: list[str], wall_clock: Callable[[], float]
     ) -> None:
         self.response = response
         self._provider = provider
@@ -113,17 +147,20 @@ class Exchange:
         except ReportedError as reported:
             raise self.error(reported.payload) from None
         except SHAPE_ERRORS:
-            if (mended := whole_characters(body)) != body:
+            mended = whole_characters(body)
+            if mended != body:
                 return self._judge(mended, inspect)
-            if is_error(payload := parse_error_body(body)):
+            payload = parse_error_body(body)
+            if is_error(payload):
                 raise self.error(payload) from None
             raise InvalidResponseException("the reply is cut, not JSON or no answer", provider_status=200) from None
 
     async def refusal(self) -> GatewayError:
         try:
-            body = await self._read(MAX_ERROR_BYTES, lambda _: None)
-        except NETWORK_ERRORS:
-            body = b""  # the status is enough to go on
+            async with asyncio.timeout(ERROR_BODY_SECONDS):
+                body = await self._read(MAX_ERROR_BYTES, lambda _: None)
+        except (TimeoutError, *NETWORK_ERRORS):
+            body = b""  # the status and the headers are enough to go on
         return self.error(parse_error_body(body), self.response.status)
 
     def error(self, payload: Any, status: int = 200) -> GatewayError:
@@ -148,12 +185,14 @@ class Exchange:
     async def _read(self, limit: int, hold: Callable[[int], None]) -> bytes:
         """Read to the end, or to just past the limit."""
         content = self.response.content
-        pieces, size = [], 0
+        pieces = []
+        size = 0
         try:
             while size <= limit and not content.at_eof():
-                pieces.append(await content.readany())
-                size += len(pieces[-1])
-                hold(len(pieces[-1]))
+                piece = await content.readany()
+                hold(len(piece))
+                pieces.append(piece)
+                size += len(piece)
         finally:
             self.response.close()
         return b"".join(pieces)

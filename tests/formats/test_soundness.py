@@ -1,8 +1,7 @@
-"""The one-pass reading of a chat request must agree with the plain one."""
+"""The quick reading of a chat request must agree with the plain one."""
 
 import json
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,10 +23,7 @@ OTHERS = st.dictionaries(TEXT, VALUES, max_size=2)
 def test_the_fields_are_those_of_the_body(before, history, after, indent):
     request = {**before, "messages": history, **after}
     fields = split_if_sound(json.dumps(request, indent=indent).encode())
-    if fields is None:
-        assert "messages" in json.dumps(before), "only an earlier key of that name leaves a doubt"
-    else:
-        assert json.loads(dumps(fields)) == request
+    assert json.loads(dumps(fields)) == request
 
 
 @pytest.mark.parametrize(
@@ -36,7 +32,7 @@ def test_the_fields_are_those_of_the_body(before, history, after, indent):
         {"tool_calls": [{"id": "x" * 41}]},
         {"tool_calls": [{"id": "a", "extra_content": {}}]},
         {"reasoning_details": [{"data": "signed"}]},
-        "trailing characters (byte 3)",
+        "not an object",
     ],
 )
 def test_a_history_that_may_need_repair_is_not_called_sound(message):
@@ -44,6 +40,5 @@ def test_a_history_that_may_need_repair_is_not_called_sound(message):
 
 
 @pytest.mark.parametrize("body", [b'{"messages": [] "model": "m"}', b'{"messages": []]}', b'{"messages": [],}'])
-def test_damage_beside_the_history_is_still_found(body):
-    with pytest.raises(msgspec.DecodeError):
-        split_if_sound(body)
+def test_damage_beside_the_history_is_not_called_sound(body):
+    assert split_if_sound(body) is None

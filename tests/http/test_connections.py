@@ -6,7 +6,9 @@ import contextlib
 import gzip
 import json
 import re
+import socket
 import ssl
+import struct
 
 import pytest
 import trustme
@@ -161,6 +163,82 @@ async def test_bytes_after_a_reply_are_not_taken_for_the_next(front, raw):
         for _ in range(2):
             assert await ask(front) == "raw"
             await asyncio.sleep(0.1)
+
+
+def reset(writer):
+    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    writer.transport.abort()
+
+
+async def fill_pool(gateway, raw, size):
+    """Leave so many idle connections, and return the provider's ends of them."""
+    raw.will(http(200, BODY))
+    answer, all_arrived = raw.meet, asyncio.Barrier(size)
+
+    async def answer_together(reader, writer, head):
+        await all_arrived.wait()
+        await answer(reader, writer, head)
+
+    raw.meet = answer_together
+    assert await asyncio.gather(*(ask(gateway) for _ in range(size))) == ["raw"] * size
+    raw.meet = answer
+    return list(raw.connections)
+
+
+async def test_pooled_connections_that_were_dead_already_cost_no_request(front, raw):
+    dead, answer = await fill_pool(front, raw, 5), raw.meet
+
+    async def reset_if_dead(reader, writer, head):
+        if writer in dead:
+            reset(writer)
+        else:
+            await answer(reader, writer, head)
+
+    raw.meet = reset_if_dead
+    assert [await ask(front) for _ in range(3)] == ["raw"] * 3
+    assert len(raw.heads) == 5 + 1 + 3
+
+
+async def test_request_that_the_provider_worked_on_is_not_sent_to_it_twice(front, raw):
+    await fill_pool(front, raw, 1)
+
+    async def work_then_reset(reader, writer, head):
+        await asyncio.sleep(1)
+        reset(writer)
+
+    raw.meet = work_then_reset
+    assert await ask(front) == "from b"
+    assert len(raw.heads) == 2
+
+
+async def test_pool_that_a_nat_forgot_costs_one_request(front, raw):
+    forgotten, answer = await fill_pool(front, raw, 20), raw.meet
+
+    async def swallow_if_forgotten(reader, writer, head):
+        await (reader.read() if writer in forgotten else answer(reader, writer, head))
+
+    raw.meet = swallow_if_forgotten
+    assert await ask(front, {"x-gateway-timeout": "0.5"}) == "from b"
+    assert [await ask(front) for _ in range(3)] == ["raw"] * 3
+
+
+async def test_long_header_is_no_fault(front, raw):
+    raw.will(http(200, BODY, f"Set-Cookie: session={'x' * 9000}"))
+    assert [await ask(front), await ask(front)] == ["raw", "raw"]
+    assert b"session=" not in raw.heads[1]
+
+
+async def test_error_whose_body_stalls_is_judged_by_its_status_and_headers(front, raw):
+    raw.will(http(429, b"x" * 100, "Retry-After: 120")[:-50])
+    assert [await ask(front), await ask(front)] == ["from b", "from b"]
+    assert len(raw.heads) == 1
+    assert await front.metric("gateway_attempts_total", outcome="rate_limit") == 1
+
+
+async def test_redirect_is_not_followed(front, raw):
+    raw.will(http(307, b"", f"Location: http://{raw.address}/elsewhere"))
+    assert await ask(front) == "from b"
+    assert len(raw.heads) == 1
 
 
 async def test_plain_proxy_gets_the_whole_url_and_its_credentials_each_time(launch, upstream, raw):

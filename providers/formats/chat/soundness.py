@@ -1,4 +1,4 @@
-"""Learns that a chat request's history needs no repair, in the pass that splits the request into its fields."""
+"""Learns that a chat request's history needs no repair, without walking it in Python."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

@@ -1,10 +1,10 @@
 """Reads streamed chat and text completions."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from providers.draft import Draft
 from providers.errors import InvalidResponseException
@@ -23,32 +23,46 @@ from providers.neutral.types import (
     Text,
     count,
 )
-from providers.wire import Json, dig, field, loads, text
+from providers.wire import Json, dig, field, loads
+from providers.wire.checked import checked, objects, optional, required
 
 DONE = b"data: [DONE]\n\n"
 
 
-class _TextDelta(Struct, forbid_unknown_fields=True, gc=False):
-    content: Annotated[str, Meta(min_length=1)]
+class _ArgumentsPiece(Struct, forbid_unknown_fields=True, gc=False):
+    arguments: str
 
 
-class _TextChoice(Struct, gc=False):
-    delta: _TextDelta
+class _CallPiece(Struct, forbid_unknown_fields=True, gc=False):
+    index: int
+    function: _ArgumentsPiece
+
+
+class _PieceDelta(Struct, forbid_unknown_fields=True, gc=False):
+    role: str | None = None
+    content: str | None = None
+    tool_calls: tuple[_CallPiece] | None = None
+
+
+class _PieceChoice(Struct, gc=False):
+    delta: _PieceDelta
     index: Literal[0] = 0
     finish_reason: None = None
     error: None = None
 
 
-class _TextChunk(Struct, gc=False):
-    """Nearly every chunk is one piece of text and nothing else, and this shape is checked without Python."""
+class _PieceChunk(Struct, gc=False):
+    """Nearly every chunk is one piece of text or of a call's arguments, and this shape is checked without Python."""
 
-    choices: tuple[_TextChoice]
+    choices: tuple[_PieceChoice]
     usage: None = None
     error: None = None
     x_groq: None = None
+    citations: None = None
+    search_results: None = None
 
 
-_text_chunk = msgspec.json.Decoder(_TextChunk).decode
+_decode_piece = msgspec.json.Decoder(_PieceChunk).decode
 
 
 class ChatReader(SseReader):
@@ -56,9 +70,7 @@ class ChatReader(SseReader):
 
     def __init__(self, draft: Draft) -> None:
         super().__init__()
-        prompts = field(draft.fields, "prompt")
-        batch = len(prompts) if isinstance(prompts, list) and prompts and not isinstance(prompts[0], int) else 1
-        self._expected = max(count(field(draft.fields, "n")), 1) * batch
+        self._expected_choices = _count_choices(draft.fields)
         self._hides_usage = draft.hides_usage
         self._destination = draft.destination
         self._sources: list[Citation] = []
@@ -66,62 +78,76 @@ class ChatReader(SseReader):
         self._tools: dict[int, ToolCalls] = {}
         self._after_tools: list[Event] = []
         self._last: Json = {}
-        self._changed = self._in_text = False
+        self._is_corrected = False  # whether the chunk in hand differs from its bytes
 
     def end(self) -> Iterator[Frame]:
         super().end()
         yield Frame(DONE, [*self._sources])
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
-        if self._in_text and not name:
-            try:
-                return Frame(raw, [Text(_text_chunk(data).choices[0].delta.content)])
-            except msgspec.DecodeError:
-                self._in_text = False
+        if 0 in self._reasons and not name:
+            piece = self._read_piece(data)
+            if piece is not None:
+                return Frame(raw, [piece])
         if data == b"[DONE]":
             return self._done()
         chunk = loads(data)
-        if name == b"error" or "choices" not in chunk or "error" in chunk or "x_groq" in chunk:
-            if name == b"error" or is_error(chunk):
-                raise ReportedError(chunk)
-            raise_failure(dig(chunk, "x_groq", "error"), None)
-        if usage := chunk.get("usage"):
+        if name == b"error":
+            raise ReportedError(chunk)
+        may_be_error = type(chunk) is not dict or "choices" not in chunk or "error" in chunk
+        if may_be_error and is_error(chunk):
+            raise ReportedError(chunk)
+        return self._read_chunk(checked(chunk, dict, "chunk"), raw)
+
+    def _read_piece(self, data: bytes) -> Event | None:
+        """Return None for a chunk that has to be read in full."""
+        try:
+            delta = _decode_piece(data).choices[0].delta
+        except msgspec.DecodeError:
+            return None
+        if not self._tools:
+            return Text(delta.content) if delta.content and not delta.tool_calls else None
+        if delta.tool_calls and not delta.content and 0 in self._tools:
+            [call] = delta.tool_calls
+            return self._tools[0].extend(call.index, call.function.arguments)
+        return None
+
+    def _read_chunk(self, chunk: Json, raw: bytes) -> Frame | None:
+        raise_failure(dig(chunk, "x_groq", "error"), None)
+        usage = chunk.get("usage")
+        if usage:
             self.usage = read_usage(usage)
         if "citations" in chunk or "search_results" in chunk:
             self._sources = citations.of_reply(chunk) or self._sources
-        if not (choices := chunk.get("choices")):
-            if chunk.get("type") in PINGS:
-                return None
-            return None if usage and self._hides_usage else Frame(raw, [])
+        choices = objects(chunk, "choices")
+        if not choices:
+            is_hidden = chunk.get("type") in PINGS or (usage and self._hides_usage)
+            return None if is_hidden else Frame(raw, [])
         self._last = chunk
-        events = self._read_choice(choices[0])
-        for choice in choices[1:]:
-            events += self._read_choice(choice)
-        if self._changed:
-            self._changed, raw = False, data_event(chunk)
-        return Frame(raw, events)
+        self._is_corrected = False
+        events = [event for choice in choices for event in self._read_choice(choice)]
+        return Frame(data_event(chunk) if self._is_corrected else raw, events)
 
     def _read_choice(self, choice: Json) -> list[Event]:
-        index, reason, delta = choice.get("index") or 0, choice.get("finish_reason"), choice.get("delta")
+        index = optional(choice, "index", int) or 0
+        reason = choice.get("finish_reason")
         self._reasons.setdefault(index, None)
         if reason or "error" in choice:
             raise_failure(choice.get("error"), reason)
-        if delta is None:
-            if "message" in choice:  # a server that ignored `stream`
-                delta = choice["delta"] = choice.pop("message")
-                self._last["object"], self._changed = "chat.completion.chunk", True
-            else:
-                delta = {"content": choice.get("text")}
-        if len(delta) == 1 and type(content := delta.get("content")) is str and not self._tools:
-            events: list[Event] = [Text(content)] if content else []
-            self._in_text = index == 0
-        else:
-            self._in_text = False
-            events = self._read_delta(index, delta)
+        events = self._read_delta(index, self._delta_of(choice))
         if reason:
             self._destination.observed.sends_finish_reason = True
             events += self._close(index, choice)
         return events
+
+    def _delta_of(self, choice: Json) -> Json:
+        if choice.get("delta") is None:
+            if "message" not in choice:
+                return {"content": choice.get("text")}
+            choice["delta"] = choice.pop("message")  # a server that ignored `stream`
+            self._last["object"] = "chat.completion.chunk"
+            self._is_corrected = True
+        return required(choice, "delta", dict)
 
     def _read_delta(self, index: int, delta: Json) -> list[Event]:
         events = events_of(delta)
@@ -129,37 +155,49 @@ class ChatReader(SseReader):
         if self._tools and events:
             self._after_tools += events
             events = [Progress()]
-        for call in delta.get("tool_calls") or ():
+        for call in objects(delta, "tool_calls"):
             if index not in self._tools:
                 self._tools[index] = ToolCalls()
-            before = call | {"function": dict(call.get("function") or {})}
+            before = call | {"function": dict(optional(call, "function", dict) or {})}
             events.append(self._tools[index].add(call))
-            self._changed |= call != before
+            self._is_corrected |= call != before
         return events
 
     def _close(self, index: int, choice: Json) -> list[Event]:
         events: list[Event] = []
         tools = self._tools.get(index)
-        finish = judge_ending(text(choice["finish_reason"]), tools.arguments() if tools else ())
+        finish = judge_ending(required(choice, "finish_reason", str), tools.arguments() if tools else ())
         if tools:
             if finish == "tool_calls" and choice["finish_reason"] != finish:
-                choice["finish_reason"], self._changed = finish, True
-            events, self._after_tools = tools.rest() + self._after_tools, []
+                choice["finish_reason"] = finish
+                self._is_corrected = True
+            events = tools.rest() + self._after_tools
+            self._after_tools = []
         self._reasons[index] = choice["finish_reason"]
-        if len(self._reasons) >= self._expected and all(self._reasons.values()):
+        if len(self._reasons) >= self._expected_choices and all(self._reasons.values()):
             self.finish = finish
         return events or [Progress()]
 
     def _done(self) -> Frame:
-        raw, events = b"", []
+        raw = b""
+        events = []
         for index in [index for index, reason in self._reasons.items() if not reason]:
             tools = self._tools.get(index)
-            if not (tools.are_complete() if tools else not self._destination.sends_finish_reason):
+            may_be_whole = tools.are_complete() if tools else not self._destination.sends_finish_reason
+            if not may_be_whole:
                 raise InvalidResponseException("the stream ended with no finish reason", provider_status=200)
             choice = {"index": index, "delta": {}, "finish_reason": "stop"}
             events += self._close(index, choice)
             raw += data_event(self._last | {"choices": [choice]})
         if not self._reasons:
             raise InvalidResponseException("the stream held no answer", provider_status=200)
-        self.finish, self.whole = self.finish or "stop", True
+        self.finish = self.finish or "stop"
+        self.whole = True
         return Frame(raw + DONE, [*events, *self._sources])
+
+
+def _count_choices(request: Json) -> int:
+    """A text completion has `n` choices for each prompt. A list of numbers is one prompt, in tokens."""
+    prompts = field(request, "prompt")
+    is_batch = isinstance(prompts, list) and prompts and not isinstance(prompts[0], int)
+    return max(count(field(request, "n")), 1) * (len(prompts) if is_batch else 1)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from providers.neutral.history import new_call_id
 from providers.neutral.types import Event, ToolArguments, ToolCall
-from providers.wire import Json, dumps, text
+from providers.wire import Json, dumps
+from providers.wire.checked import optional
 
 _STRUCTURE = re.compile(r'[{}"]|\\.?', re.DOTALL)
 
@@ -71,26 +72,20 @@ class ToolCalls:
 
     def add(self, delta: Json) -> Event:
         """Correct the delta in place, and return its meaning."""
-        function = delta.get("function") or {}
+        function = optional(delta, "function", dict) or {}
         if isinstance(function.get("arguments"), dict):
             function["arguments"] = dumps(function["arguments"]).decode()
-        name, piece = text(function.get("name") or ""), text(function.get("arguments") or "")
-        call_id, index = delta.get("id"), delta.get("index")
+        name = optional(function, "name", str) or ""
+        piece = optional(function, "arguments", str) or ""
+        call_id = optional(delta, "id", str)
+        index = optional(delta, "index", int)
 
         position = self._by_id.get(call_id or "") if index is None else None
         if position is None:
             position = self._by_index.get(index)
         if position is None or (name and self._calls[position].is_followed_by(call_id, index, name, piece)):
-            position = self._by_index[index] = len(self._calls)
-            delta["id"] = call_id if call_id and call_id not in self._by_id else new_call_id()
-            delta["type"] = delta.get("type") or "function"
-            self._by_id[call_id or delta["id"]] = position
-            self._calls.append(_Call(delta["id"], name, [piece], call_id))
-            delta["index"] = position
-            if name and position == self._announced and (not position or self._calls[position - 1].is_complete()):
-                self._announced += 1
-                return ToolCall(delta["id"], name, piece)
-            return ToolArguments("")
+            self._by_index[index] = len(self._calls)
+            return self._begin(delta, call_id, name, piece)
 
         call = self._calls[position]
         # Clients join every string they are sent, so a repeated id or name would come out doubled.
@@ -99,10 +94,30 @@ class ToolCalls:
         if name and call.name:
             del function["name"]
         call.name = call.name or name
-        call.pieces.append(piece)
         delta["index"] = position
-        return ToolArguments(piece if position == self._announced - 1 else "")
+        return self._append(position, piece)
+
+    def extend(self, index: int, piece: str) -> Event | None:
+        """Take a delta that has only an index and arguments. Return None if it needs `add` to correct it."""
+        return self._append(index, piece) if self._by_index.get(index) == index else None
 
     def rest(self) -> list[Event]:
-        waiting, self._announced = self._calls[self._announced :], len(self._calls)
+        waiting = self._calls[self._announced :]
+        self._announced = len(self._calls)
         return [ToolCall(call.id, call.name, "".join(call.pieces)) for call in waiting]
+
+    def _begin(self, delta: Json, given_id: str | None, name: str, piece: str) -> Event:
+        position = len(self._calls)
+        call_id = given_id if given_id and given_id not in self._by_id else new_call_id()
+        delta.update(id=call_id, type=delta.get("type") or "function", index=position)
+        self._by_id[given_id or call_id] = position
+        self._calls.append(_Call(id=call_id, name=name, pieces=[piece], given_id=given_id))
+        is_next = position == self._announced and (position == 0 or self._calls[position - 1].is_complete())
+        if not (name and is_next):
+            return ToolArguments("")
+        self._announced += 1
+        return ToolCall(call_id, name, piece)
+
+    def _append(self, position: int, piece: str) -> Event:
+        self._calls[position].pieces.append(piece)
+        return ToolArguments(piece if position == self._announced - 1 else "")
