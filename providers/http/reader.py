@@ -35,9 +35,8 @@ class StreamReader(ABC):
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self.usage = Usage()
-        self.signed_reasoning: list[
-            SignedReasoning
-        ] = []  # kept by the formats that clients also speak, where signed reasoning pass unwrapped
+        # Kept by the formats that clients also speak, where signed reasoning passes unwrapped.
+        self.signed_reasoning: list[SignedReasoning] = []
         self.whole = False
 
     @abstractmethod

@@ -27,7 +27,8 @@ class SseDecoder:
         """Yield each finished event that has data. Comments and empty events are keep-alives, and are dropped."""
         if self._after_cr or _CR in data:
             data = self._unify_line_ends(data)
-        if pending := self._pending:
+        pending = self._pending
+        if pending:
             searched = len(pending) - 1
             pending += data
             if pending.find(b"\n\n", searched) < 0:
@@ -43,7 +44,9 @@ class SseDecoder:
                 raise self._too_large()
             if block[:7] == b"data: {" and _LF not in block:
                 yield b"", block[6:], block + b"\n\n"
-            elif event := _read_block(block):
+                continue
+            event = _read_block(block)
+            if event:
                 yield event
         if rest:
             pending += rest
@@ -85,7 +88,8 @@ def _read_block(block: bytes) -> ServerEvent | None:
 
 def payload_of(event: bytes) -> Json:
     """The data of one event that a decoder has passed."""
-    payload: Json = loads(event.partition(b"data: ")[2].replace(b"\ndata: ", b"\n"))
+    _head, _, data = event.partition(b"data: ")
+    payload: Json = loads(data.replace(b"\ndata: ", b"\n"))
     return payload
 
 

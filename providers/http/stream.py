@@ -17,8 +17,8 @@ from providers.wire import SHAPE_ERRORS
 
 MAX_HELD_BYTES = 64 * 2**20
 TRAILER_TIMEOUT = 2.0
-# Vendors send only keep-alives while a model composes a long tool argument. They stretch a silence this many times.
-PING_PATIENCE = 10
+# Vendors send only keep-alives while a model composes a long tool argument. That may last this many timeouts.
+PINGED_SILENCE_FACTOR = 10
 
 
 class ProviderStream:
@@ -28,7 +28,7 @@ class ProviderStream:
         """`judge_empty` raises unless this request may end normally with nothing said."""
         self.reader = reader
         self._judge_empty = judge_empty
-        self._has_spoken = False
+        self._has_output = False
         self.redact = exchange.redact
         self._exchange = exchange
         self._content = exchange.response.content
@@ -40,7 +40,7 @@ class ProviderStream:
         self._timeout = 0.0
         self._timed_out: GatewayError | None = None
         self._without_output = 0.0
-        self._heeds_pings = True
+        self._pings_count_as_life = True
         self._waiting_since: float | None = None
         self._watchdog: asyncio.TimerHandle | None = None
 
@@ -54,7 +54,8 @@ class ProviderStream:
         seen = 0
         while True:
             await self._pump()
-            fresh, seen = self._ready[seen:], len(self._ready)
+            fresh = self._ready[seen:]
+            seen = len(self._ready)
             if any(type(event) is not Progress for frame in fresh for event in frame.events):
                 break
             if self._error:
@@ -73,7 +74,8 @@ class ProviderStream:
             if self.reader.whole:
                 break
             await self._pump()
-        frames, self._ready = self._ready, []
+        frames = self._ready
+        self._ready = []
         return frames
 
     def close(self) -> None:
@@ -105,7 +107,7 @@ class ProviderStream:
                 if not self._content.exception():
                     self._take(reader.flush())
                 self._take(reader.end())
-            if reader.whole and reader.finish == "stop" and not self._has_spoken:
+            if reader.whole and reader.finish == "stop" and not self._has_output:
                 self._judge_empty(reader.usage)
         except ReportedError as reported:
             self._error = self._exchange.error(reported.payload)
@@ -121,14 +123,14 @@ class ProviderStream:
         for frame in frames:
             if frame.events:
                 self._without_output = 0.0
-                self._has_spoken = self._has_spoken or says_something(frame.events)
+                self._has_output = self._has_output or says_something(frame.events)
             if self.reader.finish is None:
                 self._ready.append(frame)
             else:
                 self._ending.append(frame)
                 self._hold(len(frame.raw))
         if self._ending and not self.reader.whole and self.reader.lacks_only_trailer:
-            self._heeds_pings = False
+            self._pings_count_as_life = False
             self._watch(TRAILER_TIMEOUT, ProviderTimeoutException("the stream's end marker never came"))
 
     def _hold(self, size: int) -> None:
@@ -138,14 +140,15 @@ class ProviderStream:
 
     def _watch(self, timeout: float, timed_out: ProviderTimeoutException) -> None:
         """One timer serves the whole stream."""
-        self._timeout, self._timed_out = timeout, timed_out
+        self._timeout = timeout
+        self._timed_out = timed_out
         self._check_silence()
 
     def _check_silence(self) -> None:
         if self._watchdog:
             self._watchdog.cancel()
         waiting = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
-        longest_pause = self._timeout * (PING_PATIENCE if self._heeds_pings else 1)
+        longest_pause = self._timeout * (PINGED_SILENCE_FACTOR if self._pings_count_as_life else 1)
         left = min(self._timeout, longest_pause - self._without_output) - waiting
         if left > 0:
             self._watchdog = self._loop.call_later(max(left, 0.005), self._check_silence)
