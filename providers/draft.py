@@ -75,7 +75,7 @@ class Draft(Struct):
                 if repair(outlined) == outlined:
                     return outlined
                 repaired = repair(wire.loads(encoded))
-            except wire.SHAPE_ERRORS:
+            except wire.MALFORMED_ERRORS:
                 return []
         self.fields[name] = repaired
         return repaired

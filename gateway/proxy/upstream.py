@@ -20,7 +20,7 @@ from providers.http.stream import ProviderStream
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Inspected, Usage
-from providers.wire import SHAPE_ERRORS
+from providers.wire import MALFORMED_ERRORS
 
 BATCH_CALLS_AT_ONCE = 8
 
@@ -77,9 +77,8 @@ class EndpointCaller(ABC, Generic[T]):
             return Prepared(
                 self._context.endpoint.plan(self.request_for(upstream.destination), upstream), signed_reasoning
             )
-        except SHAPE_ERRORS as error:  # a value is parsed only when it is first needed
-            fault = f"a '{error.args[0]}' field is missing" if type(error) is KeyError else "a value is out of place"
-            raise UntranslatableException(f"the request is malformed: {fault}") from error
+        except MALFORMED_ERRORS as error:  # a value is parsed only when it is first needed
+            raise UntranslatableException(f"the request is malformed: {error}") from error
 
     def _judge_empty(self, target: Target, usage: Usage) -> None:
         """An empty answer stands only if the model chose it, and the request invites that or nobody is left to ask."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from providers.wire import SHAPE_ERRORS, Json, dig, dumps, loads, whole_characters
+from providers.wire import MALFORMED_ERRORS, Json, dig, dumps, loads, whole_characters
 
 MAX_MESSAGE = 4000  # characters that are searched for phrases, and shown
 
@@ -43,7 +43,7 @@ def parse_error_body(body: bytes) -> Any:
     """Error bodies are JSON, HTML, text or nothing, whatever their content type says."""
     try:
         return loads(whole_characters(body))
-    except SHAPE_ERRORS:
+    except MALFORMED_ERRORS:
         page = body.decode(errors="replace").strip()
         return "" if page.startswith("<") else page
 

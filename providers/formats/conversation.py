@@ -11,7 +11,7 @@ from providers.formats.translate import translate
 from providers.formats.writer import Writer
 from providers.http.transport import Reply
 from providers.neutral.types import Conversation, Inspected, says_something
-from providers.wire import Json, dig, dumps, field, loads, parsed
+from providers.wire import Json, dig, dumps, field, load_object, parsed
 from providers.wire.checked import array_of, optional
 
 _HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
@@ -95,7 +95,7 @@ class ConversationEndpoint(Endpoint):
         writer = self.writer(request.fields, conversation, draft, request.received)
 
         def inspect(reply: Reply) -> Inspected:
-            answer = wire_format.decode(loads(reply.body))
+            answer = wire_format.decode(load_object(reply.body))
             is_empty = answer.finish == "stop" and not says_something(answer.events)
             return Inspected(dumps(writer.whole(answer)), answer.usage, is_empty=is_empty)
 

@@ -16,7 +16,7 @@ from providers.http.reader import StreamReader
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Conversation, Inspected
-from providers.wire import SHAPE_ERRORS, Json, dumps, field, whole_characters
+from providers.wire import MALFORMED_ERRORS, Json, dumps, field, whole_characters
 from providers.wire.limits import MAX_FIELDS, LimitError
 from providers.wire.splitting import split_request
 
@@ -100,7 +100,7 @@ class Endpoint(ABC):
             raise BadRequestException(f"The JSON body {error}", code="request_too_complex") from None
         except msgspec.ValidationError:
             raise BadRequestException("The body must be a JSON object", code="invalid_json") from None
-        except (UnicodeDecodeError, *SHAPE_ERRORS) as error:
+        except MALFORMED_ERRORS as error:
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
         model = field(fields, "model") or self.default_model
         stream = field(fields, "stream")

@@ -13,7 +13,7 @@ from providers.errors.fault import ReportedError
 from providers.http.reader import Frame, StreamReader
 from providers.http.transport import NETWORK_ERRORS, Exchange
 from providers.neutral.types import Progress, Usage, says_something
-from providers.wire import SHAPE_ERRORS
+from providers.wire import MALFORMED_ERRORS
 
 MAX_HELD_BYTES = 64 * 2**20
 TRAILER_TIMEOUT = 2.0
@@ -113,7 +113,7 @@ class ProviderStream:
             self._error = self._exchange.error(reported.payload)
         except GatewayError as error:
             self._error = error
-        except SHAPE_ERRORS:
+        except MALFORMED_ERRORS:
             self._error = InvalidResponseException("a stream event is corrupt", provider_status=200)
         else:
             if reader.whole:

@@ -25,7 +25,7 @@ from providers.http.connector import Connector
 from providers.http.shortage import own_shortage
 from providers.neutral.types import Inspected
 from providers.provider import Provider
-from providers.wire import SHAPE_ERRORS, whole_characters
+from providers.wire import MALFORMED_ERRORS, whole_characters
 
 MAX_REPLY_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 256 * 2**10
@@ -146,7 +146,7 @@ class Exchange:
             return inspect(Reply(self.response.headers.get("content-type", ""), body))
         except ReportedError as reported:
             raise self.error(reported.payload) from None
-        except SHAPE_ERRORS:
+        except MALFORMED_ERRORS:
             mended = whole_characters(body)
             if mended != body:
                 return self._judge(mended, inspect)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from providers.errors import UntranslatableException
 from providers.neutral.types import Media, Part, Text, ToolCall, ToolResult, Turn
-from providers.wire import SHAPE_ERRORS, Json, loads
+from providers.wire import MALFORMED_ERRORS, Json, loads
 from providers.wire.limits import LimitError, check_json
 
 FILLER = "."
@@ -54,7 +54,7 @@ def arguments_object(call: ToolCall) -> Json:
     """Some formats need an object. Text that is not one is kept whole inside one, as the history must stay valid."""
     try:
         arguments = loads(call.arguments or "{}")
-    except SHAPE_ERRORS:
+    except MALFORMED_ERRORS:
         arguments = None
     return arguments if isinstance(arguments, dict) else {"arguments": call.arguments}
 

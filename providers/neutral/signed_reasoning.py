@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from providers.neutral.types import Part, SignedReasoning, ToolCall
-from providers.wire import SHAPE_ERRORS, Json, dumps
+from providers.wire import MALFORMED_ERRORS, Json, dumps
 
 # Stands in for the signature that Gemini demands of a tool call, where another model made the call.
 FOREIGN_THOUGHT = base64.b64encode(b"skip_thought_signature_validator").decode()
@@ -41,7 +41,7 @@ def read(wire_format: str, signature: str, block: Json) -> SignedReasoning:
         return SignedReasoning(wire_format, signature, block) if signature else _UNSIGNED
     try:
         return msgspec.json.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), type=SignedReasoning)
-    except (ValueError, *SHAPE_ERRORS):  # not base 64, or not an envelope
+    except (ValueError, *MALFORMED_ERRORS):  # not base 64, or not an envelope
         return _UNSIGNED
 
 

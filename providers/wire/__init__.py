@@ -9,17 +9,9 @@ from providers.wire.checked import MalformedError
 
 Json = dict[str, Any]
 
-# What reading JSON of the wrong shape raises. Each boundary turns these into one of our errors.
-SHAPE_ERRORS = (
-    MalformedError,
-    msgspec.MsgspecError,
-    LookupError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    OverflowError,
-    RecursionError,
-)
+# What reading malformed JSON raises: the checked readers' error, and the parser's for bad syntax or types, bad UTF-8
+# and deep nesting. A boundary blames the sender for these. Any other exception is a bug of ours, and must be logged.
+MALFORMED_ERRORS = (MalformedError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 dumps = msgspec.json.Encoder().encode
 loads = msgspec.json.Decoder().decode
@@ -27,7 +19,7 @@ load_object = msgspec.json.Decoder(Json).decode
 split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-_MOST_MENDED = 100_000  # so many are no accident, and each costs time
+_MAX_REPAIRS = 100_000  # each costs time, and text with more was not merely cut
 _HALF_CHARACTER = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|[c-f]..(?<!\\ud[89ab]..\\u....))", re.IGNORECASE)
 
 
@@ -36,8 +28,8 @@ def whole_characters(data: bytes) -> bytes:
     if b"\0" in data:
         return data  # not JSON
     unambiguous = data.replace(b"\\\\", b"\0")  # so that each backslash left begins an escape
-    mended, count = _HALF_CHARACTER.subn(rb"\\ufffd", unambiguous, count=_MOST_MENDED)
-    return mended.replace(b"\0", b"\\\\") if 0 < count < _MOST_MENDED else data
+    repaired, count = _HALF_CHARACTER.subn(rb"\\ufffd", unambiguous, count=_MAX_REPAIRS)
+    return repaired.replace(b"\0", b"\\\\") if 0 < count < _MAX_REPAIRS else data
 
 
 def field(fields: Json, name: str) -> Any:
@@ -68,10 +60,4 @@ def dig(value: Any, *path: str) -> Any:
     """Follow keys through nested objects; None where the path ends early."""
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
-    return value
-
-
-def text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise MalformedError("a value must be a string")
     return value

@@ -8,6 +8,8 @@ from array import array
 from itertools import accumulate
 from typing import Any
 
+from providers.wire.checked import MalformedError
+
 MAX_DEPTH = 256
 MAX_CONTAINERS = 250_000  # objects and arrays
 MAX_VALUES = 1_000_000
@@ -23,7 +25,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # as signed bytes, 1 and -1
 
 
-class LimitError(ValueError):
+class LimitError(MalformedError):
     """Its text completes a sentence that begins with what was checked."""
 
 

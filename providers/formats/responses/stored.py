@@ -15,7 +15,7 @@ from providers.formats.responses.ids import PREFIX, Location, ResponseIds
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ANOTHER_CLIENT, SPLICED
 from providers.neutral.types import Inspected
-from providers.wire import SHAPE_ERRORS, Json, dumps, split_fields
+from providers.wire import MALFORMED_ERRORS, Json, dumps, split_fields
 
 PATH = re.compile(r"/v1/responses/([\w-]{1,2048})(/cancel|/input_items)?", re.ASCII)
 METHODS = {None: ("GET", "DELETE"), "/cancel": ("POST",), "/input_items": ("GET",)}  # by what follows the id
@@ -81,7 +81,7 @@ def pin_of_items(fields: Json, issuer_of: IssuerOf) -> Pin | None:
         return None
     try:
         items = _outline(given)
-    except SHAPE_ERRORS:
+    except MALFORMED_ERRORS:
         return None
     pin = None
     for item in items:

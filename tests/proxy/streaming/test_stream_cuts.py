@@ -11,7 +11,7 @@ import pytest
 
 from providers.errors import InvalidResponseException
 from providers.http.reader import SseReader
-from providers.wire import SHAPE_ERRORS
+from providers.wire import MALFORMED_ERRORS
 from tests.formats.test_stream_properties import PAIRS, planned
 from tests.rig import CUT, HELLO, PROVIDERS, Answer, Call, Gateway, Think, answers
 from tests.rig.agents import AGENTS, payloads
@@ -195,7 +195,7 @@ def test_cut_at_any_byte_reads_like_a_cut_between_frames(wire_format):
             if isinstance(reader, SseReader) and not reader.whole:
                 frames += reader.feed(b"\n\n")
             frames += () if reader.whole else reader.end()
-        except (InvalidResponseException, *SHAPE_ERRORS):
+        except (InvalidResponseException, *MALFORMED_ERRORS):
             return [frame.raw for frame in frames], False
         return [frame.raw for frame in frames], True
 
