@@ -100,6 +100,26 @@ class RequestHedged(Struct, frozen=True):
     target: Target
     to_target: Target
     won: bool
+    reason: str
+
+
+class TestCallEnded(Struct, frozen=True):
+    """A tiny call that the gateway made to learn whose fault a failure was."""
+
+    run: Run
+    target: Target
+    error: GatewayError | None
+    seconds: float
+    usage: Usage | None
+
+
+class CircuitChanged(Struct, frozen=True):
+    """A target is passed by from now on, or is back."""
+
+    target: Target
+    scope: str
+    state: str
+    reason: str
 
 
 class RequestFinished(Struct, frozen=True):
@@ -108,7 +128,7 @@ class RequestFinished(Struct, frozen=True):
     status: int
     error: GatewayError | None
     served_by: Target | None
-    rescued: bool  # a target failed, or was resting, and the client still got its answer
+    rescued: bool  # a target failed, or was passed by, and the client still got its answer
     attempts: int
     stream: bool
     seconds: float
@@ -151,6 +171,8 @@ Event = (
     | RetryAfterWaited
     | StreamRescued
     | RequestHedged
+    | TestCallEnded
+    | CircuitChanged
     | RequestFinished
     | RequestRefused
     | ConfigReloaded

@@ -2,8 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 from providers.destination import Destination
+
+
+class Rank(NamedTuple):
+    priority: float
+    place: int  # a target with no priority of its own follows the one above it
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,13 +21,14 @@ class Price:
     cached_input: float | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Target:
+    route: str
     destination: Destination  # with no model, it takes the one that the client names
-    timeout: float
-    first_output_timeout: float | None
-    connect_timeout: float
-    rank: tuple[float, int]
+    rank: Rank
+    timeout: float | None = None
+    first_output_timeout: float | None = None
+    connect_timeout: float = 5
     weight: float = 1
     enabled: bool = True
     max_concurrency: int | None = None
@@ -39,7 +46,7 @@ class Target:
         self.circuit = f"{provider.name}|{digest(provider.base_url)}|{self.model}"
         accounts = [f"{provider.name}|{digest(provider.base_url + key)}" for key in provider.keys]
         self.deployments = [
-            Deployment(self, key, account, f"{account}|{self.model}")
+            Deployment(target=self, key=key, account=account, name=f"{account}|{self.model}")
             for key, account in zip(provider.keys, accounts, strict=True)
         ]
 
@@ -57,7 +64,7 @@ class Target:
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Deployment:
-    """One key at one target. Each has its own rests."""
+    """One key at one target. Each has its own cooldowns."""
 
     target: Target
     key: str
@@ -65,7 +72,7 @@ class Deployment:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:
     deadline: float
     max_attempts: int
@@ -81,7 +88,7 @@ class Route:
     policy: Policy
     on_stream_break: str = "error"
     max_buffer_mb: float = 0
-    hedge_after: float | None = None
+    hedge_after: float | Literal["auto", "off"] = "auto"
     session_ttl: float = 0
     has_peers: bool = False  # whether any targets share a rank
 

@@ -19,6 +19,7 @@ STATES = {
     4: ("out of credit", "purple"),
     5: ("key rejected", "orange"),
     6: ("disabled", "#808080"),
+    7: ("degraded", "orange"),
 }
 
 

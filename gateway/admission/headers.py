@@ -46,3 +46,13 @@ def onward_headers(headers: Mapping[str, str], gateway_id: str) -> dict[str, str
             if value:
                 onward[name] = value
     return onward
+
+
+def client_timeout(headers: Mapping[str, str]) -> float | None:
+    """How long the client will wait, as the official SDKs state it. They write a word where there is no limit."""
+    given = headers.get("x-stainless-read-timeout") or headers.get("x-stainless-timeout") or ""
+    try:
+        seconds = float(given)
+    except ValueError:
+        return None
+    return seconds if 0 < seconds < math.inf else None

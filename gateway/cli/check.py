@@ -11,24 +11,22 @@ from urllib.parse import urlsplit
 from gateway.clock import Clock
 from gateway.config.load import Config, Source
 from gateway.proxy.reasoning_memory import ReasoningMemory
+from gateway.proxy.tiny_call import tiny_call
 from gateway.routes import Deployment, Route, Target
 from gateway.state.ttl_table import TtlTable
 from providers.errors import GatewayError
-from providers.formats.endpoint import Plan, Upstream
 from providers.formats.registry import all_endpoints
 from providers.http.transport import Transport
-from providers.neutral.signed_reasoning import ReasoningFilter
-from providers.wire import Json, dumps
 
 CALLS_AT_ONCE = 8
+LIVE_TIMEOUT = 60.0
 
 
 class _Probe(NamedTuple):
-    """The smallest request for one kind of model, which is told by its name."""
+    """The endpoint of one kind of model, which is told by its name."""
 
     name_pattern: str
     operation: str | None
-    body: Json
 
 
 class _Result(NamedTuple):
@@ -37,11 +35,11 @@ class _Result(NamedTuple):
 
 
 _PROBES = (
-    _Probe("rerank", "rerank", {"query": "a", "documents": ["a"]}),
-    _Probe(r"embed|minilm|\b(bge|e5|gte)\b", "embeddings", {"input": "a"}),
-    _Probe("moderation", "moderations", {"input": "a"}),
-    _Probe("whisper|transcribe|tts|dall-e|gpt-image|flux", None, {}),
-    _Probe("", "chat/completions", {"messages": [{"role": "user", "content": "Say OK"}], "max_tokens": 16}),  # any name
+    _Probe("rerank", "rerank"),
+    _Probe(r"embed|minilm|\b(bge|e5|gte)\b", "embeddings"),
+    _Probe("moderation", "moderations"),
+    _Probe("whisper|transcribe|tts|dall-e|gpt-image|flux", None),
+    _Probe("", "chat/completions"),  # any name
 )
 
 
@@ -83,7 +81,7 @@ def _weaknesses(route: Route) -> Iterator[str]:
         for target in route.targets:
             if not target.shares_vectors_with(first):
                 yield f"{target} is unlike {first} and will get no embeddings; if they match, declare a vector_space"
-    if len(enabled) > 1 and enabled[0].timeout >= route.policy.deadline:
+    if len(enabled) > 1 and route.hedge_after == "off" and (enabled[0].timeout or 0) >= route.policy.deadline:
         yield f"if {enabled[0]} hangs, its timeout uses up the deadline and no backup is tried"
 
 
@@ -120,17 +118,13 @@ async def _call(transport: Transport, deployment: Deployment) -> _Result:
     if not probe.operation:
         return _Result("skip", "image and audio models have no tiny call")
     endpoint = all_endpoints()[f"/v1/{probe.operation}"]
+    timeout = target.timeout or LIVE_TIMEOUT
     started = time.monotonic()
     try:
-        request = endpoint.read(dumps(probe.body | {"model": target.model}), {}, time.time())
-        signed_reasoning = ReasoningFilter(target.provider, ReasoningMemory(TtlTable("issuers"), Clock()))
-        plan = endpoint.plan(request, Upstream(target.destination, deployment.account, signed_reasoning))
-        assert isinstance(plan, Plan)
-        async with asyncio.timeout(target.timeout):
-            exchange = await transport.open(plan.call, deployment.key, target.connect_timeout)
-            await exchange.answer(plan.inspect, lambda _: None)
+        async with asyncio.timeout(timeout):
+            await tiny_call(endpoint, deployment, transport, ReasoningMemory(TtlTable("issuers"), Clock()), {})
     except TimeoutError:
-        return _Result("FAIL", f"timeout: no answer within {target.timeout:g} s")
+        return _Result("FAIL", f"timeout: no answer within {timeout:g} s")
     except GatewayError as error:
         return _Result("FAIL", f"{error.category}: {error.message[:300]!r}")
     return _Result("ok", f"{(time.monotonic() - started) * 1000:.0f} ms")

@@ -10,7 +10,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
 from gateway.config.placeholders import fault_in_provider_key
 from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
-from gateway.routes import Policy, Price, Route, Target
+from gateway.routes import Policy, Price, Rank, Route, Target
 from gateway.routing.router import Link
 from providers.destination import Destination
 from providers.errors import DependencyError
@@ -20,7 +20,7 @@ from providers.vendors.presets import PRESETS, Preset, default_preset
 from providers.vendors.table import VENDORS
 from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings
 
-DEFAULT_DEADLINE = 300
+DEFAULT_DEADLINE = 600
 
 
 class SettingError(Exception):
@@ -31,7 +31,9 @@ class SettingError(Exception):
 
 class Resolver:
     def __init__(self, settings: Settings, document: Document, environ: Mapping[str, str]) -> None:
-        self._settings, self._document, self._environ = settings, document, environ
+        self._settings = settings
+        self._document = document
+        self._environ = environ
         self._folder = document.path.parent
         self._presets: dict[str, Preset] = {}
         self.providers: dict[str, Provider] = {}  # by lower-case name
@@ -44,19 +46,22 @@ class Resolver:
         chosen = {setting: getattr(own, setting) for setting in own.model_fields_set - {"targets"}}
         settings = self._settings.defaults.model_copy(update=chosen)
         targets: list[Target] = []
-        rank = (-math.inf, 0)
+        rank = Rank(priority=-math.inf, place=0)
         for index, given in enumerate(listed):
             path = ("routes", name, "targets", index)
             if given.weight and given.priority is None:
                 raise SettingError((*path, "weight"), "needs a priority; targets of one priority share by weight")
-            # A target with no priority comes right after the one above it.
-            rank = (rank[0], rank[1] + 1) if given.priority is None else (given.priority, 0)
-            targets.append(self._target(path, given, settings, rank))
+            rank = Rank(rank.priority, rank.place + 1) if given.priority is None else Rank(given.priority, 0)
+            targets.append(self._target(path, given, settings, route_name=name, rank=rank))
         targets.sort(key=lambda target: target.rank)
         # An unset deadline grows with a long timeout, which it would otherwise cut short.
-        deadline = settings.deadline or max(DEFAULT_DEADLINE, 2 * max(target.timeout for target in targets))
+        deadline = settings.deadline or max(DEFAULT_DEADLINE, 2 * max(target.timeout or 0 for target in targets))
         policy = Policy(
-            deadline, settings.max_attempts, settings.retries, settings.max_retry_after, frozenset(settings.failover_on)
+            deadline=deadline,
+            max_attempts=settings.max_attempts,
+            retries=settings.retries,
+            max_retry_after=settings.max_retry_after,
+            failover_on=frozenset(settings.failover_on),
         )
         return Route(
             name,
@@ -74,7 +79,9 @@ class Resolver:
         listed = [TargetSettings.model_construct(provider=link.provider, model=link.model) for link in links]
         return self.route(name, RouteDefaults(), listed)
 
-    def _target(self, path: KeyPath, given: TargetSettings, route: RouteDefaults, rank: tuple[float, int]) -> Target:
+    def _target(
+        self, path: KeyPath, given: TargetSettings, route: RouteDefaults, *, route_name: str, rank: Rank
+    ) -> Target:
         provider = self.providers.get(given.provider.lower())
         if provider is None:
             names = list(self._settings.providers)
@@ -92,7 +99,8 @@ class Resolver:
             drop=tuple(given.drop),
         )
         return Target(
-            destination,
+            route=route_name,
+            destination=destination,
             timeout=given.timeout or route.timeout,
             first_output_timeout=given.first_output_timeout or route.first_output_timeout,
             connect_timeout=given.connect_timeout or route.connect_timeout,

@@ -10,8 +10,8 @@ from gateway.config.values import (
     AnyCase,
     Duration,
     HeaderText,
+    HedgeAfter,
     Name,
-    OffOr,
     OneOrMore,
     Parameters,
     Positive,
@@ -120,7 +120,7 @@ class TargetSettings(Section):
 
 
 class RouteDefaults(Section):
-    timeout: Timeout = 60
+    timeout: Timeout | None = None
     first_output_timeout: Timeout | None = None
     connect_timeout: Timeout = 5
     deadline: Timeout | None = None
@@ -131,7 +131,7 @@ class RouteDefaults(Section):
     session_ttl: Duration = 300
     on_stream_break: AnyCase[Literal["error", "buffer", "continue"]] = "error"
     max_buffer_mb: float = Field(default=16, gt=0, le=4096)
-    hedge_after: OffOr[Timeout] = None
+    hedge_after: HedgeAfter = "auto"
     vector_space: Name | None = None
 
 

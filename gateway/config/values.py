@@ -2,11 +2,21 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    WrapValidator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from gateway.config import placeholders
@@ -99,6 +109,16 @@ def _lower(value: Any) -> Any:
     return fold_key(value) if isinstance(value, str) else value
 
 
+def _hedge_after(value: Any, as_declared: Callable[[Any], Any]) -> Any:
+    word = _lower(value)
+    if word in ("off", "false", "no"):
+        return "off"
+    try:
+        return "auto" if word == "auto" else as_declared(value)
+    except ValidationError:
+        raise problem("should be auto, off, or a time above zero such as 2s") from None
+
+
 Duration = Annotated[
     float,
     Field(ge=0, le=86_400),
@@ -116,5 +136,9 @@ ProviderKey = Annotated[HeaderText, _refusing(placeholders.fault_in_provider_key
 SecretUrl = Annotated[HeaderText, _refusing(placeholders.fault_in_url)]
 Parameters = Annotated[dict[str, Any], BeforeValidator(_typed)]
 AnyCase = Annotated[T, BeforeValidator(_lower)]
-OffOr = Annotated[T | None, BeforeValidator(lambda value: None if _lower(value) in ("off", "false", "no") else value)]
+HedgeAfter = Annotated[
+    Timeout | Literal["auto", "off"],
+    WrapValidator(_hedge_after),
+    WithJsonSchema({"type": ["number", "string", "boolean"], "description": "auto, off, or a time such as 2s"}),
+]
 OneOrMore = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]

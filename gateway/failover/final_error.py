@@ -1,9 +1,10 @@
 """The one honest error for a request that no target answered."""
 
+import math
 from collections.abc import Callable
 
 from gateway.events import Outcome
-from gateway.failover.health import Condition, State
+from gateway.failover.condition import Condition, State
 from gateway.routes import Target
 from providers.errors import (
     BY_CATEGORY,
@@ -28,24 +29,25 @@ _TIME_TO_CLEAR = {
     "billing": 2e6,
     "auth": 3e6,
     "model_unavailable": 4e6,
+    "disabled": 5e6,
 }
 
 
-def resting_outcome(target: Target, condition: Condition) -> Outcome:
+def skipped_outcome(target: Target, condition: Condition) -> Outcome:
     error: GatewayError
     if condition.state is State.RATE_LIMITED:
         error = RateLimitedException(f"rate limited for {condition.seconds_left:.0f} s more")
     elif condition.state is State.DISABLED:
-        error = ProviderOverloadedException("disabled in the priority file", code="disabled")
-    elif condition.category:
-        error = BY_CATEGORY[condition.category](f"resting after a failure ({condition.category})")
+        error = ProviderOverloadedException(condition.reason, code="disabled")
+    elif condition.category in BY_CATEGORY:
+        error = BY_CATEGORY[condition.category](f"passed by, since {condition.reason}")
     else:
         return Outcome(target, ProviderOverloadedException("at its max_concurrency", retry_after=1), skipped="busy")
     return Outcome(target, error, skipped=condition.state.name.lower())
 
 
-def verdict(outcomes: list[Outcome], condition_of: Callable[[Target], Condition]) -> GatewayError:
-    """Each target's last word counts. The status is that of the failure most likely to clear first."""
+def final_error(outcomes: list[Outcome], condition_of: Callable[[Target], Condition]) -> GatewayError:
+    """Each target's last failure counts. The status is that of the one most likely to clear first."""
     last = {one.target: one.error for one in outcomes if one.error and not isinstance(one.error, StoppedException)}
     if not last:
         return ProviderTimeoutException("the deadline passed before any target could be called")
@@ -54,23 +56,23 @@ def verdict(outcomes: list[Outcome], condition_of: Callable[[Target], Condition]
         condition = condition_of(target)
         return condition.seconds_left if condition.state is State.RATE_LIMITED else last[target].retry_after
 
-    def time_to_clear(target: Target) -> float:
-        error = last[target]
-        if error.code == "disabled":
-            return 5e6
-        if isinstance(error, RateLimitedException) and (seconds := delay(target)) is not None:
-            return seconds
-        return _TIME_TO_CLEAR.get(error.category, 9e6)
-
-    soonest = min(last, key=time_to_clear)
+    soonest = min(last, key=lambda target: _time_to_clear(last[target], delay(target)))
     error = last[soonest]
     if isinstance(error, BadRequestException):
         reasons = "; ".join(f"{target}: {one.message}" for target, one in last.items())
         return BadRequestException(f"No target can serve this request. {reasons}", code="unsupported_request")
     if not isinstance(error, FailoverableException):
         return error
-    delays = [seconds for target in last if last[target].category == error.category and (seconds := delay(target))]
+    delays = [delay(target) for target in last if last[target].category == error.category]
     reasons = "; ".join(f"{target}: {one.message[:300]}" for target, one in last.items())
     return type(error)(
-        "No target could answer", said=reasons, code=error.category, retry_after=min(delays, default=None)
+        "No target could answer", said=reasons, code=error.category, retry_after=min(filter(None, delays), default=None)
     )
+
+
+def _time_to_clear(error: GatewayError, stated_delay: float | None) -> float:
+    if error.code == "disabled":
+        return _TIME_TO_CLEAR["disabled"]
+    if isinstance(error, RateLimitedException) and stated_delay is not None:
+        return stated_delay
+    return _TIME_TO_CLEAR.get(error.category, math.inf)

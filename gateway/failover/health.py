@@ -1,148 +1,157 @@
-"""Which targets rest, and why. A state machine, given each outcome and the time.
+"""Which deployments may be called, given how each call ended and the time. It does no I/O."""
 
-A rate limit's delay is binding. Every other rest is a guess, to be overruled when nothing better is left.
-A circuit goes: closed -> open (for 5 s, doubling to 20 s) -> probing -> closed, or open again.
-"""
+from collections.abc import Callable
 
-from collections import Counter, deque
-from enum import IntEnum
-from typing import NamedTuple
-
+from gateway.events import Emit
+from gateway.failover.breakers import BY_SCOPE, FOR_STREAMS, ROUTE, STREAMS, Breakers
+from gateway.failover.call import Call, Work
+from gateway.failover.circuit import Signal
+from gateway.failover.concurrency import Concurrency
+from gateway.failover.condition import DISABLED, HEALTHY, Condition
+from gateway.failover.cooldown import Cooldowns
+from gateway.failover.slowness import Slowness
 from gateway.routes import Deployment, Target
-from gateway.state.ttl_table import TtlTable
-from providers.errors import GatewayError, InsufficientCreditsException, ProviderAuthException, RateLimitedException
-
-FAILURES_IN_A_ROW = 3
-RECENT_CALLS, FEWEST_RECENT_CALLS, RECENT_SECONDS = 20, 10, 60
-FIRST_OPENING, LONGEST_OPENING = 5.0, 20.0
-ACCOUNT_COOLDOWN = 60.0
-SUSPICION = 3600.0  # how long an open circuit that nobody probes is remembered
-MAX_TRACKED = 10_000
-
-
-class State(IntEnum):
-    HEALTHY = 0
-    PROBING = 1
-    RATE_LIMITED = 2
-    CIRCUIT_OPEN = 3
-    BILLING = 4
-    AUTH = 5
-    DISABLED = 6
-
-
-class Condition(NamedTuple):
-    state: State
-    category: str = ""  # of the failure that led here
-    seconds_left: float = 0
-
-
-HEALTHY = Condition(State.HEALTHY)
+from gateway.state.ttl_table import SharedTables
+from providers.errors import GatewayError, LostRaceException, ProviderAuthException, StoppedException
 
 
 class Health:
-    def __init__(self, cooldowns: TtlTable, circuits: TtlTable, workers: int = 1) -> None:
-        self._workers = workers
-        self._cooldowns = cooldowns
-        self._circuits = circuits
-        self._recent: dict[str, deque[tuple[float, bool]]] = {}  # only for targets that failed lately
-        self._probing: set[str] = set()
-        self._running: Counter[str] = Counter()
+    def __init__(self, tables: SharedTables, emit: Emit, draw: Callable[[], float], workers: int = 1) -> None:
+        """`draw` gives a random number from 0 to 1."""
+        self._cooldowns = Cooldowns(tables.cooldowns)
+        self._breakers = Breakers(tables, emit)
+        self._draw = draw
+        self.slowness = Slowness(self._breakers)
+        self.concurrency = Concurrency(workers)
 
     def condition(self, deployment: Deployment, now: float) -> Condition:
         if not deployment.target.enabled:
-            return Condition(State.DISABLED)
-        if self._cooldowns.entries:
-            if note := self._cooldowns.get(f"limit|{deployment.name}", now):
-                return Condition(State.RATE_LIMITED, note.value, note.until - now)
-            if note := self._cooldowns.get(deployment.account, now) or self._cooldowns.get(deployment.name, now):
-                return Condition(State[note.value.upper()], note.value, note.until - now)
-        if self._circuits.entries:
-            if note := self._circuits.get(f"open|{deployment.target.circuit}", now):
-                return Condition(State.CIRCUIT_OPEN, note.value, note.until - now)
-            if note := self._circuits.get(f"suspect|{deployment.target.circuit}", now):
-                return Condition(State.PROBING, note.value.partition(" ")[0])
-        return HEALTHY
+            return DISABLED
+        if cooldown := self._cooldowns.condition(deployment, now):
+            return cooldown
+        readings = self._breakers.not_closed(deployment, FOR_STREAMS, now)
+        readings.sort(key=lambda reading: not reading.is_tripped)
+        return readings[0].condition if readings else HEALTHY
 
     def best_condition(self, target: Target, now: float) -> Condition:
-        return min(
-            (self.condition(deployment, now) for deployment in target.deployments),
-            key=lambda one: (one.seconds_left, one.state),
+        conditions = [self.condition(deployment, now) for deployment in target.deployments]
+        return min(conditions, key=lambda condition: (condition.seconds_left, condition.state))
+
+    def obstacle(self, deployment: Deployment, work: Work, now: float) -> Condition | None:
+        """Why a new call should pass this deployment by, if it should."""
+        if not deployment.target.enabled:
+            return DISABLED
+        if cooldown := self._cooldowns.condition(deployment, now):
+            return cooldown
+        if work.tests_health:
+            self.slowness.review(deployment, work, now)
+        for reading in self._breakers.not_closed(deployment, work.breakers, now):
+            if not self._breakers.admits(reading, deployment, now, self._draw):
+                return reading.condition
+        return None
+
+    def degradation(self, call: Call, now: float) -> str | None:
+        """Why a running call's target is too slow for its route, if it is."""
+        self.slowness.review(call.deployment, call.work, now)
+        readings = self._breakers.not_closed(call.deployment, (ROUTE,), now)
+        return next((reading.circuit.reason for reading in readings if reading.is_tripped), None)
+
+    def begin(self, deployment: Deployment, work: Work, now: float) -> Call:
+        """Only a call that begins during a cooldown or a tripped circuit can end it: an older one is no news."""
+        self.concurrency.acquire(deployment.target)
+        readings = self._breakers.not_closed(deployment, work.breakers, now) if work.tests_health else []
+        call = Call(
+            deployment=deployment,
+            work=work,
+            began=now,
+            waits=[self.slowness.paces(deployment.target, work, now)[0].begin(now)],
+            probes=[reading.breaker for reading in readings if reading.is_tripped],
+            overrules_cooldown=work.tests_health and self._cooldowns.condition(deployment, now) is not None,
         )
+        for breaker in call.probes:
+            self._breakers.begin_probe(breaker, deployment, now)
+        if ROUTE in call.probes:
+            self.slowness.probe_began(call, now)
+        return call
 
-    def is_ready(self, deployment: Deployment, condition: Condition) -> bool:
-        if condition.state is State.PROBING:
-            return deployment.target.circuit not in self._probing
-        return condition is HEALTHY
+    def answered(self, call: Call, now: float) -> None:
+        """A plain answer has come, or a stream's first output."""
+        self.slowness.answered(call, now)
+        if call.overrules_cooldown:
+            self._cooldowns.lift(call.deployment, now)
+        if call.work.stream:
+            call.waits.append(self.slowness.paces(call.deployment.target, call.work, now)[-1].begin(now))
 
-    def has_room(self, target: Target) -> bool:
-        """Each worker has an equal share of a provider's calls."""
-        limit = target.max_concurrency
-        return limit is None or self._running[target.provider] < max(limit // self._workers, 1)
+    def progressed(self, call: Call, now: float) -> None:
+        """One part of a split request has been answered, so the wait begins again."""
+        self.slowness.answered(call, now)
+        call.waits[-1] = call.waits[-1].pace.begin(now)
 
-    def started(self, deployment: Deployment, condition: Condition) -> bool:
-        """Return whether this call is the circuit's one probe."""
-        self._running[deployment.target.provider] += 1
-        probe = condition.state is State.PROBING and self.is_ready(deployment, condition)
-        if probe:
-            self._probing.add(deployment.target.circuit)
-        return probe
+    def flowed(self, call: Call, now: float) -> None:
+        """A stream has given enough output after its first to judge its speed."""
+        if call.waits[-1].ended is None:
+            self.slowness.answered(call, now)
 
-    def answered(self, deployment: Deployment, condition: Condition, now: float) -> None:
-        """Only a call that began during a rest can end it: an older one says nothing of the present."""
-        if condition is not HEALTHY:
-            self._cooldowns.clear(deployment.account, now)
-            self._cooldowns.clear(deployment.name, now)
-            self._circuits.clear(f"open|{deployment.target.circuit}", now)
-            self._circuits.clear(f"suspect|{deployment.target.circuit}", now)
-
-    def release_probe(self, deployment: Deployment) -> None:
-        self._probing.discard(deployment.target.circuit)
-
-    def ended(self, deployment: Deployment, error: GatewayError | None, probe: bool, now: float) -> None:
-        circuit = deployment.target.circuit
-        self._running[deployment.target.provider] -= 1
-        if probe:
-            self.release_probe(deployment)
+    def ended(self, call: Call, error: GatewayError | None, now: float) -> bool:
+        """Return whether the target would be blamed, were it clear whose fault the error is. See `convict`."""
+        self.concurrency.release(call.deployment.target)
+        needs_test_call = False
+        signal = None
         if error is None:
-            if circuit in self._recent:
-                self._count(circuit, False, now)
+            signal = self._succeeded(call, now)
+        elif isinstance(error, StoppedException):
+            signal = self._closed(call, error, now)
         elif error.scope != "request":
-            self._blame(deployment, error, probe, now)
+            signal = Signal.PROBE_FAILED
+            needs_test_call = self._failed(call, error, now)
+        wait = call.waits[-1]
+        if wait.ended is None:
+            wait.pace.end(wait, now, answered=False)
+        for breaker in call.probes:
+            self._breakers.end_probe(breaker, call.deployment, signal, began=call.began, now=now)
+        return needs_test_call
 
-    def _blame(self, deployment: Deployment, error: GatewayError, probe: bool, now: float) -> None:
-        circuit, delay = deployment.target.circuit, error.retry_after
-        if isinstance(error, InsufficientCreditsException | ProviderAuthException):
-            resting = deployment.account if error.scope == "account" else deployment.name
-            self._cooldowns.post(resting, error.category, ACCOUNT_COOLDOWN, now)
-        elif delay and is_rate_limit(error):
-            self._cooldowns.post(f"limit|{deployment.name}", error.category, delay, now, "later")
-        elif suspicion := self._circuits.get(f"suspect|{circuit}", now):
-            if probe:
-                self._open(circuit, error, min(2 * float(suspicion.value.partition(" ")[2]), LONGEST_OPENING), now)
-        elif self._count(circuit, True, now):
-            self._open(circuit, error, FIRST_OPENING, now)
-        if delay and not is_rate_limit(error):
-            self._circuits.post(f"open|{circuit}", error.category, delay, now, "later")
+    def convict(self, deployment: Deployment, error: GatewayError, now: float) -> None:
+        """A test call has failed as a request did, so the fault is the target's."""
+        if not self._cooldowns.start(deployment, error, now):
+            reason = f"a test call failed too: {error.reason}"
+            breaker = BY_SCOPE[error.scope]
+            self._breakers.trip(breaker, deployment, now, category=error.category, reason=reason, is_partial=False)
 
-    def _open(self, circuit: str, error: GatewayError, seconds: float, now: float) -> None:
-        self._recent.pop(circuit, None)
-        self._circuits.post(f"open|{circuit}", error.category, seconds, now, "later")
-        self._circuits.post(f"suspect|{circuit}", f"{error.category} {seconds}", SUSPICION, now)
+    def acquit(self, deployment: Deployment, error: GatewayError) -> None:
+        self._breakers.dismiss(BY_SCOPE[error.scope], deployment)
 
-    def _count(self, circuit: str, failed: bool, now: float) -> bool:
-        """Record an outcome, and return whether the circuit should open."""
-        calls = self._recent.pop(circuit, None) or deque(maxlen=RECENT_CALLS)
-        calls.append((now, failed))
-        outcomes = [failed for _, failed in calls]
-        if any(outcomes):
-            self._recent[circuit] = calls
-        if len(self._recent) > MAX_TRACKED:
-            del self._recent[next(iter(self._recent))]
-        recent = [failed for when, failed in calls if now - when <= RECENT_SECONDS]
-        in_a_row = sum(outcomes[-FAILURES_IN_A_ROW:]) == FAILURES_IN_A_ROW
-        return in_a_row or (len(recent) >= FEWEST_RECENT_CALLS and 2 * sum(recent) >= len(recent))
+    def _succeeded(self, call: Call, now: float) -> Signal:
+        self.flowed(call, now)
+        if call.work.tests_health:
+            breakers = call.work.breakers
+            if any(wait.was_counted for wait in call.waits):
+                breakers = tuple(breaker for breaker in breakers if breaker is not ROUTE)
+            self._breakers.succeeded(call.deployment, breakers)
+        is_lagging = ROUTE in call.probes and self.slowness.is_lagging(call, now)
+        return Signal.PROBE_FAILED if is_lagging else Signal.PROBE_PASSED
 
+    def _closed(self, call: Call, error: StoppedException, now: float) -> Signal | None:
+        if not call.work.tests_health:
+            return None
+        was_slow = self.slowness.closed(call, now, lost_race=isinstance(error, LostRaceException))
+        return Signal.PROBE_FAILED if was_slow else None
 
-def is_rate_limit(error: GatewayError) -> bool:
-    """A 429's delay binds even when its text speaks of overload."""
-    return isinstance(error, RateLimitedException) or (error.provider_status == 429 and error.is_retryable)
+    def _failed(self, call: Call, error: GatewayError, now: float) -> bool:
+        deployment = call.deployment
+        if error.is_unclear and isinstance(error, ProviderAuthException):
+            return True
+        if self._cooldowns.start(deployment, error, now):
+            return False
+        breaker = STREAMS if call.has_output else BY_SCOPE[error.scope]
+        streak = self._breakers.failed(breaker, deployment, now)
+        if streak is None:
+            return False
+        if error.is_unclear and breaker is not STREAMS:
+            return True
+        what = "streams broke" if breaker is STREAMS else "calls failed"
+        reason = f"{streak.failures} of its last {streak.calls} {what}: {error.reason}"
+        # Three broken streams in a row can be the start of a partial failure, and each further one costs an answer.
+        is_partial = streak.failures < streak.calls or breaker is STREAMS
+        self._breakers.trip(breaker, deployment, now, category=error.category, reason=reason, is_partial=is_partial)
+        return False

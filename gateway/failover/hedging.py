@@ -1,115 +1,121 @@
-"""Starts the next target beside one that is slow to give output. The first output wins."""
+"""When a call that has given no output gets company."""
 
-import asyncio
-from collections.abc import Callable
-from functools import partial
-from typing import Any, Generic, TypeVar
+import math
+from typing import NamedTuple
 
-from gateway.events import Emit, RequestHedged
-from gateway.failover.loop import Attempt, Failover
+from gateway.failover.call import Call
+from gateway.failover.health import Health
+from gateway.failover.latency import LATE_WITHOUT_HISTORY, MARGIN
 from gateway.routes import Route
-from providers.errors import GatewayError, StoppedException
+from gateway.state.bounded import BoundedDict
 
-BUDGET_SHARE, BURST = 0.1, 5
-PROBE_HEAD_START = 1.0
-MAX_ROUTES = 1000
-
-P = TypeVar("P")
-T = TypeVar("T")
+MAX_ROUTES = 4000
 
 
-class Hedges:
-    """What outlives a request: each route's budget, and the probes that are left to run."""
+class Ration(NamedTuple):
+    share: float  # of a route's requests
+    burst: int
+
+
+LEARNED = Ration(share=0.025, burst=15)
+# A call that loses is closed and teaches nothing, so most late calls must be left to finish while a pace is in doubt.
+WHILE_LEARNING = Ration(share=0.025, burst=3)
+FIXED = Ration(share=0.1, burst=5)
+
+
+class Rations:
+    """Each extra call is a debt, which the route's requests pay off."""
 
     def __init__(self) -> None:
-        self.probes: set[asyncio.Task[Any]] = set()
-        self._debts: dict[str, float] = {}
+        self._debts: BoundedDict[str, float] = BoundedDict(MAX_ROUTES)
 
-    def count_request(self, route: str) -> None:
-        if (debt := self._debts.pop(route, 0) - BUDGET_SHARE) > 0:
-            self._debts[route] = debt
+    def count_request(self, route: Route) -> None:
+        if route.name in self._debts:
+            share = LEARNED.share if route.hedge_after == "auto" else FIXED.share
+            self._debts[route.name] = max(self._debts[route.name] - share, 0)
 
-    def can_afford(self, route: str) -> bool:
-        return self._debts.get(route, 0) + 1 <= BURST + 1e-9 and (route in self._debts or len(self._debts) < MAX_ROUTES)
+    def allows(self, route: Route, ration: Ration) -> bool:
+        return self._debts.get(route.name, 0) + 1 <= ration.burst + 1e-9
 
-    def spend(self, route: str) -> None:
-        self._debts[route] = self._debts.get(route, 0) + 1
+    def spend(self, route: Route) -> None:
+        self._debts[route.name] = self._debts.get(route.name, 0) + 1
 
 
-class Hedger(Generic[P, T]):
-    """Races one attempt. `discard` closes a result that came second."""
+class Company(NamedTuple):
+    reason: str
+    is_rationed: bool = False
+    takes_last_resort: bool = False
 
-    def __init__(
-        self, failover: Failover[P, T], route: Route, hedges: Hedges, emit: Emit, discard: Callable[[T], None]
-    ) -> None:
-        self._failover, self._route, self._hedges, self._emit, self._discard = failover, route, hedges, emit, discard
-        self._running: dict[asyncio.Task[T], Attempt[P]] = {}
-        self._spares: list[Attempt[P]] = []
 
-    async def race(self, first: Attempt[P]) -> tuple[Attempt[P], T] | None:
-        delay, is_probe = self._route.hedge_after, probes_a_hang(first)
-        if is_probe:
-            delay = min(delay or PROBE_HEAD_START, first.deployment.target.timeout / 4)
-        won = None
-        self._start(first)
-        try:
-            done, _ = await asyncio.wait(self._running, timeout=delay)
-            if not done:
-                self._start_spare(first)
-            while self._running and not won:
-                won = await self._next_result(first)
-            return won
-        finally:
-            self._finish(first, won[0] if won else None)
+class Hedging:
+    """One request's rules for racing."""
 
-    def _start(self, attempt: Attempt[P]) -> None:
-        self._running[asyncio.create_task(self._failover.call(attempt))] = attempt
+    def __init__(self, route: Route, health: Health, rations: Rations, client_timeout: float | None) -> None:
+        self._route = route
+        self._health = health
+        self._rations = rations
+        # A backup that starts by then has as long as the first call had.
+        self._half_time = min(client_timeout or math.inf, route.policy.deadline) / 2
 
-    def _start_spare(self, first: Attempt[P]) -> None:
-        free, name = probes_a_hang(first), self._route.name  # probes are rare enough to need no budget
-        if (free or self._hedges.can_afford(name)) and (spare := self._failover.spare_attempt(first.deployment.target)):
-            if not free:
-                self._hedges.spend(name)
-            self._spares.append(spare)
-            self._start(spare)
-
-    async def _next_result(self, first: Attempt[P]) -> tuple[Attempt[P], T] | None:
-        await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
-        task = min((task for task in self._running if task.done()), key=lambda task: task.exception() is not None)
-        attempt = self._running.pop(task)
-        try:
-            return attempt, task.result()
-        except GatewayError as error:
-            if first in self._running.values():  # a failed hedge is not the request's failure
-                self._failover.set_aside(attempt, error)
-                self._start_spare(first)
-            else:
-                self._failover.move_on(attempt, error)
-                for spare in self._running.values():
-                    self._failover.hop_to(spare)
+    def company_for(self, call: Call, now: float) -> Company | None:
+        if not call.work.may_race:
             return None
+        if call.is_costly_probe and call.rival_waits is None and now - call.began < MARGIN:
+            return Company("it is being probed")
+        if self._route.hedge_after == "off" or call.has_output:
+            return None
+        wait = call.waits[-1]
+        waited = wait.seconds(now)
+        is_late = waited >= self._late_after(call)
+        degradation = self._health.degradation(call, now)
+        # The target has answered a newer call, so this one may be no more than a long answer from before the trouble.
+        may_be_long = wait.began < wait.pace.latest_answered and waited < 2 * wait.pace.thresholds.slow
+        if degradation and (is_late or not may_be_long):
+            return Company(degradation, takes_last_resort=is_late)
+        if waited >= self._overdue_after(call):
+            return Company(wait.explain(now), takes_last_resort=True)
+        if self._is_known_only_from_other_routes(call, now) and waited >= MARGIN:
+            return Company(f"{wait.explain(now)}, and it is slow on another route")
+        if not is_late:
+            return None
+        wait.pace.note_late(wait)
+        if self._rations.allows(self._route, self._ration(call, now)):
+            return Company(wait.explain(now), is_rationed=True)
+        if self._route.hedge_after == "auto":
+            self._health.slowness.denied_company(call, now)
+        return None
 
-    def _finish(self, first: Attempt[P], winner: Attempt[P] | None) -> None:
-        for spare in self._spares:
-            self._emit(
-                RequestHedged(self._failover.run, first.deployment.target, spare.deployment.target, won=spare is winner)
-            )
-        for task, attempt in self._running.items():
-            task.add_done_callback(partial(self._lost, attempt))
-            if winner and probes_a_hang(attempt):
-                # Closed now, it would give no verdict, and a target that is slow but well would never get back.
-                self._hedges.probes.add(task)
-            else:
-                task.cancel()
-                self._failover.end(attempt, StoppedException("the call was closed"))
-                self._failover.put_back(attempt)
+    def spend(self, company: Company) -> None:
+        if company.is_rationed:
+            self._rations.spend(self._route)
 
-    def _lost(self, attempt: Attempt[P], task: "asyncio.Task[T]") -> None:
-        self._hedges.probes.discard(task)
-        if not task.cancelled() and task.exception() is None:
-            self._discard(task.result())
-            self._failover.end(attempt, StoppedException("another target answered first"))
+    def next_check(self, call: Call, now: float) -> float:
+        """Seconds until `company_for` is worth asking again. Other calls change its answer, so it is polled."""
+        waited = call.waits[-1].seconds(now)
+        pause = max(1 - waited, 0.25, waited / 20)
+        fixed = self._route.hedge_after
+        due = min(self._half_time, math.inf if isinstance(fixed, str) else fixed) - waited
+        return min(pause, due) if due > 0 else pause
 
+    def _late_after(self, call: Call) -> float:
+        if not isinstance(self._route.hedge_after, str):
+            return self._route.hedge_after
+        thresholds = call.waits[-1].pace.thresholds
+        if thresholds.usual is None:
+            return min(thresholds.late, self._half_time)
+        return min(thresholds.late, max(self._half_time, thresholds.slow))
 
-def probes_a_hang(attempt: Attempt[Any]) -> bool:
-    return attempt.probe and attempt.condition.category == "timeout"
+    def _overdue_after(self, call: Call) -> float:
+        """From here on a call gets company even with the ration spent, or the promise would depend on the ration."""
+        late = call.waits[-1].pace.thresholds.late
+        last_chance = self._half_time if call.waits[-1].pace.thresholds.usual is None else max(self._half_time, late)
+        return max(min(max(LATE_WITHOUT_HISTORY, 2 * late), last_chance), self._late_after(call))
+
+    def _is_known_only_from_other_routes(self, call: Call, now: float) -> bool:
+        has_history = call.waits[-1].pace.thresholds.usual is not None
+        return not has_history and self._health.slowness.is_suspect(call.deployment.target, now)
+
+    def _ration(self, call: Call, now: float) -> Ration:
+        if self._route.hedge_after != "auto":
+            return FIXED
+        return LEARNED if call.waits[-1].pace.is_trusted(now) else WHILE_LEARNING

@@ -1,142 +1,206 @@
-"""Where one request goes next. A state machine with no I/O: it answers with a deployment, a wait, or nothing."""
+"""Where one request goes next. A state machine with no I/O: it answers with a deployment, a pause, or nothing."""
 
-import random
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from msgspec import Struct
-
-from gateway.failover.health import Condition, Health, State, is_rate_limit
+from gateway.failover.call import Work
+from gateway.failover.condition import Condition, State
+from gateway.failover.cooldown import is_rate_limit
+from gateway.failover.health import Health
 from gateway.routes import Deployment, Policy, Target
-from providers.errors import (
-    GatewayError,
-    InsufficientCreditsException,
-    ProviderAuthException,
-    ProviderTimeoutException,
-    RateLimitedException,
-)
+from providers.errors import GatewayError, ProviderTimeoutException
 
 BUSY_POLL = 0.02
-
-_KEY_FAULTS = (RateLimitedException, InsufficientCreditsException, ProviderAuthException)
-_GUESSES = (State.PROBING, State.CIRCUIT_OPEN, State.BILLING, State.AUTH)
-
-
-class Go(Struct, frozen=True):
-    deployment: Deployment
-    condition: Condition
+FIRST_RETRY_PAUSE, LONGEST_RETRY_PAUSE = 0.25, 4.0
+LONGEST_JITTER = 1.0
 
 
-class Wait(NamedTuple):
+class Pause(NamedTuple):
     seconds: float
     rate_limited: Target | None = None
+    jitter: float = 0  # so that those who waited for one rate limit do not all call at once
+
+
+class Retry(NamedTuple):
+    target: Target
+    not_before: float
 
 
 class Selector:
-    __slots__ = (
-        "_again",
-        "_health",
-        "_not_before",
-        "_patience",
-        "_policy",
-        "_retries",
-        "_waited",
-        "deadline",
-        "pending",
-    )
-
-    def __init__(self, deployments: list[Deployment], policy: Policy, health: Health, now: float) -> None:
+    def __init__(
+        self,
+        deployments: list[Deployment],
+        *,
+        policy: Policy,
+        work: Work,
+        health: Health,
+        draw: Callable[[], float],
+        now: float,
+    ) -> None:
         self.pending = deployments
         self.deadline = now + policy.deadline
+        self.passed_over: dict[Target, str] = {}  # by the latest `next`, and why
         self._policy = policy
+        self._work = work
         self._health = health
-        self._again: Deployment | None = None
-        self._not_before = 0.0
-        self._patience: float | None = None
-        self._waited: tuple[Deployment, ...] = ()
-        self._retries: tuple[Deployment, ...] = ()
+        self._draw = draw
+        self._called: list[Deployment] = []
+        self._retry: Retry | None = None
+        self._wait_until: float | None = None
 
-    def next(self, now: float, passed: dict[Target, str]) -> Go | Wait | None:
-        """Fill `passed` with the targets that were passed over, and why."""
-        step = self._retry(now) if self._again else None
-        step = step or self.ready(now, passed) or self._last_resort(now) or self._wait(now)
-        if isinstance(step, Go):
-            self.take(step.deployment)
-            passed.pop(step.deployment.target, None)
-        return step
+    def next(self, now: float) -> Deployment | Pause | None:
+        self.passed_over = {}
+        if not self._may_call(now):
+            return None
+        return (
+            self._same_target_again(now)
+            or self._ready(now)
+            or self._last_resort(now, degraded=False)
+            or self._short_wait(now)  # it is certain to end, as a call to a target that last hung is not
+            or self._last_resort(now, degraded=True)
+        )
 
-    def ready(self, now: float, passed: dict[Target, str], besides: Target | None = None) -> Go | None:
-        for deployment in self.pending:
-            condition = self._health.condition(deployment, now)
-            if not self._health.is_ready(deployment, condition):
-                passed[deployment.target] = condition.state.name.lower()
-            elif not self._health.has_room(deployment.target):
-                passed[deployment.target] = "busy"
-            elif deployment.target is not besides:
-                return Go(deployment, condition)
-        return None
+    def company(self, now: float, running: Collection[Target], *, takes_last_resort: bool) -> Deployment | None:
+        """A deployment of another target that can be called right now."""
+        if not self._may_call(now):
+            return None
+        found = self._ready(now, running)
+        if found is None and takes_last_resort:
+            found = self._last_resort(now, running, degraded=False) or self._last_resort(now, running, degraded=True)
+        return found
 
-    def take(self, deployment: Deployment) -> None:
+    def has_alternative(self, target: Target, now: float) -> bool:
+        others = (deployment for deployment in self.pending if deployment.target is not target)
+        return self._may_call(now) and any(self._health.condition(other, now).is_guess for other in others)
+
+    def called(self, deployment: Deployment) -> None:
         self.pending.remove(deployment)
-        self._again = self._patience = None
+        if deployment in self._called:  # a target gets its second chance once, not once for each key
+            self.pending = [
+                one for one in self.pending if not (one.target is deployment.target and one in self._called)
+            ]
+        self._called.append(deployment)
+        self._retry = None
+        self._wait_until = None
+
+    def failed(self, deployment: Deployment, error: GatewayError, now: float) -> None:
+        """Decide whether the deployment, or another key of its target, gets another turn."""
+        target = deployment.target
+        if error.retry_after is not None and is_rate_limit(error):
+            calls = [one for one in self._called if one.target is target]
+            if len(calls) == len(set(calls)):
+                self._queue_again(deployment, now)
+            return
+        if error.scope not in ("key", "account") and error.category not in ("rate_limit", "billing", "auth"):
+            self.strike(target)
+        if error.is_retryable and error.scope != "request" and not isinstance(error, ProviderTimeoutException):
+            retries = self._called.count(deployment) - 1
+            back_off = min(FIRST_RETRY_PAUSE * 2**retries, LONGEST_RETRY_PAUSE) * (1 + self._draw()) / 2
+            pause = max(back_off, error.retry_after or 0)
+            if retries < self._policy.retries and pause <= max(self._policy.max_retry_after, LONGEST_RETRY_PAUSE):
+                self._queue_again(deployment, now + pause)
+
+    def put_back(self, deployment: Deployment) -> None:
+        """A call that only lost a race has not failed, so its target can still finish a stream that breaks."""
+        self.pending.append(deployment)
 
     def strike(self, target: Target) -> None:
         self.pending = [deployment for deployment in self.pending if deployment.target is not target]
 
-    def failed(self, deployment: Deployment, error: GatewayError, now: float) -> None:
-        """Decide whether the deployment, or another key of its target, gets another turn."""
-        if error.retry_after is not None and is_rate_limit(error):
-            if deployment not in self._waited:
-                self._waited += (deployment,)
-                spare_key = any(
-                    other.target is deployment.target
-                    and self._health.is_ready(other, self._health.condition(other, now))
-                    for other in self.pending
-                )
-                self.pending.insert(0, deployment)
-                self._again = None if spare_key else deployment
-            return
-        if not isinstance(error, _KEY_FAULTS):
-            self.strike(deployment.target)
-        if error.is_retryable and error.scope != "request" and not isinstance(error, ProviderTimeoutException):
-            made = self._retries.count(deployment)
-            pause = max(random.uniform(0.5, 1) * min(0.25 * 2**made, 4), error.retry_after or 0)
-            if made < self._policy.retries and pause <= max(self._policy.max_retry_after, 4):
-                self._retries += (deployment,)
-                self.pending.insert(0, deployment)
-                self._again, self._not_before = deployment, now + pause
+    def keep_only(self, target: Target) -> None:
+        self.pending = [deployment for deployment in self.pending if deployment.target is target]
 
-    def _retry(self, now: float) -> Go | Wait | None:
-        assert self._again
-        deployment, condition = self._again, self._health.condition(self._again, now)
-        if condition.state is State.RATE_LIMITED:
-            if self._can_wait(condition.seconds_left, now):
-                return Wait(condition.seconds_left, deployment.target)
-        elif now < self._not_before < self.deadline:
-            return Wait(self._not_before - now)
-        elif now >= self._not_before and self._health.has_room(deployment.target):
-            return Go(deployment, condition)
-        self._again = self._patience = None
+    def _queue_again(self, deployment: Deployment, not_before: float) -> None:
+        others = [one for one in self.pending if one.target is not deployment.target]
+        own = [one for one in self.pending if one.target is deployment.target]
+        self.pending = [*own, deployment, *others]
+        self._retry = Retry(deployment.target, not_before)
+
+    def _may_call(self, now: float) -> bool:
+        attempts_left = self._policy.max_attempts - len(self._called)
+        if self._called and attempts_left <= len(self.pending):
+            self._save_attempts_for_untried(attempts_left)
+        return attempts_left > 0 and now < self.deadline
+
+    def _save_attempts_for_untried(self, attempts_left: int) -> None:
+        tried = {deployment.target for deployment in self._called}
+        untried = [one for one in self.pending if one.target not in tried and one.target.enabled]
+        if attempts_left <= len({deployment.target for deployment in untried}):
+            self.pending = untried
+
+    def _same_target_again(self, now: float) -> Deployment | Pause | None:
+        retry = self._retry
+        if retry is None:
+            return None
+        if now < retry.not_before < self.deadline:
+            if any(deployment.target is retry.target for deployment in self.pending):
+                return Pause(retry.not_before - now)
+        elif now >= retry.not_before and self._health.concurrency.room(retry.target) > 0:
+            step = self._soonest_key(retry.target, now)
+            if step:
+                return step
+        self._retry = None
+        self._wait_until = None
         return None
 
-    def _last_resort(self, now: float) -> Go | None:
+    def _soonest_key(self, target: Target, now: float) -> Deployment | Pause | None:
+        limits = []
+        for deployment in self.pending:
+            if deployment.target is target:
+                obstacle = self._health.obstacle(deployment, self._work, now)
+                if obstacle is None or (obstacle.is_guess and deployment in self._called):
+                    return deployment
+                if obstacle.state is State.RATE_LIMITED:
+                    limits.append(self._pause_for(target, obstacle))
+        return self._shortest(limits, now)
+
+    def _ready(self, now: float, besides: Collection[Target] = ()) -> Deployment | None:
+        for deployment in self.pending:
+            target = deployment.target
+            if target in besides:
+                continue
+            if obstacle := self._health.obstacle(deployment, self._work, now):
+                self.passed_over[target] = obstacle.state.name.lower()
+            elif self._health.concurrency.room(target) <= 0:
+                self.passed_over[target] = "busy"
+            else:
+                return deployment
+        return None
+
+    def _last_resort(self, now: float, besides: Collection[Target] = (), *, degraded: bool) -> Deployment | None:
         for deployment in self.pending:
             condition = self._health.condition(deployment, now)
-            if condition.state in _GUESSES and self._health.has_room(deployment.target):
-                return Go(deployment, condition)
+            is_of_this_kind = condition.is_guess and (condition.state is State.DEGRADED) == degraded
+            if (
+                is_of_this_kind
+                and deployment.target not in besides
+                and self._health.concurrency.room(deployment.target) > 0
+            ):
+                return deployment
         return None
 
-    def _wait(self, now: float) -> Wait | None:
-        waits = []
+    def _short_wait(self, now: float) -> Pause | None:
+        pauses = []
         for deployment in self.pending:
             condition = self._health.condition(deployment, now)
             if condition.state is State.RATE_LIMITED:
-                waits.append(Wait(condition.seconds_left, deployment.target))
-            elif condition.state is not State.DISABLED:
-                waits.append(Wait(BUSY_POLL))
-        soonest = min(waits, key=lambda wait: wait.seconds, default=None)
-        return soonest if soonest and self._can_wait(soonest.seconds, now) else None
+                pauses.append(self._pause_for(deployment.target, condition))
+            elif condition.is_guess and self._health.concurrency.room(deployment.target) <= 0:
+                pauses.append(Pause(BUSY_POLL))
+        return self._shortest(pauses, now)
 
-    def _can_wait(self, seconds: float, now: float) -> bool:
-        """Other requests can lengthen a rest while this one waits. Its patience does not grow with it."""
-        self._patience = self._patience or now + self._policy.max_retry_after
-        return now + seconds <= self._patience + 1e-6 and now + seconds < self.deadline
+    def _pause_for(self, target: Target, limit: Condition) -> Pause:
+        jitter = self._draw() * min(limit.seconds_left / 5, LONGEST_JITTER)
+        return Pause(limit.seconds_left, rate_limited=target, jitter=jitter)
+
+    def _shortest(self, pauses: list[Pause], now: float) -> Pause | None:
+        """Other requests can lengthen a rate limit meanwhile, so `max_retry_after` bounds all the waits together."""
+        if not pauses:
+            return None
+        if self._wait_until is None:
+            self._wait_until = now + self._policy.max_retry_after
+        pause = min(pauses, key=lambda one: one.seconds)
+        is_in_time = (
+            now + pause.seconds <= self._wait_until + 1e-6 and now + pause.seconds + pause.jitter < self.deadline
+        )
+        return pause if is_in_time else None

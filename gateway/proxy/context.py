@@ -7,7 +7,7 @@ from gateway.routes import Route
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin
 
 
-class RequestContext(Struct):
+class RequestContext(Struct, kw_only=True):
     """One routed request. It keeps the route that it began with, whatever is reloaded meanwhile."""
 
     http: web.BaseRequest
@@ -20,5 +20,6 @@ class RequestContext(Struct):
     lease: Lease
     reply_headers: dict[str, str]
     onward_headers: dict[str, str]
-    own_timeout: float | None
-    client_timeout: float
+    own_timeout: float | None  # from x-gateway-timeout
+    client_timeout: float | None  # how long the client says that it will wait
+    stalled_client_timeout: float  # how long it may leave a reply unread

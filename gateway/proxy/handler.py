@@ -1,4 +1,4 @@
-"""The /v1 endpoints: a request is admitted, read, given its route, and handed to a relay."""
+"""The /v1 endpoints: a request is admitted, read, given its route, and answered."""
 
 from dataclasses import replace
 
@@ -14,11 +14,10 @@ from gateway.config.load import Config
 from gateway.events import RequestRefused, Run
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response, json_response
-from gateway.proxy.respond import PlainRelay
+from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
-from gateway.proxy.streaming.respond import StreamRelay
 from gateway.routes import Route
-from gateway.routing.balancer import deployment_order, homeless, pinned_deployments
+from gateway.routing.balancer import deployment_order, pinned_deployments, stored_state_unavailable
 from gateway.routing.router import is_glob
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin, openai_envelope
@@ -30,13 +29,16 @@ from providers.wire import Json
 
 class Api:
     def __init__(self, services: Services, gateway_id: str) -> None:
-        self._services, self._gateway_id = services, gateway_id
+        self._services = services
+        self._gateway_id = gateway_id
         self._endpoints = all_endpoints()
         self._client_services: dict[str, Services] = {}
 
     async def handle(self, http: web.BaseRequest, config: Config, headers: dict[str, str]) -> web.StreamResponse:
-        headers["x-request-id"] = run_id = request_headers.run_id(http.headers)
-        headers |= (cors := config.access.cors_headers(http.headers))
+        run_id = request_headers.run_id(http.headers)
+        cors = config.access.cors_headers(http.headers)
+        headers["x-request-id"] = run_id
+        headers |= cors
         if cors and http.method == "OPTIONS":
             return web.Response(status=204, headers=headers)
         path = http.path.rstrip("/")
@@ -62,45 +64,51 @@ class Api:
     async def _serve(
         self, http: web.BaseRequest, endpoint: Endpoint, config: Config, client: Client, headers: dict[str, str]
     ) -> web.StreamResponse:
-        services, given = self._services_for(client), http.headers
-        onward, timeout = request_headers.onward_headers(given, self._gateway_id), request_headers.own_timeout(given)
+        services = self._services_for(client)
+        onward_headers = request_headers.onward_headers(http.headers, self._gateway_id)
+        own_timeout = request_headers.own_timeout(http.headers)
         client.spend_request(services.tables.client_limits, services.clock.now())
         lease = services.capacity.admit(config.limits)
         try:
-            request = endpoint.read(await read_body(http, config.limits, lease), given, services.clock.wall())
+            request = endpoint.read(await read_body(http, config.limits, lease), http.headers, services.clock.wall())
             named_route = _route(request.model, config, client) if request.model else None
             pin = endpoint.pin(request, services.reasoning_memory.issuer_of)
             route = named_route or _storing_route(pin, config, client)
             if client.routes is not None:
                 _keep_to_routes(request, route, client.routes, config)
             deployments = pinned_deployments(route, pin) if pin else deployment_order(route)
-            if session := services.sessions.name(client.name, route, request):
+            session = services.sessions.name(client.name, route, request)
+            if session:
                 deployments = services.sessions.prefer(session, deployments, services.clock.now())
-            agent = request_headers.label(given, "x-gateway-agent") or client.name or route.name
-            trace = services.tracer.begin(endpoint.operation, given) if services.tracer else None
-            run = Run(headers["x-request-id"], agent, route.name, trace)
-            context = RequestContext(
-                http,
-                endpoint,
-                request,
-                route,
-                pin,
-                session,
-                run,
-                lease,
-                reply_headers=headers,
-                onward_headers=onward,
-                own_timeout=timeout,
-                client_timeout=config.server.client_timeout,
+            run = Run(
+                run_id=headers["x-request-id"],
+                agent_id=request_headers.label(http.headers, "x-gateway-agent") or client.name or route.name,
+                route=route.name,
+                trace=services.tracer.begin(endpoint.operation, http.headers) if services.tracer else None,
             )
-            return await (StreamRelay if request.stream else PlainRelay)(services, context, deployments).respond()
+            context = RequestContext(
+                http=http,
+                endpoint=endpoint,
+                request=request,
+                route=route,
+                pin=pin,
+                session=session,
+                run=run,
+                lease=lease,
+                reply_headers=headers,
+                onward_headers=onward_headers,
+                own_timeout=own_timeout,
+                client_timeout=request_headers.client_timeout(http.headers),
+                stalled_client_timeout=config.limits.client_timeout,
+            )
+            return await respond(services, context, deployments)
         except msgspec.MsgspecError as error:  # a value is parsed only when it is first needed
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
         finally:
             lease.release()
 
     def _services_for(self, client: Client) -> Services:
-        """All that serves a request sees only its own client's part of the ledger."""
+        """All that serves a request sees only its own client's part of the remembered reasoning."""
         if client.name not in self._client_services:
             reasoning_memory = self._services.reasoning_memory.for_client(client.name)
             self._client_services[client.name] = replace(self._services, reasoning_memory=reasoning_memory)
@@ -112,7 +120,8 @@ class Api:
             names = [name for name in _visible(config, client) if not is_glob(name)]
             return {"object": "list", "data": [_model(name) for name in names], "has_more": False}
         if http.method == "GET" and path.startswith("/v1/models/"):
-            _route(name := path.removeprefix("/v1/models/"), config, client)
+            name = path.removeprefix("/v1/models/")
+            _route(name, config, client)
             return _model(name)
         message = f"No such endpoint. The gateway serves /v1/models, {', '.join(self._endpoints)}"
         raise BadRequestException(message, http_status=404, code="unknown_url")
@@ -149,7 +158,7 @@ def _storing_route(pin: Pin | None, config: Config, client: Client) -> Route:
     assert pin, "a request that names no model names a stored response"
     if route := config.router.storing(pin.provider, client.may_use):
         return route
-    raise homeless(pin, 404, "for this client")
+    raise stored_state_unavailable(pin, 404, "for this client")
 
 
 def _visible(config: Config, client: Client) -> list[str]:

@@ -3,8 +3,7 @@ from dataclasses import dataclass
 from gateway.admission.capacity import Capacity
 from gateway.clock import Clock
 from gateway.events import Emit
-from gateway.failover.health import Health
-from gateway.failover.hedging import Hedges
+from gateway.failover.shared import FailoverState
 from gateway.proxy.cutoff import Cutoff
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.routing.affinity import Sessions
@@ -20,10 +19,9 @@ class Services:
     clock: Clock
     emit: Emit
     transport: Transport
-    health: Health
+    failover: FailoverState
     reasoning_memory: ReasoningMemory
     sessions: Sessions
-    hedges: Hedges
     capacity: Capacity
     cutoff: Cutoff
     tables: SharedTables

@@ -1,42 +1,49 @@
-"""Joins a endpoint to the failover loop: how one request is prepared for a target, timed and sent."""
+"""Joins an endpoint to the failover loop: how one request is prepared for a target, timed and sent."""
 
-import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
-from functools import partial
+from collections.abc import Awaitable
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from gateway.failover.loop import Attempt, Limit
+from gateway.failover.attempt import Attempt, Limit, TinyCallResult
+from gateway.failover.call import Work
+from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.proxy.context import RequestContext
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
+from gateway.proxy.tiny_call import TINY_REQUESTS, tiny_call
 from gateway.routes import Deployment, Target
 from providers.destination import Destination
 from providers.errors import GatewayError, InvalidResponseException, UntranslatableException
 from providers.formats.endpoint import ClientRequest, Plan, Upstream
-from providers.http.stream import ProviderStream
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Inspected, Usage
 from providers.wire import MALFORMED_ERRORS
 
-BATCH_CALLS_AT_ONCE = 8
-
 T = TypeVar("T")
 
 
 class Prepared(Struct):
-    plan: Plan | Inspected
-    signed_reasoning: ReasoningFilter
+    plan: Plan | Inspected  # an answer, where it needs no call
+    reasoning_filter: ReasoningFilter
 
 
-class EndpointCaller(ABC, Generic[T]):
+class UpstreamCaller(ABC, Generic[T]):
+    """The part of the loop's `Caller` that plain and streamed requests have in common."""
+
     def __init__(self, services: Services, context: RequestContext) -> None:
-        self.request_for: Callable[[Destination], ClientRequest] = lambda _: context.request
-        self.tests_health = context.endpoint.tests_health
-        self._services, self._context = services, context
+        endpoint = context.endpoint
+        self.work = Work(
+            operation=endpoint.operation,
+            stream=context.request.stream,
+            may_race=endpoint.may_race(context.request),
+            tests_health=endpoint.tests_health,
+        )
+        self.client_timeout = context.client_timeout
+        self._services = services
+        self._context = context
 
     def prepare(self, deployment: Deployment) -> Prepared:
         first = self._context.route.targets[0]
@@ -44,113 +51,70 @@ class EndpointCaller(ABC, Generic[T]):
             raise UntranslatableException(f"its vectors cannot be compared with those of {first}; see vector_space")
         return self._prepare(deployment, ReasoningFilter(deployment.target.provider, self._services.reasoning_memory))
 
-    def limit(self, target: Target) -> Limit:
-        return self.silence_limit(target)
+    def limits(self, target: Target) -> list[Limit]:
+        written = self._written_timeout(target)
+        return [written] if written else []
 
-    def silence_limit(self, target: Target) -> Limit:
-        if (own := self._context.own_timeout) is None:
-            return Limit(target.timeout, "timeout")
-        return Limit(own, "x-gateway-timeout", blames_provider=own >= target.timeout)
-
-    async def send(self, attempt: Attempt[Prepared]) -> T:
+    async def send(self, attempt: Attempt[Prepared, T]) -> T:
         """A provider that rejects signed reasoning is asked again without it, as part of the same attempt."""
-        deployment, onward, prepared = attempt.deployment, self._context.onward_headers, attempt.plan
+        headers = self._context.onward_headers
         if trace := self._context.run.trace:
-            onward = onward | trace.begin_attempt(deployment.target)
+            headers = headers | trace.begin_attempt(attempt.target)
         while True:
             try:
-                return await self._send(prepared.plan, deployment, onward)
+                return await self._send(attempt, headers)
             except GatewayError as error:
-                if not (rejects_signed_reasoning(error) and (stricter := prepared.signed_reasoning.stricter())):
+                stricter = attempt.plan.reasoning_filter.stricter() if rejects_signed_reasoning(error) else None
+                if stricter is None:
                     raise self._context.endpoint.reread(error) from error.__cause__
-                prepared = self._prepare(deployment, stricter)
+                attempt.plan = self._prepare(attempt.deployment, stricter)
 
-    def discard(self, result: T) -> None:
-        """Close a result that will not be used."""
+    async def test_call(self, deployment: Deployment) -> TinyCallResult | None:
+        endpoint = self._context.endpoint
+        services = self._services
+        if endpoint.operation not in TINY_REQUESTS or not deployment.target.model:
+            return None
+        try:
+            headers = self._context.onward_headers
+            usage = await tiny_call(endpoint, deployment, services.transport, services.reasoning_memory, headers)
+        except GatewayError as error:
+            error.forget_frames()
+            return TinyCallResult(error)
+        return TinyCallResult(None, usage)
 
     @abstractmethod
-    async def _send(self, plan: Plan | Inspected, deployment: Deployment, onward: dict[str, str]) -> T: ...
+    async def _send(self, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> T: ...
 
-    def _prepare(self, deployment: Deployment, signed_reasoning: ReasoningFilter) -> Prepared:
-        upstream = Upstream(deployment.target.destination, deployment.account, signed_reasoning)
+    def _request_for(self, destination: Destination) -> ClientRequest:
+        return self._context.request
+
+    def _prepare(self, deployment: Deployment, reasoning_filter: ReasoningFilter) -> Prepared:
+        destination = deployment.target.destination
+        upstream = Upstream(destination, deployment.account, reasoning_filter)
         try:
-            return Prepared(
-                self._context.endpoint.plan(self.request_for(upstream.destination), upstream), signed_reasoning
-            )
+            plan = self._context.endpoint.plan(self._request_for(destination), upstream)
         except MALFORMED_ERRORS as error:  # a value is parsed only when it is first needed
             raise UntranslatableException(f"the request is malformed: {error}") from error
+        return Prepared(plan, reasoning_filter)
+
+    def _written_timeout(self, target: Target) -> Limit | None:
+        own = self._context.own_timeout
+        if own is not None:
+            is_hasty = own < (target.timeout or LATE_WITHOUT_HISTORY)
+            return Limit(own, "x-gateway-timeout", blames_provider=not is_hasty)
+        return Limit(target.timeout, "timeout") if target.timeout else None
 
     def _judge_empty(self, target: Target, usage: Usage) -> None:
         """An empty answer stands only if the model chose it, and the request invites that or nobody is left to ask."""
-        context = self._context
-        request = self.request_for(target.destination)
-        spent_tokens, is_uncounted = usage.output > 0, not usage.input
-        is_invited = context.endpoint.invites_silence(request) and (spent_tokens or is_uncounted)
-        if not (is_invited or (spent_tokens and target is context.route.targets[-1])):
-            raise InvalidResponseException("the answer is empty", provider_status=200, scope="request")
+        spent_tokens = usage.output > 0
+        is_uncounted = not usage.input
+        invites_silence = self._context.endpoint.invites_silence(self._request_for(target.destination))
+        if invites_silence and (spent_tokens or is_uncounted):
+            return
+        if spent_tokens and target is self._context.route.targets[-1]:
+            return
+        raise InvalidResponseException("the answer is empty", provider_status=200, scope="request")
 
-    def _open(self, plan: Plan, deployment: Deployment, onward: dict[str, str]) -> Awaitable[Exchange]:
-        plan.call.headers |= onward
+    def _open(self, plan: Plan, deployment: Deployment, headers: dict[str, str]) -> Awaitable[Exchange]:
+        plan.call.headers |= headers
         return self._services.transport.open(plan.call, deployment.key, deployment.target.connect_timeout)
-
-
-class PlainCaller(EndpointCaller[tuple[Inspected, list[str]]]):
-    """Its result is the reply, and the request fields that were dropped for it."""
-
-    async def _send(
-        self, plan: Plan | Inspected, deployment: Deployment, onward: dict[str, str]
-    ) -> tuple[Inspected, list[str]]:
-        if isinstance(plan, Inspected):
-            return plan, []
-        if plan.batch:
-            return plan.batch.join(
-                await self._fetch_all([plan, *plan.batch.rest], deployment, onward)
-            ), plan.draft.dropped
-        reply = await self._fetch(plan, deployment, onward)
-        if reply.is_empty:
-            self._judge_empty(deployment.target, reply.usage)
-        self._services.reasoning_memory.note_issuer(reply.signed_reasoning, deployment.target.provider)
-        if plan.writer:
-            self._services.reasoning_memory.keep(plan.writer)
-        return reply, plan.draft.dropped
-
-    async def _fetch(self, plan: Plan, deployment: Deployment, onward: dict[str, str]) -> Inspected:
-        return await (await self._open(plan, deployment, onward)).answer(plan.inspect, self._context.lease.hold)
-
-    async def _fetch_all(self, plans: list[Plan], deployment: Deployment, onward: dict[str, str]) -> list[Inspected]:
-        slots = asyncio.Semaphore(1 if deployment.target.max_concurrency else BATCH_CALLS_AT_ONCE)
-
-        async def fetch(plan: Plan) -> Inspected:
-            async with slots:
-                return await self._fetch(plan, deployment, onward)
-
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(fetch(plan)) for plan in plans]
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        return [task.result() for task in tasks]
-
-
-class StreamCaller(EndpointCaller[tuple[ProviderStream, Plan]]):
-    def discard(self, result: tuple[ProviderStream, Plan]) -> None:
-        result[0].close()
-
-    def limit(self, target: Target) -> Limit:
-        usual, first = self.silence_limit(target), target.first_output_timeout
-        return Limit(first, "first_output_timeout") if first and first < usual.seconds else usual
-
-    async def _send(
-        self, plan: Plan | Inspected, deployment: Deployment, onward: dict[str, str]
-    ) -> tuple[ProviderStream, Plan]:
-        assert isinstance(plan, Plan)
-        reader, limit = plan.reader(plan.draft), self.silence_limit(deployment.target)
-        stream = ProviderStream(
-            await self._open(plan, deployment, onward), reader, partial(self._judge_empty, deployment.target)
-        )
-        try:
-            await stream.first_output(limit.seconds, limit.exceeded("no further output"))
-        except BaseException:
-            stream.close()
-            raise
-        return stream, plan

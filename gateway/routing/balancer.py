@@ -30,13 +30,13 @@ def pinned_deployments(route: Route, pin: Pin) -> list[Deployment]:
         deployment for target in able if target.provider.lower() == provider for deployment in target.deployments
     ]
     if not deployments:
-        raise homeless(pin, 400, f"for route '{route.name}'")
+        raise stored_state_unavailable(pin, 400, f"for route '{route.name}'")
     return [
         deployment for deployment in deployments if pin.account and deployment.account.endswith(pin.account)
     ] or deployments
 
 
-def homeless(pin: Pin, status: int, scope: str) -> BadRequestException:
+def stored_state_unavailable(pin: Pin, status: int, scope: str) -> BadRequestException:
     where = f"is stored at provider '{pin.provider}', which is no longer configured" if pin.provider else None
     message = f"{pin.what} {where or 'needs a provider that stores responses, and none is configured'} {scope}."
     return BadRequestException(message, http_status=status, code="stored_state_unavailable")

@@ -1,6 +1,7 @@
 """One gateway process: its parts, wired together, and which of them serves each path."""
 
 import asyncio
+from random import Random
 
 from aiohttp import web
 
@@ -9,8 +10,7 @@ from gateway.admission.capacity import Capacity
 from gateway.clock import Clock
 from gateway.config.load import Config
 from gateway.events import Event, RequestRefused
-from gateway.failover.health import Health
-from gateway.failover.hedging import Hedges
+from gateway.failover.shared import FailoverState
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.handler import Api
@@ -45,8 +45,9 @@ class Gateway:
         self.draining = False
         self.last_request = float("-inf")
         tables = SharedTables()
-        health = Health(tables.cooldowns, tables.circuits, config.server.workers)
         self.telemetry = Telemetry(log, tracer, tables, clock)
+        failover = FailoverState(tables, clock, self.telemetry.emit, Random(), workers=config.server.workers)
+        health = failover.health
         self._totals = Totals()
         self._admin = Admin(whole_report or self._own_report, health, clock)
         capacity = Capacity(open_files_limit())
@@ -54,10 +55,9 @@ class Gateway:
             clock=clock,
             emit=self.telemetry.emit,
             transport=Transport(clock.wall, capacity.may_keep_alive),
-            health=health,
+            failover=failover,
             reasoning_memory=ReasoningMemory(tables.issuers, clock),
             sessions=Sessions(tables.sessions, health),
-            hedges=Hedges(),
             capacity=capacity,
             cutoff=Cutoff(),
             tables=tables,

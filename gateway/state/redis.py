@@ -21,7 +21,7 @@ BATCH = 500
 MAX_BACKLOG = 50_000
 
 # The tables that a replica loads from the store when it connects.
-_CAUGHT_UP = ("cooldowns", "circuits", "client_limits", "sessions", "issuers")
+_CAUGHT_UP = ("cooldowns", "breakers", "client_limits", "sessions", "issuers")
 _SHARED = (*_CAUGHT_UP, "running")  # a running request's claim is renewed every few seconds, so it needs no catching up
 
 # Keys expire by the store's own clock, and are read back as the time that is left.

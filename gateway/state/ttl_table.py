@@ -65,7 +65,8 @@ class SharedTables:
 
     def __init__(self) -> None:
         self.cooldowns = TtlTable("cooldowns")
-        self.circuits = TtlTable("circuits")
+        self.breakers = TtlTable("breakers")
+        self.local_breakers = TtlTable("local_breakers")  # for the workers of one replica only
         self.client_limits = TtlTable("client_limits")
         self.issuers = TtlTable("issuers", 40_000)
         # The values that clients chose for the metrics' labels.

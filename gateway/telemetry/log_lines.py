@@ -21,7 +21,22 @@ def describe(event: events.Event) -> Json | None:
             rescue = {"error_category": event.error.category, "mode": event.mode}
             return _head(event, "info", event.run) | _hop(event.target, event.to_target) | rescue
         case events.RequestHedged():
-            return _head(event, "info", event.run) | _hop(event.target, event.to_target) | {"won": event.won}
+            return (
+                _head(event, "info", event.run)
+                | _hop(event.target, event.to_target)
+                | {"won": event.won, "reason": event.reason}
+            )
+        case events.TestCallEnded():
+            outcome = {"error_category": event.error and event.error.category}
+            return _head(event, "info", event.run) | _target(event.target) | outcome
+        case events.CircuitChanged():
+            level = "info" if event.state == "healthy" else "warning"
+            change = {"scope": event.scope, "state": event.state, "reason": event.reason}
+            return (
+                {"event": "CircuitChanged", "level": level, "route": event.target.route}
+                | _target(event.target)
+                | change
+            )
         case events.AgentFailedOver():
             return _head(event, "warning", event.run) | _target(event.target) | {"error_category": event.error.category}
         case events.AgentFailed():

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from gateway import events
 from gateway.clock import Clock
 from gateway.config.load import Config
-from gateway.failover.health import HEALTHY, Condition
+from gateway.failover.condition import HEALTHY, Condition
 from gateway.routes import Route, Target
 from gateway.state.ttl_table import SharedTables, TtlTable
 from gateway.telemetry import catalog

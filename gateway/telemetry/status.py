@@ -6,7 +6,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from gateway.failover.health import Health, State
+from gateway.failover.condition import State
+from gateway.failover.health import Health
 from gateway.routes import Route, Target
 from gateway.telemetry import catalog
 from gateway.telemetry.encodable import encode_anyway

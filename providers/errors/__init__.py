@@ -14,14 +14,21 @@ GatewayError
 ├── ContentFilterException ── StopOrderException
 ├── StreamErrorException
 ├── GatewayBusyException ── NoLocalAddressException
-├── StoppedException
+├── StoppedException ── LostRaceException
 └── DependencyError
 """
 
 from typing import Literal
 
-# How far a failure reaches: this request alone, one model at the provider, or all that the key is used for.
-Scope = Literal["request", "target", "account"]
+# How far a failure reaches. It harms nothing outside its scope.
+Scope = Literal[
+    "request",
+    "key",  # one key at one model
+    "target",  # one model at the provider
+    "account",  # all that the key is used for
+    "route",  # one model, for the route whose patience it exceeded
+    "replica",  # one model, from this machine: its network or proxy may be at fault
+]
 
 
 class GatewayError(Exception):
@@ -43,6 +50,7 @@ class GatewayError(Exception):
         param: str | None = None,
         retry_after: float | None = None,
         scope: Scope | None = None,
+        is_unclear: bool = False,
     ) -> None:
         super().__init__(reason)
         self.reason = reason
@@ -53,6 +61,7 @@ class GatewayError(Exception):
         self.param = param
         self.retry_after = retry_after
         self.scope = scope or self.scope
+        self.is_unclear = is_unclear  # this one request may have caused it, or the target may fail every request so
 
     @property
     def message(self) -> str:
@@ -76,6 +85,7 @@ class FailoverableException(GatewayError):
 class RateLimitedException(FailoverableException):
     category = "rate_limit"
     http_status = 429
+    scope: Scope = "key"
 
 
 class ProviderOverloadedException(FailoverableException):
@@ -85,11 +95,13 @@ class ProviderOverloadedException(FailoverableException):
 
 class ProviderConnectionException(FailoverableException):
     category = "connection"
+    scope: Scope = "replica"
 
 
 class ProviderTimeoutException(ProviderConnectionException):
     category = "timeout"
     http_status = 504
+    scope: Scope = "route"
 
 
 class InsufficientCreditsException(FailoverableException):
@@ -166,6 +178,11 @@ class NoLocalAddressException(GatewayBusyException):
 class StoppedException(GatewayError):
     category = "stopped"
     http_status = 499
+
+
+class LostRaceException(StoppedException):
+    def __init__(self) -> None:
+        super().__init__("another target answered first")
 
 
 class DependencyError(GatewayError):

@@ -35,6 +35,7 @@ class Rule:
     phrase: str = ""
     scope: Scope | None = None
     code_pattern: str = ""  # for a family of codes that a vendor adds to
+    is_unclear: bool = False  # it goes by the status alone, which one request can cause as well as an outage
 
     def matches(self, status: int, codes: frozenset[str], message: str) -> bool:
         if self.statuses and status not in self.statuses:
@@ -85,14 +86,14 @@ _RULES = (
         [429],
         "quota_per_day",
         r"limit: 0(?!\.?\d)|too many tokens per day|free-models-per-day",
-        scope="target",
+        scope="key",
     ),
     Rule(InsufficientCreditsException, [403, 429], phrase=_NO_CREDIT),
     # This one request exceeds the whole per-minute allowance: waiting is useless, and others may pass.
     Rule(RateLimitedException, [413], "rate_limit_exceeded", scope="request"),
     Rule(RateLimitedException, [429], phrase="^request too large", scope="request"),
     Rule(ProviderOverloadedException, [429], "modelnotreadyexception", "experiencing high demand|capacity exceeded"),
-    Rule(RateLimitedException, [429]),
+    Rule(RateLimitedException, [429], is_unclear=True),
     Rule(
         ProviderAuthException,
         codes="invalid_api_key api_key_invalid incompletesignature incompletesignatureexception failed_precondition",
@@ -112,7 +113,7 @@ _RULES = (
     Rule(BadRequestException, [200], code_pattern="(^|_)image(_|$)"),  # how a failed response names a bad image
     Rule(
         BadRequestException,
-        [400, 404],
+        [400, 404, 422],
         "invalid_value invalid_type unknown_parameter string_above_max_length previous_response_not_found",
         r"^(previous response|response|item|conversation) with id|^(no such )?file\b",
     ),
@@ -136,11 +137,12 @@ _RULES = (
         phrase="content filtering policy|content exists risk|content violates usage guidelines",
     ),
     Rule(InsufficientCreditsException, [403], phrase="out of (call volume|bandwidth|token) quota|quota (is )?exceeded"),
-    Rule(ProviderAuthException, [403]),
+    Rule(ProviderAuthException, [403], scope="key", is_unclear=True),
     Rule(ModelUnavailableException, [404, 405, 410]),
     Rule(ProviderConnectionException, [*range(300, 400), 407, 421]),
     Rule(ProviderOverloadedException, [408, 409, 424, 425, 498, 499]),
-    Rule(BadRequestException, range(400, 500)),
+    Rule(BadRequestException, range(400, 500), is_unclear=True),
+    Rule(ProviderOverloadedException, [500], is_unclear=True),
     Rule(ProviderOverloadedException),
 )
 
@@ -195,6 +197,7 @@ def classify(
         param=param if isinstance(param, str) else None,
         retry_after=_delay(rule, fault, now),
         scope=rule.scope,
+        is_unclear=rule.is_unclear and not (goes_to_client and (param or status in (200, 413))),
     )
 
 

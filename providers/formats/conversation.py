@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from providers.destination import Destination
 from providers.errors import UntranslatableException
 from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, json_call, own_draft
+from providers.formats.side_effects import acts_at_provider
 from providers.formats.table import choose_format
 from providers.formats.translate import translate
 from providers.formats.writer import Writer
@@ -37,6 +38,9 @@ class ConversationEndpoint(Endpoint):
     def can_continue(self, request: ClientRequest) -> bool:
         """Whether the answer is one run of text, which another model can carry on."""
         return True
+
+    def may_race(self, request: ClientRequest) -> bool:
+        return self.tests_health and not acts_at_provider(request.fields)
 
     def invites_silence(self, request: ClientRequest) -> bool:
         """A stop string can come first, a prefill can be complete, and a tool's result can settle the matter."""

@@ -85,6 +85,7 @@ class Endpoint(ABC):
     keeps_vector_space = False
     is_sideline = False  # a target may well lack this endpoint and be healthy on the others
     tests_health = True  # false where no model is run, so that the outcome says little of the target
+    is_costly = False  # too dear to make twice for one request
 
     def __init__(self, operation: str) -> None:
         self.operation = operation
@@ -134,6 +135,10 @@ class Endpoint(ABC):
     @abstractmethod
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
         """Return a call, or an answer that needs none. Raise UntranslatableException to have the target skipped."""
+
+    def may_race(self, request: ClientRequest) -> bool:
+        """Whether two providers may work on the request at once."""
+        return self.tests_health and not self.is_costly
 
     def invites_silence(self, request: ClientRequest) -> bool:
         """Whether the request gives a model a reason to say nothing."""

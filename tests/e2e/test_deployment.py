@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from gateway.config.schema import ServerSettings
-from gateway.failover.health import State
+from gateway.failover.condition import State
 from tests.rig import run_cli
 
 ROOT = Path(__file__).parents[2]

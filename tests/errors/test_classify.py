@@ -347,7 +347,7 @@ def test_quoted_prompt_cannot_take_a_provider_out_of_service(phrase):
         (402, openrouter(402, "You requested 900 tokens, but can only afford 20")),
     ],
 )
-def test_one_oversized_request_neither_waits_nor_cooldowns_the_target(status, body):
+def test_one_oversized_request_neither_waits_nor_pauses_the_target(status, body):
     error = judge(status, body, {"Retry-After": "2"})
     assert (error.retry_after, error.scope) == (None, "request")
 
@@ -361,9 +361,9 @@ def test_delay_that_says_nothing_of_recovery_is_ignored(status, body):
 
 
 @pytest.mark.parametrize("body", [exhausted(QUOTA, "PerDay"), Aws("ThrottlingException", "Too many tokens per day")])
-def test_daily_allowance_cooldowns_one_model_and_overrides_a_short_hint(body):
+def test_daily_allowance_pauses_one_model_and_overrides_a_short_hint(body):
     error = judge(429, body)
-    assert (error.retry_after, error.scope) == (None, "target")
+    assert (error.retry_after, error.scope) == (None, "key")
 
 
 FIELDS = st.sampled_from(["error", "message", "code", "type", "details", "metadata", "headers", "violations"])

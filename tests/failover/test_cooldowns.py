@@ -165,7 +165,7 @@ async def test_one_probe_decides_and_traffic_returns(route):
 
 
 @pytest.mark.parametrize(("status", "failures"), [(503, 3), (402, 1), (401, 1)])
-async def test_resting_target_is_tried_when_nothing_better_is_left(route, status, failures):
+async def test_target_in_cooldown_is_tried_when_nothing_better_is_left(route, status, failures):
     route.a.will(*[fails(status)] * failures, says("worth a try"))
     for _ in range(failures + 1):
         assert await route.ask() == "from b"
@@ -174,11 +174,11 @@ async def test_resting_target_is_tried_when_nothing_better_is_left(route, status
 
 
 @pytest.mark.parametrize(
-    ("behaviour", "other_model_cooldowns"),
+    ("behaviour", "pauses_other_models"),
     [(fails(402), True), (fails(401), True), (limited(60), False)],
     ids=["billing", "auth", "rate-limit"],
 )
-async def test_rest_reaches_other_routes(launch, upstream, behaviour, other_model_cooldowns):
+async def test_cooldown_reaches_other_routes(launch, upstream, behaviour, pauses_other_models):
     first = upstream.provider("first").will(behaviour, says("first"))
     spare = upstream.provider("spare").will(says("spare"))
     chains = {"one": "first/big", "same-model": "first/big", "other-model": "first/small"}
@@ -193,7 +193,7 @@ async def test_rest_reaches_other_routes(launch, upstream, behaviour, other_mode
         body = {"model": name, "messages": [{"role": "user", "content": "Hi"}]}
         reply = await gateway.request("POST", "/v1/chat/completions", json=body)
         served.append(reply.headers["x-gateway-provider"])
-    assert served == ["spare", "spare", "spare" if other_model_cooldowns else "first"]
+    assert served == ["spare", "spare", "spare" if pauses_other_models else "first"]
 
 
 async def test_bad_requests_never_count_against_a_provider(route):

@@ -223,13 +223,12 @@ async def test_blank_lines_do_not_extend_a_plain_answers_timeout(route):
     assert await route.ask() == "from b"
 
 
-@chain(deadline=0.4)
+@chain(OPENAI, deadline=0.4)
 async def test_deadline_ends_the_search(route):
     route.a.will(hangs)
     error = await refusal(route.ask())
     assert error.status_code == 504
     assert "deadline" in error.body["message"]
-    assert route.calls == [1, 0]
 
 
 @both_modes

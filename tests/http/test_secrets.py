@@ -67,7 +67,7 @@ async def test_echoed_key_reaches_no_client_log_or_metric(route, echo):
     await eventually(route.logs)
     metrics = await route.gateway.request("GET", "/metrics")
     seen = f"{await reply.text()}{reply.headers}{route.logs()}{await metrics.text()}"
-    assert route.calls == [1]
+    assert route.a.hits
     assert route.a.key[-12:] not in seen
     assert route.a.key[8:20] not in seen
 

@@ -115,7 +115,7 @@ async def test_every_form_of_embedding_input_is_counted_right(route, inputs, cou
 
 
 @chain(SMALL, ADA)
-async def test_embeddings_never_mix_models_even_once_the_first_cooldowns(route):
+async def test_embeddings_never_mix_models_even_once_the_first_is_passed_by(route):
     route.a.will(fails(503))
     route.b.will(embeds([2.0]))
     for _ in range(5):

@@ -114,7 +114,7 @@ async def test_circuit_opens_for_all_and_one_probe_closes_it_for_all(store, repl
     assert await ask(two) == "from a"
     for gateway in (one, late):
         await reaches(gateway, "healthy")
-    assert not store.contents()
+    assert [await ask(late), await ask(one)] == ["from a"] * 2
 
 
 async def test_sessions_and_client_limits_are_shared_and_no_key_is_stored(store, replica, a, b):

@@ -76,5 +76,5 @@ async def test_full_provider_spills_to_the_next_and_all_full_is_a_503(route, str
     ],
 )
 async def test_own_status_or_phrase_decides_the_category(route, status, message, category):
-    route.a.will(fails(status, "odd", message))
+    route.a.will(fails(status, "odd", message), says("to a test call"))
     assert (await refusal(route.ask())).body["error_category"] == category

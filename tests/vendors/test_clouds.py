@@ -57,7 +57,7 @@ def echoes(status, header):
 
 async def assert_secret_stays(gateway, client, provider, model, header, *secrets):
     """Whether the provider quotes it in an answer or an error, nothing that the gateway shows holds it."""
-    provider.will(*(echoes(status, header) for status in (200, 200, 400, 500, 403)))
+    provider.will(*(echoes(status, header) for status in (200, 200, 413, 503, 403)))
     shown = [await ask(client, model), await ask(client, model, stream=True)]
     shown += [(await refusal(ask(client, model))).response.text for _ in range(3)]
     assert all("You sent [redacted]" in text for text in shown[:4])

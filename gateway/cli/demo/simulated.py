@@ -22,12 +22,13 @@ class Fault:
     type: str
     message: str
     headers: Mapping[str, str] = field(default_factory=dict)
+    param: str | None = None
 
 
 RETRY_AFTER_S = 1
 RATE_LIMITED = Fault(429, "rate_limit_error", "Rate limit reached.", {"Retry-After": str(RETRY_AFTER_S)})
 OVERLOADED = Fault(503, "overloaded_error", "The server is overloaded.")
-BAD_TEMPERATURE = Fault(400, "invalid_request_error", "temperature must be between 0 and 2.")
+BAD_TEMPERATURE = Fault(400, "invalid_request_error", "temperature must be between 0 and 2.", param="temperature")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class SimulatedProvider:
         fault = self._fault_for(body)
         self._calls.append(Call(self.name, time.monotonic(), fault))
         if fault:
-            error = self.wire_format.error(fault.type, fault.message)
+            error = self.wire_format.error(fault.type, fault.message, fault.param)
             return web.json_response(error, status=fault.status, headers=fault.headers)
         text = f"Hello from the simulated {self.name}."
         if body.get("stream"):

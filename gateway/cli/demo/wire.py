@@ -19,7 +19,7 @@ class WireFormat(Protocol):
 
     def answer(self, model: str, text: str) -> Json: ...
     def frames(self, model: str, text: str) -> Iterator[str]: ...
-    def error(self, kind: str, message: str) -> Json: ...
+    def error(self, kind: str, message: str, param: str | None) -> Json: ...
 
 
 class OpenAI:
@@ -41,8 +41,8 @@ class OpenAI:
         yield _data(chunk({}, "stop") | {"usage": self._usage(text)})
         yield "data: [DONE]\n\n"
 
-    def error(self, kind: str, message: str) -> Json:
-        return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+    def error(self, kind: str, message: str, param: str | None) -> Json:
+        return {"error": {"message": message, "type": kind, "param": param, "code": None}}
 
     def _reply(self, kind: str, model: str, **choice: object) -> Json:
         head = {"id": "chatcmpl-demo", "object": kind, "created": int(time.time()), "model": model}
@@ -79,7 +79,7 @@ class Anthropic:
         yield _event("message_delta", delta={"stop_reason": "end_turn"}, usage={"output_tokens": len(words)})
         yield _event("message_stop")
 
-    def error(self, kind: str, message: str) -> Json:
+    def error(self, kind: str, message: str, param: str | None) -> Json:
         return {"type": "error", "error": {"type": kind, "message": message}}
 
 

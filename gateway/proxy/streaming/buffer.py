@@ -1,11 +1,10 @@
 """`on_stream_break: buffer`. Output is held until it is whole, so any break restarts unseen on the next target."""
 
 from gateway.proxy.context import RequestContext
-from gateway.proxy.streaming.live import Live, Send, render
+from gateway.proxy.streaming.incoming import Incoming
+from gateway.proxy.streaming.live import Live, Send
 from gateway.proxy.streaming.withheld import Withheld
 from providers.errors import GatewayError
-from providers.formats.endpoint import Plan
-from providers.http.stream import ProviderStream
 
 
 class Buffer(Live):
@@ -17,12 +16,12 @@ class Buffer(Live):
         super().__init__(context, send)
         self._overflowed = False
 
-    async def deliver(self, stream: ProviderStream, plan: Plan) -> bytes:
+    async def deliver(self, stream: Incoming) -> bytes:
         lease, cap = self._context.lease, self._context.route.max_buffer_mb * 2**20
         held, withheld = bytearray(), Withheld(lease)
         try:
             while not stream.drained:  # never at first: the first output is yet to be read
-                output = render(withheld.release(await stream.read(), stream.drained), stream, plan)
+                output = stream.render(withheld.release(await stream.read(), stream.drained))
                 if not (self._overflowed or (len(held) + len(output) <= cap and lease.has_room(len(output)))):
                     self._overflowed = True
                     await self._send(bytes(held))
@@ -36,5 +35,6 @@ class Buffer(Live):
             lease.let_go(len(held))
             raise
 
-    def recover(self, error: GatewayError) -> bytes | None:
-        return super().recover(error) if self._overflowed else None
+    def recover(self, error: GatewayError) -> None:
+        if self._overflowed:
+            super().recover(error)

@@ -3,16 +3,16 @@
 from msgspec.structs import replace
 
 from gateway.proxy.context import RequestContext
-from gateway.proxy.streaming.live import Live, Send, broken, render
+from gateway.proxy.streaming.incoming import Incoming
+from gateway.proxy.streaming.live import EndsEarly, Live, Send, broken
 from gateway.proxy.streaming.seam import Seam, instruction
 from gateway.proxy.streaming.withheld import Withheld
 from providers.destination import Destination
 from providers.errors import GatewayError, StopOrderException
 from providers.formats.conversation import ConversationEndpoint
-from providers.formats.endpoint import ClientRequest, Plan
+from providers.formats.endpoint import ClientRequest
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
-from providers.http.stream import ProviderStream
 from providers.neutral.types import (
     Conversation,
     Event,
@@ -62,7 +62,8 @@ class Continuation(Live):
             )
         return replace(request, fields=fields, conversation=None)
 
-    async def deliver(self, stream: ProviderStream, plan: Plan) -> bytes:
+    async def deliver(self, stream: Incoming) -> bytes:
+        plan = stream.plan
         own = plan.writer or self._endpoint.writer(
             self._context.request.fields, Conversation(), plan.draft, self._context.request.received
         )
@@ -74,7 +75,7 @@ class Continuation(Live):
         try:
             while True:
                 frames = withheld.release(await stream.read(), stream.drained)
-                output = self._splice(frames, stream, seam) if seam else self._pass(frames, stream, plan, own)
+                output = self._splice(frames, stream, seam) if seam else self._pass(frames, stream, own)
                 if stream.drained:
                     return output
                 if output:
@@ -83,15 +84,14 @@ class Continuation(Live):
             self._count_broken_attempt(stream.reader.usage)
             raise
 
-    def recover(self, error: GatewayError) -> bytes | None:
+    def recover(self, error: GatewayError) -> None:
         if self._writer is None:
-            return None  # the client has seen nothing, so this is a plain restart
+            return  # the client has seen nothing, so this is a plain restart
         self._first_break = self._first_break or error
         if not self._possible:
             raise broken(error)
         if any(left < self._endpoint.least_cap for left in self._caps_left().values()):
-            return self._writer.end("length", self._earlier)
-        return None
+            raise EndsEarly(self._writer.end("length", self._earlier))
 
     def explain(self, error: GatewayError) -> GatewayError:
         return broken(self._first_break) if self._first_break and not isinstance(error, StopOrderException) else error
@@ -100,16 +100,16 @@ class Continuation(Live):
     def spliced_writer(self) -> Writer | None:
         return self._writer if self._first_break else None
 
-    def _pass(self, frames: list[Frame], stream: ProviderStream, plan: Plan, own: Writer) -> bytes:
+    def _pass(self, frames: list[Frame], stream: Incoming, own: Writer) -> bytes:
         for frame in frames:
             self._writer = own
             if not stream.drained:
                 self._note(frame.events)
-            if plan.writer is None and self._possible and not stream.drained:
+            if stream.plan.writer is None and self._possible and not stream.drained:
                 own.follow(frame)
-        return render(frames, stream, plan)
+        return stream.render(frames)
 
-    def _splice(self, frames: list[Frame], stream: ProviderStream, seam: Seam) -> bytes:
+    def _splice(self, frames: list[Frame], stream: Incoming, seam: Seam) -> bytes:
         assert self._writer
         events: list[Event] = []
         for event in (event for frame in frames for event in frame.events):

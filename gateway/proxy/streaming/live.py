@@ -3,14 +3,20 @@
 from collections.abc import Awaitable, Callable
 
 from gateway.proxy.context import RequestContext
+from gateway.proxy.streaming.incoming import Incoming
 from providers.destination import Destination
 from providers.errors import GatewayError, StopOrderException, StreamErrorException
-from providers.formats.endpoint import ClientRequest, Plan
+from providers.formats.endpoint import ClientRequest
 from providers.formats.writer import Writer
-from providers.http.reader import Frame
-from providers.http.stream import ProviderStream
 
 Send = Callable[[bytes], Awaitable[None]]
+
+
+class EndsEarly(Exception):
+    """A broken stream needs no further call, since what the client has got is all that it asked for."""
+
+    def __init__(self, ending: bytes) -> None:
+        self.ending = ending
 
 
 class Live:
@@ -19,7 +25,8 @@ class Live:
     mode = "error"
 
     def __init__(self, context: RequestContext, send: Send) -> None:
-        self._context, self._send = context, send
+        self._context = context
+        self._send = send
 
     @property
     def changes_request(self) -> bool:
@@ -34,31 +41,22 @@ class Live:
     def request_for(self, destination: Destination) -> ClientRequest:
         return self._context.request
 
-    async def deliver(self, stream: ProviderStream, plan: Plan) -> bytes:
+    async def deliver(self, stream: Incoming) -> bytes:
         """Pass on one provider's stream, and return the bytes that end the client's."""
         while True:
-            output = render(await stream.read(), stream, plan)
+            output = stream.render(await stream.read())
             if stream.drained:
                 return output
             if output:
                 await self._send(output)
 
-    def recover(self, error: GatewayError) -> bytes | None:
-        """After a break: return None to go on with the next target, or the stream's ending, or raise its error."""
+    def recover(self, error: GatewayError) -> None:
+        """After a break: raise, unless the next target can make the answer whole."""
         raise broken(error)
 
     def explain(self, error: GatewayError) -> GatewayError:
         """The error that the client gets when no target could take over."""
         return error
-
-
-def render(frames: list[Frame], stream: ProviderStream, plan: Plan) -> bytes:
-    if plan.writer is None:
-        return stream.redact(frames[0].raw if len(frames) == 1 else b"".join([frame.raw for frame in frames]))
-    output = plan.writer.write([event for frame in frames for event in frame.events])
-    if stream.drained:
-        output += plan.writer.end(stream.reader.finish or "stop", stream.reader.usage)
-    return stream.redact(output)
 
 
 def broken(cause: GatewayError) -> GatewayError:

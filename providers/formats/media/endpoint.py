@@ -28,6 +28,7 @@ class MediaEndpoint(Endpoint):
     def __init__(self, operation: str, *answer_fields: str, may_be_raw: bool = False, default_model: str = "") -> None:
         super().__init__(operation)
         self.default_model = default_model
+        self.is_costly = operation.startswith(("images/", "audio/speech"))
         self._inspect = partial(reply.inspect, answer_fields=answer_fields, may_be_raw=may_be_raw)
 
     def read(self, body: bytes, headers: Mapping[str, str], received: float) -> ClientRequest:

@@ -1,0 +1,34 @@
+"""A deployment's health, as the selector, the metrics and the status page see it."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+
+class State(IntEnum):
+    """The numbers are those of the metric `gateway_target_state`."""
+
+    HEALTHY = 0
+    PROBING = 1
+    RATE_LIMITED = 2
+    CIRCUIT_OPEN = 3
+    BILLING = 4
+    AUTH = 5
+    DISABLED = 6
+    DEGRADED = 7
+
+
+class Condition(Struct, frozen=True):
+    state: State
+    category: str = ""  # of the failure that led here
+    reason: str = ""
+    seconds_left: float = 0
+
+    @property
+    def is_guess(self) -> bool:
+        """A rate limit and the file are binding. Any other condition is overruled when nothing better is left."""
+        return self.state not in (State.RATE_LIMITED, State.DISABLED)
+
+
+HEALTHY = Condition(State.HEALTHY)
+DISABLED = Condition(State.DISABLED, reason="disabled in the priority file")

@@ -1,0 +1,61 @@
+"""Pauses that one reply is enough for: a stated delay, a rejected key, a spent account."""
+
+import msgspec
+
+from gateway.failover.condition import Condition, State
+from gateway.routes import Deployment
+from gateway.state.ttl_table import TtlTable
+from providers.errors import GatewayError, InsufficientCreditsException, ProviderAuthException, RateLimitedException
+
+ACCOUNT_COOLDOWN = 60.0
+
+_decode = msgspec.json.Decoder(Condition).decode
+
+
+class Cooldowns:
+    def __init__(self, table: TtlTable) -> None:
+        self._table = table
+
+    def condition(self, deployment: Deployment, now: float) -> Condition | None:
+        if not self._table.entries:
+            return None
+        for key in (_limit_key(deployment), *_guess_keys(deployment)):
+            if entry := self._table.get(key, now):
+                return msgspec.structs.replace(_decode(entry.value), seconds_left=entry.until - now)
+        return None
+
+    def start(self, deployment: Deployment, error: GatewayError, now: float) -> bool:
+        """Start the cooldown that the error calls for, if any. Return whether that is all that it calls for."""
+        if isinstance(error, InsufficientCreditsException | ProviderAuthException):
+            key = deployment.account if error.scope == "account" else deployment.name
+            state = State.AUTH if isinstance(error, ProviderAuthException) else State.BILLING
+            self._post(key, state, error, ACCOUNT_COOLDOWN, now)
+            return True
+        if error.retry_after and is_rate_limit(error):
+            self._post(_limit_key(deployment), State.RATE_LIMITED, error, error.retry_after, now)
+            return True
+        if error.retry_after:
+            self._post(deployment.target.circuit, State.CIRCUIT_OPEN, error, error.retry_after, now)
+        return False
+
+    def lift(self, deployment: Deployment, now: float) -> None:
+        """An answer disproves a guess. A rate limit runs its time whatever happens."""
+        for key in _guess_keys(deployment):
+            self._table.clear(key, now)
+
+    def _post(self, key: str, state: State, error: GatewayError, seconds: float, now: float) -> None:
+        condition = Condition(state, category=error.category, reason=error.reason)
+        self._table.post(key, msgspec.json.encode(condition).decode(), seconds, now, "later")
+
+
+def is_rate_limit(error: GatewayError) -> bool:
+    """A 429's delay binds even when its text speaks of overload."""
+    return isinstance(error, RateLimitedException) or (error.provider_status == 429 and error.is_retryable)
+
+
+def _limit_key(deployment: Deployment) -> str:
+    return f"limit|{deployment.name}"
+
+
+def _guess_keys(deployment: Deployment) -> list[str]:
+    return [deployment.account, deployment.name, deployment.target.circuit]

@@ -1,0 +1,99 @@
+"""One request's record of its attempts. Each failover event is fired here, and nowhere else."""
+
+from typing import Any
+
+from gateway.events import (
+    AgentFailedOver,
+    AttemptEnded,
+    Emit,
+    Outcome,
+    ProviderFailedOver,
+    RequestHedged,
+    RetryAfterWaited,
+    Run,
+    StreamRescued,
+    TargetSkipped,
+)
+from gateway.failover.attempt import Attempt
+from gateway.routes import Target
+from providers.errors import GatewayError, ProviderTimeoutException
+
+
+class Journal:
+    def __init__(self, run: Run, emit: Emit) -> None:
+        self.run = run
+        self.outcomes: list[Outcome] = []
+        self.calls = 0
+        self.detoured = False  # a target failed or was passed by for its health
+        self.skipped: set[Target] = set()
+        self._emit = emit
+        self._last_failure: Outcome | None = None  # until the next call shows where the request hopped to
+        self._first_break: Outcome | None = None
+        self._waited_for: Target | None = None
+        self._races: list[RequestHedged] = []
+
+    def passed_over(self, target: Target, reason: str) -> None:
+        if target not in self.skipped and not any(outcome.target is target for outcome in self.outcomes):
+            self.skipped.add(target)
+            self.detoured |= reason not in ("disabled", "busy")
+            self._emit(TargetSkipped(self.run, target, reason))
+
+    def unsupported(self, target: Target, error: GatewayError) -> None:
+        self.outcomes.append(Outcome(target, error, skipped="unsupported"))
+        self._emit(TargetSkipped(self.run, target, "unsupported"))
+
+    def waiting(self, rate_limited: Target, seconds: float) -> None:
+        if rate_limited is not self._waited_for:
+            self._waited_for = rate_limited
+            self._emit(RetryAfterWaited(self.run, rate_limited, seconds))
+
+    def started(self, attempt: Attempt[Any, Any], beside: Attempt[Any, Any] | None) -> None:
+        self.calls += 1
+        self._waited_for = None
+        if beside and attempt.company_reason:
+            self._races.append(
+                RequestHedged(self.run, beside.target, attempt.target, won=False, reason=attempt.company_reason)
+            )
+        else:
+            self.carried_on_by(attempt.target)
+
+    def ended(self, attempt: Attempt[Any, Any], error: GatewayError | None, now: float) -> None:
+        seconds = now - attempt.call.began
+        self.outcomes.append(Outcome(attempt.target, error, seconds))
+        self._emit(AttemptEnded(self.run, attempt.target, error, seconds=seconds, usage=attempt.usage))
+
+    def failed(self, attempt: Attempt[Any, Any], error: GatewayError) -> None:
+        self.detoured = True
+        self._last_failure = Outcome(attempt.target, error)
+
+    def broke(self, attempt: Attempt[Any, Any], error: GatewayError) -> None:
+        self._first_break = self._first_break or Outcome(attempt.target, error)
+
+    def carried_on_by(self, target: Target) -> None:
+        failure = self._last_failure
+        self._last_failure = None
+        if failure and failure.error and failure.target is not target:
+            self._hop(failure.target, target, failure.error)
+
+    def race_over(self, winner: Attempt[Any, Any] | None, losers: list[Attempt[Any, Any]]) -> None:
+        """Overtaking an older call is a hop. A probe was only tried on the side, so overtaking that is none."""
+        for race in self._races:
+            won = winner is not None and race.to_target is winner.target
+            self._emit(RequestHedged(self.run, race.target, race.to_target, won=won, reason=race.reason))
+        self._races = []
+        if winner is None or winner.company_reason is None:
+            return
+        for loser in losers:
+            if loser.number < winner.number:
+                self.detoured = True
+                if not loser.is_shadow:
+                    self._hop(loser.target, winner.target, ProviderTimeoutException(winner.company_reason))
+
+    def delivered(self, target: Target, mode: str) -> None:
+        first_break = self._first_break
+        if first_break and first_break.error:
+            self._emit(StreamRescued(self.run, first_break.target, target, first_break.error, mode=mode))
+
+    def _hop(self, target: Target, to_target: Target, error: GatewayError) -> None:
+        self._emit(ProviderFailedOver(self.run, target, to_target, error))
+        self._emit(AgentFailedOver(self.run, target, error))

@@ -1,0 +1,167 @@
+"""What one route has lately seen of one target's speed, and what follows: when a call is slow, late or stalled."""
+
+import math
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from gateway.failover.evidence import UNLIKELY
+
+LATE_WITHOUT_HISTORY = 60.0
+SLOW_WITHOUT_HISTORY = 5.0
+MARGIN = 2.0  # a shorter delay is not worth a second call, however quick the target usually is
+
+FEWEST_SAMPLES = 5
+SAMPLES_KEPT = 300
+# From this many on, samples are spaced out, so that a busy route's history spans a minute and not a second.
+DENSE_SAMPLES, SAMPLE_SPACING = 100, 0.2
+# A call that is late this early in a history may only be the first of its kind.
+OPENING_SECONDS, OPENING_CALLS = 15.0, 10
+DOUBT_SECONDS = 120.0
+
+
+class Measure(Enum):
+    ANSWER = "answer"
+    FIRST_OUTPUT = "first_output"
+    FLOW = "flow"  # from a stream's first output to its next few lines, or its end
+
+
+class Thresholds(NamedTuple):
+    usual: float | None  # None while there is no history
+    unusual: float  # before this, not even many unanswered calls make a stall
+    slow: float
+    late: float
+
+
+class Wait:
+    """One call's wait for one measure."""
+
+    __slots__ = ("answered", "began", "ended", "is_opening", "pace", "was_counted")
+
+    def __init__(self, pace: "Pace", began: float, is_opening: bool) -> None:
+        self.pace = pace
+        self.began = began
+        self.is_opening = is_opening
+        self.ended: float | None = None
+        self.answered = False
+        self.was_counted = False  # as evidence against its target
+
+    def seconds(self, now: float) -> float:
+        return (now if self.ended is None else self.ended) - self.began
+
+    def explain(self, now: float) -> str:
+        return self.pace.explain(f"{_MISSING[self.pace.measure]} in {self.seconds(now):.1f} s")
+
+
+_MISSING = {Measure.ANSWER: "no answer", Measure.FIRST_OUTPUT: "no output", Measure.FLOW: "hardly any output"}
+
+
+class Pace:
+    def __init__(self, measure: Measure, now: float) -> None:
+        self.measure = measure
+        self.latest_answered = -math.inf  # when the newest call that has been answered began
+        self.last_lost_race = -math.inf
+        self.last_learned = now
+        self._open: dict[Wait, None] = {}  # oldest first
+        self._samples: deque[float] = deque(maxlen=SAMPLES_KEPT)
+        self._sorted: list[float] = []
+        self._thresholds: Thresholds | None = None
+        self._history_began = now
+        self._calls = 0
+        self._is_doubted = False
+
+    def begin(self, now: float) -> Wait:
+        self._calls += 1
+        is_opening = self._calls <= OPENING_CALLS or now - self._history_began < OPENING_SECONDS
+        wait = Wait(self, now, is_opening)
+        self._open[wait] = None
+        return wait
+
+    def end(self, wait: Wait, now: float, *, answered: bool) -> None:
+        del self._open[wait]
+        wait.ended = now
+        wait.answered = answered
+        if answered and wait.began > self.latest_answered:
+            self.latest_answered = wait.began
+
+    def learn(self, seconds: float, now: float) -> None:
+        if len(self._samples) < DENSE_SAMPLES or now - self.last_learned >= SAMPLE_SPACING:
+            self._samples.append(seconds)
+            self._thresholds = None
+            self.last_learned = now
+
+    def forget(self, now: float) -> None:
+        """The work has changed, so what was learned would make every call look late."""
+        self._samples.clear()
+        self._thresholds = None
+        self._history_began = self.last_learned = now
+        self._calls = 0
+
+    def note_late(self, wait: Wait) -> None:
+        self._is_doubted |= wait.is_opening
+
+    def is_trusted(self, now: float) -> bool:
+        """Short answers come in first. If calls were late from the start, the long ones are yet to be learned."""
+        if len(self._samples) >= DENSE_SAMPLES and now - self._history_began > DOUBT_SECONDS:
+            self._is_doubted = False
+        return not self._is_doubted
+
+    @property
+    def thresholds(self) -> Thresholds:
+        if self._thresholds is None:
+            self._sorted = sorted(self._samples)
+            self._thresholds = _thresholds(self._sorted)
+        return self._thresholds
+
+    def explain(self, finding: str) -> str:
+        usual = self.thresholds.usual
+        return finding if usual is None else f"{finding}; usually {usual:.1f} s"
+
+    def late_waits(self, now: float) -> Iterator[Wait]:
+        for wait in self._open:
+            waited = now - wait.began
+            if waited < MARGIN or waited < self.thresholds.late:
+                return
+            yield wait
+
+    def stall(self, now: float) -> str | None:
+        """Describe the calls since the newest answered one, if it is very unlikely that all are still unanswered."""
+        if not self._open or now - self.latest_answered < MARGIN:
+            return None
+        thresholds = self.thresholds
+        if thresholds.usual is None or now - self.latest_answered < thresholds.unusual:
+            return None
+        ages = []
+        for wait in reversed(self._open):
+            if wait.began <= self.latest_answered:
+                break
+            ages.append(now - wait.began)
+        if not ages or ages[-1] < thresholds.unusual or sum(map(self._surprise, ages)) < UNLIKELY:
+            return None
+        return self.explain(f"{_MISSING[self.measure]} for {len(ages)} calls in {ages[-1]:.1f} s")
+
+    def _surprise(self, age: float) -> float:
+        slower = len(self._sorted) - bisect_left(self._sorted, age)
+        # Two more than were seen, since a few hundred samples say little of the rarest times.
+        return -math.log((slower + 2) / (len(self._sorted) + 2))
+
+
+def _thresholds(ordered: list[float]) -> Thresholds:
+    if len(ordered) < FEWEST_SAMPLES:
+        late = max(LATE_WITHOUT_HISTORY, 2 * max(ordered, default=0))
+        return Thresholds(usual=None, unusual=SLOW_WITHOUT_HISTORY, slow=SLOW_WITHOUT_HISTORY, late=late)
+
+    def quantile(share: float) -> float:
+        return ordered[int(share * len(ordered))]
+
+    usual = quantile(0.5)
+    headroom = 1.4 + 10 / len(ordered)  # the fewer samples, the more of the slow ones are still unseen
+    slow = max(quantile(0.9), 1.4 * usual, usual + MARGIN)
+    return Thresholds(
+        usual=usual,
+        unusual=max(2 * quantile(0.25), quantile(0.25) + MARGIN),
+        slow=slow,
+        late=max(headroom * quantile(0.99), slow),
+    )

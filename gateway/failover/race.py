@@ -1,0 +1,60 @@
+"""The attempts of one request that are running."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, Generic
+
+from gateway.failover.attempt import Attempt, P, T
+
+
+class Race(Generic[P, T]):
+    def __init__(self) -> None:
+        self.running: list[Attempt[P, T]] = []  # oldest first
+        self._loop = asyncio.get_running_loop()
+        self._wake: asyncio.Future[None] | None = None
+
+    def start(self, attempt: Attempt[P, T], call: Coroutine[Any, Any, T]) -> None:
+        if self.running:
+            joined = self.running[-1]
+            joined.call.rival_waits = attempt.call.waits
+            joined.is_shadow = joined.call.is_costly_probe
+        attempt.task = self._loop.create_task(call)
+        attempt.task.add_done_callback(self._wake_up)
+        self.running.append(attempt)
+
+    async def next_finished(self, seconds: float) -> Attempt[P, T] | None:
+        """Wait at most this long for an attempt to give output or to fail."""
+        if not any(attempt.task.done() for attempt in self.running):
+            self._wake = self._loop.create_future()
+            timer = self._loop.call_later(max(seconds, 0.001), self._wake_up)
+            try:
+                await self._wake
+            finally:
+                timer.cancel()
+        finished = [attempt for attempt in self.running if attempt.task.done()]
+        if not finished:
+            return None
+        first = min(finished, key=_has_failed)
+        self.running.remove(first)
+        if self.running and _has_failed(first):
+            self.running[-1].is_shadow = False  # the newest call has no company, so the client is waiting for it
+        return first
+
+    def is_waiting_for_another(self, failed: Attempt[P, T]) -> bool:
+        """Whether the failed attempt only ran on the side, so that its failure is not the request's."""
+        if failed.is_shadow and self.running:
+            return True
+        return any(other.number < failed.number and not other.is_shadow for other in self.running)
+
+    def take_all(self) -> list[Attempt[P, T]]:
+        attempts = self.running
+        self.running = []
+        return attempts
+
+    def _wake_up(self, _task: object = None) -> None:
+        if self._wake and not self._wake.done():
+            self._wake.set_result(None)
+
+
+def _has_failed(attempt: Attempt[Any, Any]) -> bool:
+    return attempt.task.cancelled() or attempt.task.exception() is not None

@@ -1,0 +1,46 @@
+"""When a running call is cut: at a limit that somebody wrote, at the deadline, or when it cannot be raced."""
+
+import math
+from typing import Any
+
+from gateway.failover.attempt import Attempt, Caller, Limit
+from gateway.failover.latency import LATE_WITHOUT_HISTORY
+from gateway.failover.selector import Selector
+from gateway.routes import Route
+
+
+class TimeLimits:
+    def __init__(self, caller: Caller[Any, Any, Any], route: Route, selector: Selector) -> None:
+        self._caller = caller
+        self._route = route
+        self._selector = selector
+
+    def enforce(self, attempt: Attempt[Any, Any], now: float) -> float:
+        """Cut the attempt if it is out of time. Return the seconds that it has left."""
+        seconds_left = self._selector.deadline - now
+        if seconds_left <= 0:
+            # A later call had only what the earlier ones left it.
+            deadline = Limit(self._route.policy.deadline, "deadline", blames_provider=attempt.number == 0)
+            attempt.cut(deadline.exceeded("no answer"))
+            return math.inf
+        if attempt.call.has_output:
+            return seconds_left
+        waited = attempt.call.waits[-1].seconds(now)
+        for limit in self._limits(attempt):
+            if waited < limit.seconds:
+                seconds_left = min(seconds_left, limit.seconds - waited)
+            elif not limit.spares_last_target or self._selector.has_alternative(attempt.target, now):
+                attempt.cut(limit.exceeded("no answer"))
+                return math.inf
+        return seconds_left
+
+    def _limits(self, attempt: Attempt[Any, Any]) -> list[Limit]:
+        written = self._caller.limits(attempt.target)
+        may_get_company = attempt.call.work.may_race and self._route.hedge_after != "off"
+        if written or may_get_company:
+            return written
+        # Left to hang until the deadline, it would take the next target's turn with it.
+        thresholds = attempt.call.waits[-1].pace.thresholds
+        overdue = math.inf if thresholds.usual is None else max(LATE_WITHOUT_HISTORY, 2 * thresholds.late)
+        seconds = min(overdue, self._route.policy.deadline / 2)
+        return [Limit(seconds, "the limit for a call that is not raced", spares_last_target=True)]

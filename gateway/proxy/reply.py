@@ -1,0 +1,109 @@
+"""The reply to one routed request while it takes shape: its headers, and what the final accounting needs."""
+
+import contextlib
+from urllib.parse import quote
+
+from aiohttp import web
+
+from gateway.events import AgentFailed, RequestFinished
+from gateway.failover.journal import Journal
+from gateway.proxy.context import RequestContext
+from gateway.proxy.error_replies import error_details, error_response
+from gateway.proxy.services import Services
+from gateway.proxy.streaming.downstream import EVENT_STREAM, Downstream
+from gateway.routes import Deployment, Target
+from providers.errors import FailoverableException, GatewayError, StoppedException
+from providers.neutral.types import Usage
+from providers.wire import Json
+
+
+class ClientReply:
+    def __init__(self, services: Services, context: RequestContext, journal: Journal) -> None:
+        self.headers = context.reply_headers
+        self._services = services
+        self._context = context
+        self._journal = journal
+        self._started = services.clock.now()
+        self._downstream: Downstream | None = None
+        self._target: Target | None = None
+        self._first_output_seconds: float | None = None
+        self._usage: Usage | None = None
+
+    def open_downstream(self, keep_alive: bytes) -> Downstream:
+        context = self._context
+        self._downstream = Downstream(context.http, self.headers, keep_alive, context.stalled_client_timeout)
+        return self._downstream
+
+    def served_by(self, deployment: Deployment, dropped: list[str]) -> None:
+        context = self._context
+        now = self._services.clock.now()
+        self._target = deployment.target
+        if context.request.stream and self._first_output_seconds is None:
+            self._first_output_seconds = now - self._started
+        if context.session and context.endpoint.tests_health:
+            self._services.sessions.served(context.session, context.route, deployment, now)
+        self._name_target(deployment.target)
+        self.headers["x-gateway-attempts"] = str(self._journal.calls)
+        self.headers.pop("x-gateway-dropped", None)
+        if dropped:
+            self.headers["x-gateway-dropped"] = _header_text(",".join(dropped)[:500])
+
+    def add_usage(self, usage: Usage) -> None:
+        self._usage = self._usage + usage if self._usage else usage
+
+    async def fail(self, error: GatewayError) -> web.StreamResponse:
+        context = self._context
+        outcomes = self._journal.outcomes
+        if context.pin and isinstance(error, FailoverableException) and outcomes:
+            provider = outcomes[0].target.provider
+            error.reason = f"{context.pin.what} is stored only at provider '{provider}', which cannot answer now"
+        details = error_details(error, context.run.run_id, context.run.agent_id, outcomes)
+        envelope = context.endpoint.envelope(error, details)
+        if self._downstream and self._downstream.response:
+            await self._fail_in_stream(self._downstream, envelope)
+            return self._downstream.response
+        self.headers["x-gateway-attempts"] = str(self._journal.calls)
+        if called := [outcome.target for outcome in outcomes if not outcome.skipped]:
+            self._name_target(called[-1])
+        headers = {name: value for name, value in self.headers.items() if name not in EVENT_STREAM}
+        return error_response(error, envelope, headers)
+
+    def close(self, error: GatewayError | None) -> None:
+        """The one final accounting."""
+        context = self._context
+        if self._downstream:
+            self._downstream.close()
+        if error:
+            error.forget_frames()
+        if error and not isinstance(error, StoppedException):
+            self._services.emit(AgentFailed(context.run, error, self._journal.outcomes))
+        self._services.emit(
+            RequestFinished(
+                context.run,
+                endpoint=context.endpoint.operation,
+                status=error.http_status if error else 200,
+                error=error,
+                served_by=self._target,
+                rescued=self._journal.detoured and not error,
+                attempts=self._journal.calls,
+                stream=context.request.stream,
+                seconds=self._services.clock.now() - self._started,
+                first_output_seconds=self._first_output_seconds,
+                usage=self._usage,
+            )
+        )
+
+    async def _fail_in_stream(self, downstream: Downstream, envelope: Json) -> None:
+        if not downstream.between_frames:
+            downstream.abort()
+            return
+        with contextlib.suppress(StoppedException):
+            await downstream.end(self._context.endpoint.error_frame(envelope, downstream))
+
+    def _name_target(self, target: Target) -> None:
+        self.headers["x-gateway-provider"] = _header_text(target.provider)
+        self.headers["x-gateway-model"] = _header_text(target.model)
+
+
+def _header_text(text: str) -> str:
+    return text if text.isascii() and text.isprintable() else quote(text, safe="/:,@")

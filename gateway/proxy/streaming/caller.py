@@ -1,0 +1,105 @@
+"""A streamed request: each stream that wins in the failover loop is given to the delivery policy."""
+
+import asyncio
+from collections.abc import Awaitable
+from functools import partial
+
+from aiohttp import web
+
+from gateway.failover.attempt import Attempt, Limit
+from gateway.proxy.context import RequestContext
+from gateway.proxy.reply import ClientReply
+from gateway.proxy.services import Services
+from gateway.proxy.streaming.downstream import EVENT_STREAM, KEEP_ALIVE
+from gateway.proxy.streaming.incoming import Incoming
+from gateway.proxy.streaming.live import EndsEarly
+from gateway.proxy.streaming.modes import policy_for
+from gateway.proxy.upstream import Prepared, UpstreamCaller
+from gateway.routes import Target
+from providers.destination import Destination
+from providers.errors import GatewayBusyException, GatewayError, StoppedException
+from providers.formats.endpoint import ClientRequest, Plan
+from providers.http.stream import ProviderStream
+
+SILENCE = Limit(60, "the limit on a stream's silence")
+
+
+class StreamCaller(UpstreamCaller[Incoming]):
+    def __init__(self, services: Services, context: RequestContext, reply: ClientReply) -> None:
+        super().__init__(services, context)
+        self._reply = reply
+        reply.headers |= EVENT_STREAM
+        self._downstream = reply.open_downstream(KEEP_ALIVE)
+        self._policy = policy_for(context, self._downstream.write)
+
+    @property
+    def is_rewritten(self) -> bool:
+        return self._policy.changes_request
+
+    @property
+    def rescue_mode(self) -> str:
+        return self._policy.mode
+
+    def limits(self, target: Target) -> list[Limit]:
+        limits = super().limits(target)
+        if target.first_output_timeout:
+            limits.append(Limit(target.first_output_timeout, "first_output_timeout", spares_last_target=True))
+        return limits
+
+    async def deliver(self, attempt: Attempt[Prepared, Incoming], output: Incoming) -> bytes:
+        self._reply.served_by(attempt.deployment, dropped=output.plan.draft.dropped)
+        try:
+            # In a task of its own, an event does not have to wake every coroutine above this one.
+            return await asyncio.create_task(self._policy.deliver(output))
+        finally:
+            self.discard(attempt, output)
+            self._reply.add_usage(output.reader.usage)
+            memory = self._services.reasoning_memory
+            memory.note_issuer(output.reader.signed_reasoning, attempt.target.provider)
+            if output.plan.writer:
+                memory.keep(output.plan.writer)
+
+    def recover(self, error: GatewayError) -> None:
+        if isinstance(error, StoppedException | GatewayBusyException):
+            raise error
+        self._policy.recover(error)
+
+    def discard(self, attempt: Attempt[Prepared, Incoming], output: Incoming) -> None:
+        output.close()
+        attempt.usage = output.reader.usage
+
+    async def finish(self, search: Awaitable[bytes]) -> web.StreamResponse:
+        try:
+            ending = await search
+        except EndsEarly as early:
+            return await self._downstream.end(early.ending)
+        except (StoppedException, GatewayBusyException):
+            raise
+        except GatewayError as error:
+            raise self._policy.explain(error) from None
+        finally:
+            if writer := self._policy.spliced_writer:
+                self._services.reasoning_memory.note_spliced(writer)
+        return await self._downstream.end(ending)
+
+    def _request_for(self, destination: Destination) -> ClientRequest:
+        return self._policy.request_for(destination)
+
+    async def _send(self, attempt: Attempt[Prepared, Incoming], headers: dict[str, str]) -> Incoming:
+        plan = attempt.plan.plan
+        assert isinstance(plan, Plan)
+        health = self._services.failover.health
+        now = self._services.clock.now
+        silence = self._written_timeout(attempt.target) or SILENCE
+        exchange = await self._open(plan, attempt.deployment, headers)
+        stream = ProviderStream(exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target))
+        try:
+            await stream.first_output(silence.seconds, silence.exceeded("no further output"))
+            health.answered(attempt.call, now())
+            incoming = Incoming(stream, plan, on_flow=lambda: health.flowed(attempt.call, now()))
+            if attempt.is_shadow:
+                await incoming.read_ahead(for_as_long_as=lambda: attempt.is_shadow)
+        except BaseException:
+            stream.close()
+            raise
+        return incoming
