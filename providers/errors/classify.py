@@ -67,6 +67,15 @@ _OVERFLOW = (
     "|context size has been exceeded"
 )
 
+_ONE_WORD_FIELDS = "messages|input|contents|prompt|system|tools|temperature|thinking|reasoning|stop|stream|seed|n"
+# `model` is left out: a retired model or a closed account is refused under that name for every request.
+_NAMES_A_PARAMETER = re.compile(
+    r"(?<![\w./-])[a-z_]+(?:\[\d+\]|\.\d+[.:])"  # messages.1.content, tools[0]
+    r"""|\b(?:parameter|argument|field|property|name)s?(?: supplied)?:? ['"`](?!model\b)\w"""
+    rf"""|['"`](?:{_ONE_WORD_FIELDS})['"`.]|^(?:{_ONE_WORD_FIELDS})(?::|\.\w| must)"""
+    r"|\b(?:max_\w{0,20}tokens|top_[pk]|tool_(?:choice|calls?|use)|response_format|reasoning_effort|\w{1,20}_penalty)\b"
+)
+
 _STOP_ORDER = Rule(StopOrderException, code_pattern="^misalignment")
 _RULES = (
     Rule(RateLimitedException, codes="openrouter_in_flight_budget"),
@@ -181,11 +190,8 @@ def classify(
     """`payload` is the parsed body, `status` is 200 for an error inside a reply, and `now` is Unix time."""
     fault = read_fault(status, headers, payload)
     meant = _implied_status(fault) if status == 200 else status
-    message = fault.message[:MAX_MESSAGE].lower()
-    rule = next(rule for rule in (_STOP_ORDER, *custom, *_RULES) if rule.matches(meant, fault.codes, message))
+    rule = _first_match((_STOP_ORDER, *custom, *_RULES), meant, fault)
     kind = rule.kind
-    code = fault.error.get("code")
-    param = fault.error.get("param")
     goes_to_client = not issubclass(kind, FailoverableException)
     return kind(
         f"{_SUMMARY.get(kind.category, 'the provider refused the request')} (HTTP {status})",
@@ -193,17 +199,40 @@ def classify(
         said="" if kind is ProviderAuthException else fault.message,
         provider_status=status,
         http_status=meant if goes_to_client and 400 <= meant < 500 else None,
-        code=code if isinstance(code, str) else None,
-        param=param if isinstance(param, str) else None,
+        code=_text_field(fault, "code"),
+        param=_text_field(fault, "param"),
         retry_after=_delay(rule, fault, now),
-        scope=rule.scope,
-        is_unclear=rule.is_unclear and not (goes_to_client and (param or status in (200, 413))),
+        scope=_scope(rule, fault),
+        is_unclear=rule.is_unclear and not (goes_to_client and (_names_a_parameter(fault) or status in (200, 413))),
     )
+
+
+def _first_match(rules: Sequence[Rule], status: int, fault: Fault) -> Rule:
+    messages = [layer.message[:MAX_MESSAGE].lower() for layer in fault.layers]
+    return next(rule for rule in rules if any(rule.matches(status, fault.codes, message) for message in messages))
+
+
+def _text_field(fault: Fault, name: str) -> str | None:
+    values = (layer.error.get(name) for layer in fault.layers)
+    return next((value for value in values if isinstance(value, str)), None)
+
+
+def _names_a_parameter(fault: Fault) -> bool:
+    param = _text_field(fault, "param")
+    if param and param not in ("model", "None"):  # LiteLLM spells out a missing one
+        return True
+    return bool(_NAMES_A_PARAMETER.search(fault.message[:MAX_MESSAGE].lower()))
+
+
+def _scope(rule: Rule, fault: Fault) -> Scope:
+    """A wrapped error is about the relay's account at one provider, so its other models stay in use."""
+    scope = rule.scope or rule.kind.scope
+    return "key" if scope == "account" and fault.wrapper else scope
 
 
 def _implied_status(fault: Fault) -> int:
     labelled = next((status for code, status in _STATUS_OF_CODE.items() if code in fault.codes), None)
-    stated = str(fault.error.get("code"))
+    stated = str((fault.wrapper or fault).error.get("code"))
     return int(stated) if re.fullmatch("[45][0-9][0-9]", stated) else labelled or 200
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from itertools import islice
 from typing import NamedTuple
 
 from providers.errors.fault import MAX_MESSAGE, Fault
-from providers.wire import dig
+from providers.wire import Json
 
 MAX_DELAY = 86_400.0
 
@@ -20,6 +21,20 @@ _IN_MESSAGE = re.compile(
     rf"(?:try again|retry) (?:in|after) (?:(?P<duration>{_DURATION.pattern})\b"
     rf"|(?P<amount>{_NUMBER}) ?(?P<unit>millisecond|sec|min|hour))"
 )
+# From the first quotation mark to the last, since a quote can hold more of them, and all that follows a label.
+_QUOTED = re.compile(
+    r"""(?<!\w)(["'`])(?:.*\1(?!\w)|.*)|“.*|\{.*"""
+    r"|\b(?:prompt|input|content|request|body|text|said)(?: was| is)? ?[:=].*",
+    re.DOTALL,
+)
+# Matched against a field's name in lower case, without its separators.
+_DELAY_FIELD = re.compile(
+    r"(?:ratelimit|quota|limit)?(?:(?P<reset>resets?)(?:in|after|delay)?|retry(?:in|after|delay))"
+    r"(?:s|secs?|seconds|(?P<ms>ms|millis|milliseconds)|(?P<minutes>mins?|minutes))?"
+)
+_TIME_FIELD = re.compile(r"(?:ratelimit|quota|limit)?(?:(?P<reset>resets?)|retry)(?:at|time|timestamp|date)(?:ms|utc)?")
+_REQUEST_FIELDS = ("input", "request", "body", "messages", "prompt")
+MAX_FIELDS = 100  # of one object
 
 
 class _Bucket(NamedTuple):
@@ -39,29 +54,60 @@ _BUCKETS = [
 
 
 def retry_delay(fault: Fault, now: float, *, rate_limited: bool = True) -> float | None:
-    """Return seconds to wait, or None. `now` is Unix time. Bucket resets count only for a rate limit."""
+    """Return seconds to wait, or None. `now` is Unix time. Resets and prose count only for a rate limit."""
     # A date is measured against the provider's own clock, so that our skew cannot shorten it.
     now = _http_date(fault.headers.get("date", "")) or now
-    hints = [*_stated_delays(fault, now), _bucket_reset(fault, now) if rate_limited else None]
+    hints = list(_delays_in_headers(fault, now))
+    for layer in fault.layers:
+        hints += _delays_in_body(layer, now, rate_limited=rate_limited)
+    if rate_limited:
+        hints += [_delay_in_message(layer.message) for layer in fault.layers]
+        hints.append(_bucket_reset(fault, now))
     return next((min(delay, MAX_DELAY) for delay in hints if delay is not None and delay >= 0), None)
 
 
-def _stated_delays(fault: Fault, now: float) -> Iterator[float | None]:
+def _delays_in_headers(fault: Fault, now: float) -> Iterator[float | None]:
     retry_after = fault.headers.get("retry-after", "")
     yield _number(fault.headers.get("retry-after-ms"), 0.001)
     yield _number(retry_after)
     date = _http_date(retry_after)
     yield date and date - now
     yield _number(fault.headers.get("x-amz-retry-after"), 0.001)
-    yield _number(dig(fault.error, "availability", "retry_after"))
-    yield _number(fault.error.get("retry_after"))
-    for detail in fault.details:
-        yield _duration(str(detail.get("retryDelay")))
-    yield _delay_in_message(fault.message)
+
+
+def _delays_in_body(fault: Fault, now: float, *, rate_limited: bool) -> list[float | None]:
+    """Any field named like `retry_after` or `resets_at`. A delay beats a time, which depends on two clocks."""
+    delays = []
+    times = []
+    for name, value in _fields(fault):
+        found = _DELAY_FIELD.fullmatch(name) or _TIME_FIELD.fullmatch(name)
+        if not found or (found["reset"] and not rate_limited):
+            continue
+        if found.re is _TIME_FIELD:
+            times.append(_reset(value, now))
+        elif found["ms"]:
+            delays.append(_number(value, 0.001))
+        elif found["minutes"]:
+            delays.append(_number(value, 60))
+        else:
+            delays.append(_reset(value, now))
+    return delays + times
+
+
+def _fields(fault: Fault) -> Iterator[tuple[str, str]]:
+    """The plain values in the error, beside it and one level down."""
+    objects: list[Json] = []
+    for parent in (fault.error, *fault.details[:MAX_FIELDS], fault.envelope):
+        children = (value for name, value in islice(parent.items(), MAX_FIELDS) if name not in _REQUEST_FIELDS)
+        objects += [parent, *(child for child in children if isinstance(child, dict))]
+    for fields in objects:
+        for name, value in islice(fields.items(), MAX_FIELDS):
+            if isinstance(value, str | int | float):
+                yield name.lower().replace("_", "").replace("-", ""), str(value)
 
 
 def _delay_in_message(message: str) -> float | None:
-    found = _IN_MESSAGE.search(message[:MAX_MESSAGE].lower())
+    found = _IN_MESSAGE.search(_QUOTED.sub(" ", message[:MAX_MESSAGE].lower()))
     if not found:
         return None
     if found["duration"]:

@@ -128,3 +128,41 @@ def test_overload_heeds_a_stated_delay_but_no_bucket():
 )
 def test_any_header_gives_a_bounded_delay_or_none(name, value):
     assert 0 <= (delay({name: value}) or 0) <= MAX_DELAY
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"resets_in_seconds": 9},
+        {"resets_at": NOW + 9},
+        {"resets_at": NOW + 500, "resets_in_seconds": "9"},
+        {"resetAt": "2026-03-01T12:00:09Z"},
+        {"metadata": {"retry_after_ms": 9000}},
+        {"details": [{"metadata": {"quotaResetDelay": "9s"}}]},
+        {"metadata": {"raw": '{"error": {"resets_in_seconds": 9}}'}},
+        {"metadata": {"raw": "Please try again in 9s."}},
+        {"message": 'litellm.RateLimitError: GroqException - {"error": {"message": "Try again in 9s"}}. Group=chat'},
+        {"message": "OpenAIException - Error code: 429 - {'error': {'resets_in_seconds': 9, 'param': None}}"},
+        {"message": "You've hit the limit of `llama` for 'org'. Try again in 9s."},
+    ],
+)
+def test_reset_is_found_under_any_usual_name_and_inside_a_relays_error(error):
+    assert delay(**error) == pytest.approx(9)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": 'Limited while reading "he said "try again in 24 hours" twice"'},
+        {"message": "Limited while reading 'it's late, try again in 24 hours"},
+        {"message": "Limited. Prompt: try again in 24 hours"},
+        {"message": 'Limited while reading {"error": {"retry_after": 86400}}'},
+        {"input": {"retry_after": 86400}},
+    ],
+)
+def test_quote_of_the_request_is_no_hint(error):
+    assert delay(**error) is None
+
+
+def test_prose_and_resets_count_only_on_a_rate_limit():
+    assert delay(status=500, message="Try again in 24 hours", resets_in_seconds=600) is None
