@@ -245,3 +245,25 @@ def test_missing_extra_is_named(store, a, tmp_path):
     assert done.returncode != 0
     assert "shared_state needs the 'redis' extra" in said
     assert PASSWORD not in said
+
+
+async def test_one_replicas_dead_proxy_is_not_shared(store, replica, launch, a, b):
+    await store.start()
+    well = await replica()
+    with socket.socket() as dead_proxy:
+        dead_proxy.bind(("127.0.0.1", 0))
+        proxy = {"HTTP_PROXY": f"http://127.0.0.1:{dead_proxy.getsockname()[1]}"}
+        file = file_for(a, b, shared_state=store.settings)
+        # Only `a` goes through the proxy, so that `b` can supply a fact that is shared.
+        file["providers"][a.name]["base_url"] = a.url.replace("127.0.0.1", "localhost")
+        well.write_config(file)
+        await eventually(lambda: well.logs(event="ConfigReloaded"))
+        cut_off = launch(file, env=proxy | {"NO_PROXY": "127.0.0.1"})
+        await connected(cut_off, True)
+        assert [await ask(cut_off) for _ in range(3)] == ["from b"] * 3
+        await reaches(cut_off, "circuit_open")
+        b.will(limited(600))
+        await ask(cut_off)
+    await reaches(well, "rate_limited", place=1)  # facts keep their order, so any earlier one has arrived
+    assert (await first_target(well))["state"] == "healthy"
+    assert await ask(well) == "from a"
