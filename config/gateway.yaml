@@ -10,19 +10,17 @@ providers:
     base_url: http://127.0.0.1:11434/v1
 
 defaults:                                         # any route setting, for all routes
-  timeout: 60                                     # seconds for a plain answer, or of silence in a stream
   max_retry_after: 10                             # a shorter Retry-After is waited out; a longer one fails over
 
 routes:
   chat:                                           # the model name that clients send
-    first_output_timeout: 15                      # a stream that has said nothing by then moves on
     targets:                                      # the first is preferred
       - openai/gpt-4o
       - anthropic/claude-sonnet-4-5
-      - {provider: local, model: llama3.2, timeout: 120}
+      - {provider: local, model: llama3.2, timeout: 120}   # a hard limit; without one, what is late is learned
 
   reasoning:
-    timeout: 600                                  # a reasoning model can think for minutes before its first word
+    deadline: 1200                                # for the whole request, if a model may think for over 10 minutes
     targets: [openai/gpt-5, anthropic/claude-opus-4-6]
 
   cheap: [openai/gpt-4o-mini, anthropic/claude-haiku-4-5]   # the short form

@@ -11,7 +11,7 @@ from gateway.failover.health import Health
 from gateway.proxy.error_replies import error_response, json_response
 from gateway.telemetry import status
 from gateway.telemetry.exposition import CONTENT_TYPE, Exposition
-from gateway.telemetry.metrics import health_samples
+from gateway.telemetry.health_gauges import state_samples, usual_time_samples
 from gateway.telemetry.report import Report, routes_in_use
 from providers.errors import GatewayError
 from providers.formats.endpoint import openai_envelope
@@ -41,7 +41,8 @@ class Admin:
         now = self._clock.now()
         routes = routes_in_use(config.router, report)
         if http.path == "/metrics":
-            samples = report.samples() + health_samples(routes, lambda target: self._health.best_condition(target, now))
+            samples = report.samples() + state_samples(routes, lambda target: self._health.best_condition(target, now))
+            samples += usual_time_samples(routes, report.usual_times)
             return web.Response(body=await self._exposition.render(samples), headers={"Content-Type": CONTENT_TYPE})
         view = status.view(routes, report, self._health, now) | {"draining": draining}
         if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):

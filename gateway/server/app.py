@@ -48,6 +48,7 @@ class Gateway:
         self.telemetry = Telemetry(log, tracer, tables, clock)
         failover = FailoverState(tables, clock, self.telemetry.emit, Random(), workers=config.server.workers)
         health = failover.health
+        self._slowness = health.slowness
         self._totals = Totals()
         self._admin = Admin(whole_report or self._own_report, health, clock)
         capacity = Capacity(open_files_limit())
@@ -80,7 +81,7 @@ class Gateway:
             catalog.BUFFERED_BYTES: capacity.bytes,
             catalog.TASKS: len(asyncio.all_tasks()),
         }
-        return self.telemetry.take_report(gauges)
+        return self.telemetry.take_report(gauges, self._slowness)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         path = http.path

@@ -64,6 +64,11 @@ HEDGES = Counter(
     "Calls started beside this slow provider, and whether they answered first",
     labels=("route", "provider", "outcome"),
 )
+TEST_CALLS = Counter(
+    "test_calls",
+    "Tiny calls made to learn whose fault a failure was: success, or the error category",
+    labels=("route", "provider", "model", "outcome"),
+)
 TOKENS = Counter(
     "tokens", "Tokens as providers reported them; input includes cached", labels=("route", "provider", "model", "kind")
 )
@@ -83,8 +88,14 @@ ROUTE_TARGETS = Gauge("route_targets", "Enabled targets", labels=("route",))
 ROUTE_TARGETS_HEALTHY = Gauge("route_targets_healthy", "Targets in state 0", labels=("route",))
 TARGET_STATE = Gauge(
     "target_state",
-    "0 healthy, 1 awaiting a probe, 2 rate limited, 3 circuit open, 4 out of credit, 5 key rejected, 6 disabled",
+    "The worst over its routes: 0 healthy, 1 awaiting a probe, 2 rate limited, 3 circuit open, 4 out of credit,"
+    " 5 key rejected, 6 disabled, 7 degraded",
     labels=("provider", "model"),
+)
+TARGET_USUAL_SECONDS = Gauge(
+    "target_usual_seconds",
+    "The recent median time to a plain answer, or to a stream's first output",
+    labels=("route", "provider", "model", "mode"),
 )
 
 REQUEST_DURATION_SECONDS = Histogram(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from gateway.clock import Clock
 from gateway.config.load import Config
 from gateway.events import Event
+from gateway.failover.slowness import Slowness
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.listeners import Listener, tell
@@ -14,6 +15,7 @@ from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.report import Recorder, Report
 from gateway.telemetry.samples import Sample
 from gateway.telemetry.tracing import Tracer
+from gateway.telemetry.usual_times import CalledTargets
 
 BATCH_SECONDS = 0.02
 
@@ -25,10 +27,12 @@ class Telemetry:
         self._clock = clock
         self._metrics = Metrics(tables, clock)
         self._recorder = Recorder()
+        self._called = CalledTargets()
         self._listeners: list[Listener] = [
             self._metrics.listen,
             self._log.listen,
             self._recorder.listen,
+            self._called.listen,
         ]
         self._pending: list[tuple[Event, float]] = []
         self._dropped_lines_reported = 0
@@ -51,10 +55,10 @@ class Telemetry:
         for event, when in batch:
             tell(self._listeners, event, when)
 
-    def take_report(self, gauges: Mapping[catalog.Gauge, float]) -> Report:
+    def take_report(self, gauges: Mapping[catalog.Gauge, float], slowness: Slowness) -> Report:
         """Its counts are those since the last report, so its cost follows the traffic and not the file's size."""
         self.flush()
         newly_dropped = self._log.dropped - self._dropped_lines_reported
         self._dropped_lines_reported += newly_dropped
         counts = [*self._metrics.take_samples(), Sample.of(catalog.LOG_LINES_DROPPED, value=newly_dropped)]
-        return self._recorder.report(counts, gauges)
+        return self._recorder.report(counts, gauges, self._called.usual_times(slowness))

@@ -14,7 +14,7 @@ MAX_DETAILED_SERIES = 10_000
 
 _REFUSALS = ("gateway_busy", "invalid_api_key", "client_rate_limit", "model_not_found")
 _REQUEST_OUTCOMES = ("answered", "rescued", "failed", "stopped")
-_SKIP_REASONS = ("rate_limited", "circuit_open", "billing", "auth", "busy")
+_SKIP_REASONS = ("rate_limited", "circuit_open", "billing", "auth", "busy", "degraded")
 
 
 def initial_series(config: Config) -> Iterator[Series]:

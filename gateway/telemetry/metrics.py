@@ -3,13 +3,11 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
 
 from gateway import events
 from gateway.clock import Clock
 from gateway.config.load import Config
-from gateway.failover.condition import HEALTHY, Condition
-from gateway.routes import Route, Target
+from gateway.routes import Target
 from gateway.state.ttl_table import SharedTables, TtlTable
 from gateway.telemetry import catalog
 from gateway.telemetry.catalog import Counter, Histogram
@@ -103,7 +101,9 @@ class Metrics:
         route = self._route(event.run.route)
         match event:
             case events.AttemptEnded():
-                self._attempt(route, event)
+                self._call(catalog.ATTEMPTS, route, event)
+            case events.TestCallEnded():
+                self._call(catalog.TEST_CALLS, route, event)
             case events.RequestFinished():
                 self._request(route, event)
             case events.TargetSkipped(target=target, reason=reason):
@@ -122,11 +122,11 @@ class Metrics:
                 counts[catalog.RETRY_AFTER_WAITS][route, target.provider] += 1
                 counts[catalog.RETRY_AFTER_WAIT_SECONDS][route, target.provider] += seconds
 
-    def _attempt(self, route: str, event: events.AttemptEnded) -> None:
+    def _call(self, counter: Counter, route: str, event: events.AttemptEnded | events.TestCallEnded) -> None:
         target = event.target
         model = self._model(target.model)
         outcome = event.error.category if event.error else "success"
-        self._counts[catalog.ATTEMPTS][route, target.provider, model, outcome] += 1
+        self._counts[counter][route, target.provider, model, outcome] += 1
         if event.usage:
             self._tokens(route, target, model, event.usage)
 
@@ -153,21 +153,3 @@ class Metrics:
         if event.served_by and event.first_output_seconds is not None:
             labels = (route, event.served_by.provider)
             self._histograms[catalog.FIRST_OUTPUT_SECONDS][labels].add(event.first_output_seconds)
-
-
-def health_samples(routes: list[Route], condition_of: Callable[[Target], Condition]) -> list[Sample]:
-    samples = []
-    states: dict[LabelValues, int] = {}
-    for route in routes:
-        healthy = 0
-        for target in route.targets:
-            condition = condition_of(target)
-            healthy += condition is HEALTHY
-            labels = (target.provider, target.model or "*")
-            state = int(condition.state)
-            # A target that one route has disabled may be in use in another.
-            states[labels] = min(states.get(labels, state), state)
-        enabled = sum(target.enabled for target in route.targets)
-        samples.append(Sample.of(catalog.ROUTE_TARGETS, (route.name,), value=enabled))
-        samples.append(Sample.of(catalog.ROUTE_TARGETS_HEALTHY, (route.name,), value=healthy))
-    return samples + [Sample(Series(catalog.TARGET_STATE.name, labels), state) for labels, state in states.items()]

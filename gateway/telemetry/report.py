@@ -13,6 +13,7 @@ from gateway.routing.router import Router
 from gateway.telemetry import catalog
 from gateway.telemetry.log_lines import describe
 from gateway.telemetry.samples import Sample, Series
+from gateway.telemetry.usual_times import UsualTimes, over_workers
 from providers.wire import Json
 
 RECENT_EVENTS = 50
@@ -23,6 +24,7 @@ _UNREMARKABLE = (events.AttemptEnded, events.RequestFinished, events.AgentFailed
 class Report(Struct, kw_only=True):
     counts: list[Sample] = field(default_factory=list)
     gauges: dict[str, float] = field(default_factory=dict)  # those with no labels, by name; /status.json has them too
+    usual_times: UsualTimes = field(default_factory=dict)
     recent: list[Json] = field(default_factory=list)
     reload_error: str | None = None
     restart_needed: list[str] = field(default_factory=list)
@@ -85,6 +87,7 @@ class Totals:
         return Report(
             counts=list(self._counts.values()),
             gauges=dict(gauges),
+            usual_times=over_workers([report.usual_times for report in latest]),
             recent=recent_events(latest),
             reload_error=latest[0].reload_error,
             restart_needed=latest[0].restart_needed,
@@ -118,10 +121,11 @@ class Recorder:
         if line:
             self._recent.append(line | {"time": when})
 
-    def report(self, counts: list[Sample], gauges: Mapping[catalog.Gauge, float]) -> Report:
+    def report(self, counts: list[Sample], gauges: Mapping[catalog.Gauge, float], usual_times: UsualTimes) -> Report:
         return Report(
             counts=counts,
             gauges={gauge.name: value for gauge, value in {**gauges, **self._gauges}.items()},
+            usual_times=usual_times,
             recent=list(self._recent),
             reload_error=self._reload_error,
             restart_needed=self._restart_needed,

@@ -13,6 +13,7 @@ from gateway.telemetry import catalog
 from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import LabelValues
+from gateway.telemetry.usual_times import key_of
 from providers.wire import Json, dumps
 
 
@@ -28,6 +29,8 @@ def view(routes: list[Route], report: Report, health: Health, now: float) -> Jso
             "model": target.model or "*",
             "state": condition.state.name.lower(),
             "reason": condition.category or None,
+            "why": condition.reason or None,
+            "usual_seconds": report.usual_times.get(key_of(target), {}),
             "seconds_left": round(condition.seconds_left, 1),
             "keys": len(target.deployments),
             "keys_resting": sum(

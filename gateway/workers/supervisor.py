@@ -135,7 +135,9 @@ class Supervisor:
 
     async def _send_whole_report(self, channel: Channel) -> None:
         await self._refresh_reports()
-        own = self._recorder.report([], {catalog.WORKERS: sum(worker.is_up for worker in self._workers)})
+        own = self._recorder.report(
+            [], {catalog.WORKERS: sum(worker.is_up for worker in self._workers)}, usual_times={}
+        )
         channel.send(
             ReportReply(self._totals.whole([own, self._departed, *(worker.report for worker in self._workers)]))
         )

@@ -1,0 +1,49 @@
+"""The gauges that are read from the targets' health at each scrape."""
+
+from collections.abc import Callable, Iterator
+
+from gateway.failover.condition import HEALTHY, Condition, State
+from gateway.routes import Route, Target
+from gateway.telemetry import catalog
+from gateway.telemetry.samples import LabelValues, Sample
+from gateway.telemetry.usual_times import UsualTimes, key_of
+
+# Disabled comes first, so that it shows only for a target that no route has enabled.
+_BEST_TO_WORST = (
+    State.DISABLED,
+    State.HEALTHY,
+    State.PROBING,
+    State.RATE_LIMITED,
+    State.DEGRADED,
+    State.CIRCUIT_OPEN,
+    State.BILLING,
+    State.AUTH,
+)
+
+
+def state_samples(routes: list[Route], condition_of: Callable[[Target], Condition]) -> list[Sample]:
+    samples = []
+    states: dict[LabelValues, State] = {}
+    for route in routes:
+        healthy = 0
+        for target in route.targets:
+            condition = condition_of(target)
+            healthy += condition is HEALTHY
+            labels = (target.provider, target.model or "*")
+            if states.setdefault(labels, condition.state) is not condition.state:
+                states[labels] = max(states[labels], condition.state, key=_BEST_TO_WORST.index)
+        enabled = sum(target.enabled for target in route.targets)
+        samples.append(Sample.of(catalog.ROUTE_TARGETS, (route.name,), value=enabled))
+        samples.append(Sample.of(catalog.ROUTE_TARGETS_HEALTHY, (route.name,), value=healthy))
+    return samples + [Sample.of(catalog.TARGET_STATE, labels, value=int(state)) for labels, state in states.items()]
+
+
+def usual_time_samples(routes: list[Route], usual_times: UsualTimes) -> Iterator[Sample]:
+    for route in routes:
+        seconds_by_labels = {  # a route may list a target twice
+            (route.name, target.provider, target.model, mode): seconds
+            for target in route.targets
+            for mode, seconds in usual_times.get(key_of(target), {}).items()
+        }
+        for labels, seconds in seconds_by_labels.items():
+            yield Sample.of(catalog.TARGET_USUAL_SECONDS, labels, value=seconds)

@@ -1,0 +1,53 @@
+"""Each target's usual time to first output. Every worker learns its own, so they travel in its reports."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import median
+
+from gateway import events
+from gateway.failover.latency import Measure
+from gateway.failover.slowness import MAX_PACES, Slowness
+from gateway.routes import Target
+from gateway.state.bounded import BoundedDict
+
+UsualTimes = dict[str, dict[str, float]]  # seconds, by the target's key and then by mode
+
+_MODES = {Measure.ANSWER: "plain", Measure.FIRST_OUTPUT: "streamed"}
+
+
+def key_of(target: Target) -> str:
+    return f"{target.route}|{target.circuit}"
+
+
+class CalledTargets:
+    """Notes which targets have been called, so that a report's cost follows the traffic and not the file's size."""
+
+    def __init__(self) -> None:
+        self._targets: BoundedDict[str, Target] = BoundedDict(MAX_PACES)
+
+    def listen(self, event: events.Event, when: float) -> None:
+        if isinstance(event, events.AttemptEnded):
+            self._targets[key_of(event.target)] = event.target
+
+    def usual_times(self, slowness: Slowness) -> UsualTimes:
+        times = {}
+        for key, target in self._targets.items():
+            usual = slowness.usual_seconds(target)
+            times[key] = {mode: round(usual[measure], 4) for measure, mode in _MODES.items() if measure in usual}
+        return times
+
+
+def over_workers(each: list[UsualTimes]) -> UsualTimes:
+    """The median of the workers that have learned a time."""
+    if len(each) == 1:
+        return each[0]
+    keys = {key for times in each for key in times}
+    return {key: _medians(times.get(key, {}) for times in each) for key in keys}
+
+
+def _medians(each: Iterable[dict[str, float]]) -> dict[str, float]:
+    by_mode: dict[str, list[float]] = defaultdict(list)
+    for times in each:
+        for mode, seconds in times.items():
+            by_mode[mode].append(seconds)
+    return {mode: median(seconds) for mode, seconds in by_mode.items()}
