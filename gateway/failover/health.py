@@ -132,9 +132,11 @@ class Health:
         return Signal.PROBE_FAILED if is_lagging else Signal.PROBE_PASSED
 
     def _closed(self, call: Call, error: StoppedException, now: float) -> Signal | None:
-        if not call.work.tests_health:
+        lost_race = isinstance(error, LostRaceException)
+        began_behind = isinstance(error, LostRaceException) and not error.had_head_start
+        if began_behind or not call.work.tests_health:
             return None
-        was_slow = self.slowness.closed(call, now, lost_race=isinstance(error, LostRaceException))
+        was_slow = self.slowness.closed(call, now, lost_race=lost_race)
         return Signal.PROBE_FAILED if was_slow else None
 
     def _failed(self, call: Call, error: GatewayError, now: float) -> bool:

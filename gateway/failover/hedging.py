@@ -69,7 +69,7 @@ class Hedging:
         is_late = waited >= self._late_after(call)
         degradation = self._health.degradation(call, now)
         # The target has answered a newer call, so this one may be no more than a long answer from before the trouble.
-        may_be_long = wait.began < wait.pace.latest_answered and waited < 2 * wait.pace.thresholds.slow
+        may_be_long = wait.began < wait.pace.latest_answered
         if degradation and (is_late or not may_be_long):
             return Company(degradation, takes_last_resort=is_late)
         if waited >= self._overdue_after(call):

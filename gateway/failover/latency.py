@@ -20,6 +20,7 @@ DENSE_SAMPLES, SAMPLE_SPACING = 100, 0.2
 # A call that is late this early in a history may only be the first of its kind.
 OPENING_SECONDS, OPENING_CALLS = 15.0, 10
 DOUBT_SECONDS = 120.0
+LATE_BY_CHANCE = 0.01
 
 
 class Measure(Enum):
@@ -38,7 +39,7 @@ class Thresholds(NamedTuple):
 class Wait:
     """One call's wait for one measure."""
 
-    __slots__ = ("answered", "began", "ended", "is_opening", "pace", "was_counted")
+    __slots__ = ("answered", "began", "ended", "is_opening", "pace", "was_counted", "was_late")
 
     def __init__(self, pace: "Pace", began: float, is_opening: bool) -> None:
         self.pace = pace
@@ -46,6 +47,7 @@ class Wait:
         self.is_opening = is_opening
         self.ended: float | None = None
         self.answered = False
+        self.was_late = False
         self.was_counted = False  # as evidence against its target
 
     def seconds(self, now: float) -> float:
@@ -70,11 +72,14 @@ class Pace:
         self._thresholds: Thresholds | None = None
         self._history_began = now
         self._calls = 0
-        self._is_doubted = False
+        self._opening_calls = 0
+        self._late_opening_calls = 0
+        self._unconfirmed: deque[float] = deque(maxlen=SAMPLES_KEPT)
 
     def begin(self, now: float) -> Wait:
         self._calls += 1
         is_opening = self._calls <= OPENING_CALLS or now - self._history_began < OPENING_SECONDS
+        self._opening_calls += is_opening
         wait = Wait(self, now, is_opening)
         self._open[wait] = None
         return wait
@@ -86,7 +91,17 @@ class Pace:
         if answered and wait.began > self.latest_answered:
             self.latest_answered = wait.began
 
+    def learn_if_confirmed(self, seconds: float) -> None:
+        """For a time that may be the start of an outage. The next ordinary one shows that it was not."""
+        self._unconfirmed.append(seconds)
+
+    def drop_unconfirmed(self) -> None:
+        self._unconfirmed.clear()
+
     def learn(self, seconds: float, now: float) -> None:
+        if self._unconfirmed:
+            self._samples.append(self._unconfirmed.popleft())
+            self._thresholds = None
         if len(self._samples) < DENSE_SAMPLES or now - self.last_learned >= SAMPLE_SPACING:
             self._samples.append(seconds)
             self._thresholds = None
@@ -97,16 +112,19 @@ class Pace:
         self._samples.clear()
         self._thresholds = None
         self._history_began = self.last_learned = now
-        self._calls = 0
+        self._calls = self._opening_calls = self._late_opening_calls = 0
+        self._unconfirmed.clear()
 
     def note_late(self, wait: Wait) -> None:
-        self._is_doubted |= wait.is_opening
+        if wait.is_opening and not wait.was_late:
+            wait.was_late = True
+            self._late_opening_calls += 1
 
     def is_trusted(self, now: float) -> bool:
         """Short answers come in first. If calls were late from the start, the long ones are yet to be learned."""
         if len(self._samples) >= DENSE_SAMPLES and now - self._history_began > DOUBT_SECONDS:
-            self._is_doubted = False
-        return not self._is_doubted
+            return True
+        return self._late_opening_calls <= LATE_BY_CHANCE * self._opening_calls
 
     @property
     def thresholds(self) -> Thresholds:

@@ -147,7 +147,7 @@ class Failover(Generic[P, T, R]):
             elif loser.is_shadow:
                 self._runner.finish_probe(loser, self._limits)
             else:
-                self._runner.close(loser, LostRaceException())
+                self._runner.close(loser, LostRaceException(had_head_start=loser.number < winner.number))
                 self._selector.put_back(loser.deployment)
 
     def _time_to_next_check(self) -> float:

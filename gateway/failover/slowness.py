@@ -56,15 +56,17 @@ class Slowness:
             self.count(call.deployment, wait, now)
 
     def count(self, deployment: Deployment, wait: Wait, now: float) -> None:
-        """Count a wait against its target, once."""
-        if wait.was_counted:
+        """Count a wait against its target, once. While its pace is in doubt, only a total failure counts."""
+        is_trusted = wait.pace.is_trusted(now) and not wait.is_opening
+        was_overtaken = wait.began < wait.pace.latest_answered
+        if wait.was_counted or (was_overtaken and not is_trusted):
             return
         wait.was_counted = True
         streak = self._breakers.failed(ROUTE, deployment, now)
         if streak is None:
             return
         is_partial = streak.failures < streak.calls
-        if is_partial and not wait.pace.is_trusted(now):
+        if is_partial and not is_trusted:
             self._breakers.dismiss(ROUTE, deployment)
             return
         reason = f"{streak.failures} of its last {streak.calls} calls were too slow: {wait.explain(now)}"
@@ -76,9 +78,21 @@ class Slowness:
         is_first_since_stall = wait.began > pace.latest_answered
         pace.end(wait, now, answered=True)
         seconds = wait.seconds(now)
-        if seconds < MARGIN or not self._breakers.is_tripped(ROUTE, call.deployment, now):
+        if seconds < MARGIN:
             pace.learn(seconds, now)
-            return
+        elif self._breakers.is_tripped(ROUTE, call.deployment, now):
+            self._answered_while_degraded(call, now, is_first_since_stall=is_first_since_stall)
+        elif pace.measure is Measure.FLOW and seconds >= pace.thresholds.late:
+            pace.learn_if_confirmed(seconds)  # a flow is never raced, so only its time can show a drip
+            pace.note_late(wait)
+            self.count(call.deployment, wait, now)
+        else:
+            pace.learn(seconds, now)
+
+    def _answered_while_degraded(self, call: Call, now: float, *, is_first_since_stall: bool) -> None:
+        wait = call.waits[-1]
+        pace = wait.pace
+        seconds = wait.seconds(now)
         if ROUTE in call.probes:
             if self._lags(call, wait, now):
                 return
@@ -122,4 +136,7 @@ class Slowness:
 
     def _degrade(self, deployment: Deployment, reason: str, now: float, *, is_partial: bool) -> None:
         self._last_trouble[deployment.target.circuit] = now
+        for paces in self._paces.get((deployment.target.route, deployment.target.circuit), {}).values():
+            for pace in paces:
+                pace.drop_unconfirmed()
         self._breakers.trip(ROUTE, deployment, now, category="timeout", reason=reason, is_partial=is_partial)

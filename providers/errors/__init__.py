@@ -181,8 +181,9 @@ class StoppedException(GatewayError):
 
 
 class LostRaceException(StoppedException):
-    def __init__(self) -> None:
+    def __init__(self, *, had_head_start: bool = True) -> None:
         super().__init__("another target answered first")
+        self.had_head_start = had_head_start
 
 
 class DependencyError(GatewayError):

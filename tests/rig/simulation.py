@@ -118,7 +118,8 @@ class _Caller:
 
     def __init__(self, world, request):
         self.world, self.request = world, request
-        self.work, self.client_timeout = world.work, world.client_timeout
+        self.work = world.work
+        self.client_timeout = world.client_timeout if world.states_timeout else None
 
     def limits(self, target):
         return [Limit(target.timeout, "timeout")] if target.timeout else []
@@ -163,6 +164,8 @@ class _Caller:
 
 
 class World:
+    states_timeout = True  # whether clients say how long they will wait
+
     def __init__(self, providers, *, seed=0, stream=False, may_race=True, client_timeout=600, **settings):
         """`settings` are a route's, `keys`, `timeout`, and `max_concurrency` with a value for each provider."""
         self.providers, self.client_timeout = providers, client_timeout
@@ -219,6 +222,10 @@ class World:
 
     def state_of(self, place):
         return self.state.health.best_condition(self.route.targets[place], self.now()).state
+
+    def calls_running(self):
+        self.wait(0.01)
+        return len(asyncio.all_tasks(self.loop))
 
     def heard(self, kind):
         return [event for event in self.events if isinstance(event, kind)]

@@ -1,0 +1,112 @@
+"""The loop's rule, one request at a time, on a fake clock."""
+
+import pytest
+
+from gateway import events
+from gateway.failover.condition import State
+from providers import errors
+from tests.rig.simulation import Reply, down, hangs, healthy, slower
+
+
+def limited(seconds):
+    return lambda world, request: Reply(0.01, error=errors.RateLimitedException("slow down", retry_after=seconds))
+
+
+def warmed(route, calls=60):
+    """After calls that each took a second, with no other provider's behaviour in the way."""
+    providers, route.providers = route.providers, [healthy] * len(route.providers)
+    for _ in range(calls):
+        route.ask()
+    route.providers = providers
+    return route
+
+
+def hops(route):
+    return [(hop.target.provider, hop.to_target.provider) for hop in route.heard(events.ProviderFailedOver)]
+
+
+def test_late_call_gets_company_and_the_hop_says_why(world):
+    route = warmed(world(hangs, healthy))
+    request = route.ask()
+    assert (request.called, request.served_by) == ([0, 1], 1) and 4 <= request.seconds < 4.5
+    [hop] = route.heard(events.ProviderFailedOver)
+    assert (hop.error.category, hop.error.reason) == ("timeout", "no answer in 3.0 s; usually 1.0 s")
+
+
+def test_late_call_that_wins_is_no_hop(world):
+    route = warmed(world(healthy, healthy))
+    request = route.ask(first=8)
+    assert (request.called, request.served_by, hops(route)) == ([0, 1], 0, [])
+    assert route.calls_running() == 0
+
+
+@pytest.mark.parametrize(("client_timeout", "company_at"), [(600, 60), (10, 5)])
+def test_with_no_history_late_is_a_minute_or_half_the_clients_time(world, client_timeout, company_at):
+    request = world(hangs, healthy, client_timeout=client_timeout).ask()
+    assert request.served_by == 1 and company_at + 1 <= request.seconds <= 1.05 * company_at + 1
+
+
+def test_last_call_is_cut_only_at_the_deadline(world):
+    route = warmed(world(slower(500), down, client_timeout=1000))
+    assert route.ask().served_by == 0
+    request = route.ask(first=2)
+    assert "deadline" in request.error.message and request.seconds == pytest.approx(600, abs=0.1)
+
+
+def test_written_timeout_is_hard_even_for_the_last_target(world):
+    request = world(slower(50), timeout=30).ask()
+    assert (request.error.category, request.seconds) == ("timeout", pytest.approx(30, abs=0.1))
+
+
+@pytest.mark.parametrize("settings", [{"may_race": False}, {"hedge_after": "off"}], ids=["acts", "off"])
+def test_call_that_is_not_raced_is_cut_when_overdue_so_the_backup_has_its_turn(world, settings):
+    route = warmed(world(slower(1), healthy, **settings))
+    assert route.ask(first=25).called == [0]
+    route.providers = [hangs, healthy]
+    request = route.ask()
+    assert (request.served_by, route.heard(events.RequestHedged)) == (1, []) and 60 < request.seconds < 100
+
+
+def test_second_late_call_brings_in_a_third(world):
+    route = world(hangs, hangs, healthy)
+    assert (route.ask().served_by, hops(route)) == (2, [("p0", "p2"), ("p1", "p2")])
+
+
+def test_failed_company_does_not_end_the_request(world):
+    route = warmed(world(healthy, lambda world, request: Reply(0.1, error=errors.BadRequestException("no"))))
+    assert route.ask(first=10).served_by == 0
+
+
+def test_keys_share_one_second_chance_and_the_backup_keeps_its_attempt(world):
+    request = world(limited(1), healthy, keys=4).ask()
+    assert (request.called, request.served_by) == ([0] * 5 + [1], 1)
+
+
+@pytest.mark.parametrize(("first", "settings"), [(limited(1), {"keys": 12}), (down, {"retries": 20})])
+def test_each_untried_target_keeps_an_attempt(world, first, settings):
+    request = world(first, down, healthy, max_attempts=6, **settings).ask()
+    assert (request.called, request.served_by) == ([0, 0, 0, 0, 1, 2], 2)
+
+
+def test_short_wait_beats_a_target_that_last_hung(world):
+    route = warmed(world(hangs, healthy))
+    while route.state_of(0) is State.HEALTHY:
+        route.ask()
+    replies = iter([limited(2), healthy])
+    route.providers = [hangs, lambda world, request: next(replies)(world, request)]
+    assert route.ask().called == [1, 1]
+
+
+def test_probe_of_a_hang_delays_nobody_and_brings_the_target_back(world):
+    route = warmed(world(hangs, healthy))
+    for _ in range(3):
+        route.ask()
+    assert route.state_of(0) is State.DEGRADED
+    route.wait(5)
+    probe = route.ask()
+    assert (probe.called, probe.seconds) == ([0, 1], pytest.approx(1))
+    route.providers = [slower(1.5), healthy]
+    route.wait(13)
+    assert route.ask().served_by == 1
+    route.wait(1)
+    assert (route.state_of(0), route.ask().called) == (State.HEALTHY, [0])
