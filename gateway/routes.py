@@ -86,7 +86,7 @@ class Route:
     name: str
     targets: list[Target]  # by rank
     policy: Policy
-    on_stream_break: str = "error"
+    on_stream_break: str = "auto"
     max_buffer_mb: float = 0
     hedge_after: float | Literal["auto", "off"] = "auto"
     session_ttl: float = 0

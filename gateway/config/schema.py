@@ -129,7 +129,7 @@ class RouteDefaults(Section):
     max_retry_after: Duration = 10
     failover_on: OneOrMore[AnyCase[Movable]] = Field(default_factory=lambda: list(get_args(Movable)[:8]))
     session_ttl: Duration = 300
-    on_stream_break: AnyCase[Literal["error", "buffer", "continue"]] = "error"
+    on_stream_break: AnyCase[Literal["auto", "error", "buffer", "continue"]] = "auto"
     max_buffer_mb: float = Field(default=16, gt=0, le=4096)
     hedge_after: HedgeAfter = "auto"
     vector_space: Name | None = None

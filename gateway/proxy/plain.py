@@ -50,7 +50,7 @@ class PlainCaller(UpstreamCaller[Inspected]):
         if len(answer.body) <= SLICE_BYTES:
             return web.Response(body=answer.body, headers=headers)
         headers["Content-Length"] = str(len(answer.body))
-        return await self._reply.open_downstream(keep_alive=b"").end(answer.body)
+        return await self._reply.open_downstream(heartbeat=None).end(answer.body)
 
     async def _send(self, attempt: Attempt[Prepared, Inspected], headers: dict[str, str]) -> Inspected:
         plan = attempt.plan.plan

@@ -13,6 +13,7 @@ from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import EVENT_STREAM, Downstream
 from gateway.routes import Deployment, Target
 from providers.errors import FailoverableException, GatewayError, StoppedException
+from providers.formats.heartbeat import Heartbeat
 from providers.neutral.types import Usage
 from providers.wire import Json
 
@@ -29,9 +30,9 @@ class ClientReply:
         self._first_output_seconds: float | None = None
         self._usage: Usage | None = None
 
-    def open_downstream(self, keep_alive: bytes) -> Downstream:
+    def open_downstream(self, heartbeat: Heartbeat | None) -> Downstream:
         context = self._context
-        self._downstream = Downstream(context.http, self.headers, keep_alive, context.stalled_client_timeout)
+        self._downstream = Downstream(context.http, self.headers, heartbeat, context.stalled_client_timeout)
         return self._downstream
 
     def served_by(self, deployment: Deployment, dropped: list[str]) -> None:

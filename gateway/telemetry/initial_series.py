@@ -45,7 +45,7 @@ def _detailed(route: Route, config: Config) -> Iterator[Series]:
     yield from _each(catalog.AGENT_FAILED, [name], agents, [*BY_CATEGORY, "stream_error"])
     yield from _each(catalog.RETRY_AFTER_WAITS, [name], providers)
     yield from _each(catalog.RETRY_AFTER_WAIT_SECONDS, [name], providers)
-    yield from _each(catalog.STREAMS_RESCUED, [name], providers, ("buffer", "continue"))
+    yield from _each(catalog.STREAMS_RESCUED, [name], providers, ("auto", "buffer", "continue"))
     yield from _each(catalog.HEDGES, [name], providers, ("won", "lost"))
     for one, other in permutations(route.targets, 2):
         yield from _each(

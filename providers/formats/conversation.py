@@ -39,6 +39,12 @@ class ConversationEndpoint(Endpoint):
         """Whether the answer is one run of text, which another model can carry on."""
         return True
 
+    def forces_call(self, request: ClientRequest) -> bool:
+        choice = field(request.fields, "tool_choice")
+        if isinstance(choice, dict):
+            choice = dig(choice, "allowed_tools", "mode") or choice.get("mode") or choice.get("type")
+        return choice not in (None, "auto", "none")
+
     def may_race(self, request: ClientRequest) -> bool:
         return self.tests_health and not acts_at_provider(request.fields)
 

@@ -11,6 +11,7 @@ from providers.call import Call
 from providers.destination import Destination
 from providers.draft import Draft
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
+from providers.formats.heartbeat import Heartbeat
 from providers.formats.writer import Writer
 from providers.http.reader import StreamReader
 from providers.http.transport import Reply
@@ -153,6 +154,9 @@ class Endpoint(ABC):
 
     def envelope(self, error: GatewayError, details: Json) -> Json:
         return openai_envelope(error, details)
+
+    def heartbeat(self, request: ClientRequest, destinations: list[Destination]) -> Heartbeat:
+        return Heartbeat()
 
     def error_frame(self, envelope: Json, sent: Sent) -> bytes:
         """This form makes every official SDK raise."""

@@ -18,7 +18,8 @@ _REASONS: dict[Finish, str] = {
     " image_prohibited_content",
 }
 _MEANINGS = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons.split()}
-_FAILURE = re.compile("error|fail|abort|cancel|time_?out|malformed|insufficient|overload|unexpected")
+_PROVIDER_FAILURE = re.compile("error|fail|abort|cancel|time_?out|insufficient|overload")
+_MODEL_SLIP = re.compile("malformed|unexpected")  # which a prompt can bring about
 
 
 def judge_ending(reason: str, calls: Sequence[str], *, may_be_new: bool = False) -> Finish:
@@ -31,10 +32,12 @@ def judge_ending(reason: str, calls: Sequence[str], *, may_be_new: bool = False)
     finish = _MEANINGS.get(word)
     if word == "pup_limited_disabled":
         raise ProviderAuthException("the provider has limited or disabled the account", provider_status=200)
-    if finish is None and may_be_new and not _FAILURE.search(word):
+    if finish is None and may_be_new and not (_PROVIDER_FAILURE.search(word) or _MODEL_SLIP.search(word)):
         return "length"
     if finish is None:
         shown = f"the finish reason '{reason}'" if re.fullmatch(r"\w{1,40}", reason) else "an unknown finish reason"
+        if _PROVIDER_FAILURE.search(word):
+            raise InvalidResponseException(f"the answer ended with {shown}", provider_status=200)
         raise InvalidResponseException(f"the answer ended with {shown}", provider_status=200, scope="request")
     if finish != "stop":
         return finish  # which also explains arguments that are cut

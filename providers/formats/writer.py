@@ -124,6 +124,10 @@ class Writer(ABC):
         The reader has accepted the frame, so a field of an odd shape is passed over here and never raises.
         """
 
+    def follow_run(self, text: str, last: Frame) -> None:
+        """Track, all at once, frames that only added `text` to the text or reasoning of the frame before them."""
+        self.follow(last)
+
     def hand_to(self, other: "Writer") -> None:
         """From here on, write for the provider that `other` was made for."""
         self._leftover += self._close_reasoning()

@@ -12,13 +12,14 @@ from providers.errors import (
 from providers.errors.fault import ReportedError
 from providers.http.reader import Frame, StreamReader
 from providers.http.transport import NETWORK_ERRORS, Exchange
-from providers.neutral.types import Progress, Usage, says_something
+from providers.neutral.types import Event, Progress, SignedReasoning, Thought, Usage, says_something
 from providers.wire import MALFORMED_ERRORS
 
 MAX_HELD_BYTES = 64 * 2**20
 TRAILER_TIMEOUT = 2.0
-# Vendors send only keep-alives while a model composes a long tool argument. That may last this many timeouts.
-PINGED_SILENCE_FACTOR = 10
+# Vendors send only keep-alives while a model composes a long tool argument, and may send nothing while it reasons.
+# That may last this many timeouts.
+PATIENCE_FACTOR = 10
 
 
 class ProviderStream:
@@ -41,6 +42,8 @@ class ProviderStream:
         self._timed_out: GatewayError | None = None
         self._without_output = 0.0
         self._pings_count_as_life = True
+        self._spares_reasoning = False
+        self._last_output: Event | None = None
         self._waiting_since: float | None = None
         self._watchdog: asyncio.TimerHandle | None = None
 
@@ -49,8 +52,11 @@ class ProviderStream:
         """Whether the stream is whole and all of it has been read."""
         return self.reader.whole and not (self._ready or self._error)
 
-    async def first_output(self, timeout: float, timed_out: ProviderTimeoutException) -> None:
+    async def first_output(
+        self, timeout: float, timed_out: ProviderTimeoutException, *, spares_reasoning: bool
+    ) -> None:
         """Read up to the first real output, for as long as the caller allows. `timeout` bounds each later silence."""
+        self._spares_reasoning = spares_reasoning
         seen = 0
         while True:
             await self._pump()
@@ -93,7 +99,8 @@ class ProviderStream:
         started = self._waiting_since = self._loop.time()
         try:
             data = await self._content.readany()
-        except (*NETWORK_ERRORS, ProviderTimeoutException) as error:
+        except (*NETWORK_ERRORS, ProviderTimeoutException, RuntimeError) as error:
+            # aiohttp raises RuntimeError if the connection closed while nobody was waiting on it.
             if not reader.lacks_only_trailer:
                 self._error = error if isinstance(error, GatewayError) else _broken()
                 return
@@ -124,6 +131,8 @@ class ProviderStream:
             if frame.events:
                 self._without_output = 0.0
                 self._has_output = self._has_output or says_something(frame.events)
+                if type(frame.events[-1]) is not Progress:
+                    self._last_output = frame.events[-1]
             if self.reader.finish is None:
                 self._ready.append(frame)
             else:
@@ -148,10 +157,12 @@ class ProviderStream:
         if self._watchdog:
             self._watchdog.cancel()
         waiting = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
-        longest_pause = self._timeout * (PINGED_SILENCE_FACTOR if self._pings_count_as_life else 1)
-        left = min(self._timeout, longest_pause - self._without_output) - waiting
+        longest_pause = self._timeout * (PATIENCE_FACTOR if self._pings_count_as_life else 1)
+        is_reasoning = self._spares_reasoning and isinstance(self._last_output, Thought | SignedReasoning)
+        longest_silence = longest_pause if is_reasoning else self._timeout
+        left = min(longest_silence, longest_pause - self._without_output) - waiting
         if left > 0:
-            self._watchdog = self._loop.call_later(max(left, 0.005), self._check_silence)
+            self._watchdog = self._loop.call_later(max(min(left, self._timeout), 0.005), self._check_silence)
         elif self._timed_out and not self._content.is_eof():
             self._content.set_exception(self._timed_out)
 

@@ -1,4 +1,4 @@
-"""Each real client finishes a turn with a tool call while the primary is down."""
+"""Each real client finishes a turn with a tool call while the primary is down, or dies inside that call."""
 
 import json
 import shutil
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import CLAUDE, OPENAI, chain, fails, replies, says, streams, wire
+from tests.rig import CLAUDE, OPENAI, Call, answers, chain, fails, replies, says, streams, wire
+from tests.rig.carry import until
 
 PROGRAMS = Path(__file__).with_name("programs")
 ANSWER = "Take a coat."
@@ -164,3 +165,24 @@ async def test_praisonaiagents(finishes_turn, python, backup):
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 async def test_chatflow_agent(finishes_turn, python, backup, provider):
     await finishes_turn(*python("chatflow-agent", "with_chatflow.py"), provider)
+
+
+@either_backup(LENIENT)
+@pytest.mark.parametrize(
+    "client",
+    [
+        ("openai-agents", "with_agents.py", "streamed"),
+        ("pydantic-ai", "with_pydantic_ai.py", "chat"),
+        ("pydantic-ai", "with_pydantic_ai.py", "responses"),
+    ],
+    ids="-".join,
+)
+async def test_run_survives_a_primary_that_dies_inside_a_tool_call(route, run, python, backup, client):
+    package, program, argument = client
+    route.a.will(answers("One moment.", Call("weather", {"city": "Bergen"}), edit=until("Bergen")), fails(503))
+    route.b.will(calls_tool("weather", {"city": "Oslo"}), says(ANSWER))
+    output = await run(*python(package, program), argument)
+    assert output.splitlines() == ["The tool ran.", ANSWER]
+    [result] = tool_results(route.b.body)
+    assert "Sleet in Oslo" in json.dumps(result)
+    assert len(route.logs("StreamRescued")) == 1

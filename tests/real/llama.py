@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -58,6 +59,11 @@ class LlamaServer:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+
+    def freeze(self) -> None:
+        """Hang the server: its connections stay open, and nothing more comes."""
+        assert self._process is not None
+        self._process.send_signal(signal.SIGSTOP)
 
     async def queued(self) -> int:
         """How many requests are waiting for a free slot."""

@@ -70,7 +70,7 @@ def gateway(servers, launch):
         "first": {"type": "openai", "base_url": f"{first.url}/v1"},
         "second": {"type": "anthropic", "base_url": second.url},
     }
-    route = {"targets": ["first/smol", "second/smol"], "timeout": PATIENCE_S}
+    route = {"targets": ["first/smol", "second/smol"], "timeout": PATIENCE_S, "on_stream_break": "error"}
     return launch({"providers": providers, "routes": {"chat": route}})
 
 
@@ -116,6 +116,33 @@ async def test_traffic_survives_a_crash_and_returns_after_the_restart(servers, g
         (await Exchange().ask(client, stream=stream)).assert_answered(by={"first"})
     assert await gateway.metric("gateway_agent_failed_total") == 1
     assert "Traceback" not in gateway.output
+
+
+async def test_frozen_primary_fails_no_request_with_default_settings(servers, launch):
+    """The stream that is flowing at the freeze waits out the 60 s that make a silence a break."""
+    first, second = servers
+    providers = {
+        "first": {"type": "llamacpp", "base_url": f"{first.url}/v1"},
+        "second": {"type": "llamacpp", "base_url": f"{second.url}/v1"},
+    }
+    gateway = launch({"providers": providers, "routes": {"chat": ["first/smol", "second/smol"]}})
+    flowing = Exchange()
+    waiting = [Exchange() for _ in range(4)]
+    async with gateway.client(timeout=PATIENCE_S, max_retries=0) as client, asyncio.TaskGroup() as traffic:
+        for stream in (False, True) * 3:
+            (await Exchange().ask(client, stream=stream)).assert_answered(by={"first"})
+        traffic.create_task(flowing.ask(client, stream=True, max_tokens=100, extra_body={"ignore_eos": True}))
+        await eventually(lambda: flowing.text)
+        first.freeze()
+        for exchange, stream in zip(waiting, itertools.cycle((False, True))):
+            traffic.create_task(exchange.ask(client, stream=stream))
+
+    flowing.assert_answered(by={"first"})
+    (rescue,) = await eventually(lambda: gateway.logs(event="StreamRescued"))
+    assert (rescue["run_id"], rescue["to_provider"]) == (flowing.run_id, "second")
+    for exchange in waiting:
+        exchange.assert_answered(by={"second"})
+    assert await gateway.metric("gateway_agent_failed_total") == 0
 
 
 async def crash_under_traffic(server, client):

@@ -33,6 +33,7 @@ class Buffer(Live):
             return b"" if self._overflowed else bytes(held)
         except GatewayError:
             lease.let_go(len(held))
+            withheld.take_all()
             raise
 
     def recover(self, error: GatewayError) -> None:

@@ -10,7 +10,7 @@ from gateway.failover.attempt import Attempt, Limit
 from gateway.proxy.context import RequestContext
 from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
-from gateway.proxy.streaming.downstream import EVENT_STREAM, KEEP_ALIVE
+from gateway.proxy.streaming.downstream import EVENT_STREAM
 from gateway.proxy.streaming.incoming import Incoming
 from gateway.proxy.streaming.live import EndsEarly
 from gateway.proxy.streaming.modes import policy_for
@@ -29,7 +29,8 @@ class StreamCaller(UpstreamCaller[Incoming]):
         super().__init__(services, context)
         self._reply = reply
         reply.headers |= EVENT_STREAM
-        self._downstream = reply.open_downstream(KEEP_ALIVE)
+        destinations = [target.destination for target in context.route.targets]
+        self._downstream = reply.open_downstream(context.endpoint.heartbeat(context.request, destinations))
         self._policy = policy_for(context, self._downstream.write)
 
     @property
@@ -94,7 +95,9 @@ class StreamCaller(UpstreamCaller[Incoming]):
         exchange = await self._open(plan, attempt.deployment, headers)
         stream = ProviderStream(exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target))
         try:
-            await stream.first_output(silence.seconds, silence.exceeded("no further output"))
+            await stream.first_output(
+                silence.seconds, silence.exceeded("no further output"), spares_reasoning=silence is SILENCE
+            )
             health.answered(attempt.call, now())
             incoming = Incoming(stream, plan, on_flow=lambda: health.flowed(attempt.call, now()))
             if attempt.is_shadow:

@@ -1,6 +1,7 @@
 """Chooses one request's delivery policy."""
 
 from gateway.proxy.context import RequestContext
+from gateway.proxy.streaming.auto import Auto
 from gateway.proxy.streaming.buffer import Buffer
 from gateway.proxy.streaming.continuation import Continuation
 from gateway.proxy.streaming.live import Live, Send
@@ -11,12 +12,22 @@ HEADER = "x-gateway-on-stream-break"
 
 
 def policy_for(context: RequestContext, send: Send) -> Live:
-    mode, endpoint = context.http.headers.get(HEADER, context.route.on_stream_break).strip().lower(), context.endpoint
-    if mode not in ("error", "buffer", "continue"):
-        raise BadRequestException(f"{HEADER} must be error, buffer or continue", code="invalid_header")
-    if mode == "continue" and isinstance(endpoint, ConversationEndpoint):
-        # Two models' halves of one JSON value need not make a valid whole.
-        return (
-            Buffer(context, send) if endpoint.is_structured(context.request) else Continuation(context, send, endpoint)
-        )
-    return Buffer(context, send) if mode == "buffer" else Live(context, send)
+    mode = context.http.headers.get(HEADER, context.route.on_stream_break).strip().lower()
+    endpoint = context.endpoint
+    if mode not in ("auto", "error", "buffer", "continue"):
+        raise BadRequestException(f"{HEADER} must be auto, error, buffer or continue", code="invalid_header")
+    if mode == "buffer":
+        return Buffer(context, send)
+    if mode == "error" or not isinstance(endpoint, ConversationEndpoint):
+        return Live(context, send)
+    if mode == "auto":
+        return Auto(context, send, endpoint) if _can_change_hands(context, endpoint) else Live(context, send)
+    if endpoint.is_structured(context.request):
+        return Buffer(context, send)  # two models' halves of one JSON value need not make a valid whole
+    return Continuation(context, send, endpoint)
+
+
+def _can_change_hands(context: RequestContext, endpoint: ConversationEndpoint) -> bool:
+    """A request that may not be raced acts or stores at its provider, and a rescue would do that twice."""
+    has_backup = len(context.route.targets) > 1
+    return has_backup and endpoint.may_race(context.request) and endpoint.can_continue(context.request)

@@ -1,10 +1,9 @@
 """The frames that must not reach the client while the stream can still change hands."""
 
 from gateway.admission.capacity import Lease
-from providers.errors import InvalidResponseException
 from providers.http.reader import Frame
 from providers.http.stream import MAX_HELD_BYTES
-from providers.neutral.types import Progress, ToolArguments, ToolCall
+from providers.neutral.types import Progress, Text, ToolArguments, ToolCall
 
 _FRAME_OVERHEAD = 200
 
@@ -13,37 +12,49 @@ class Withheld:
     """Everything from the first tool call on waits for the stream's end, so that none is seen in part or twice.
 
     Frames that only open or close a block wait for the next output, so that a break leaves the text open to go on.
+    What there is no room to hold flows, as a long answer is no error.
     """
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, *, holds_calls: bool = True) -> None:
+        self.has_call = False
         self._lease = lease
+        self._holds_calls = holds_calls
         self._frames: list[Frame] = []
-        self._calling = False
         self._size = 0
 
     def release(self, frames: list[Frame], whole: bool) -> list[Frame]:
-        free = 0
+        if whole:
+            return self.take_all() + frames
+        released = []
         for frame in frames:
-            self._frames.append(frame)
-            self._calling = self._calling or any(isinstance(event, ToolCall | ToolArguments) for event in frame.events)
-            if not self._calling and any(type(event) is not Progress for event in frame.events):
-                free = len(self._frames)
+            is_text = len(frame.events) == 1 and type(frame.events[0]) is Text
+            if is_text and not self._frames:
+                released.append(frame)
+            elif self._must_wait(frame) and self._reserve(frame):
+                self._frames.append(frame)
             else:
-                self._weigh(frame)
-        free = len(self._frames) if whole else free
-        released = self._frames[:free]
-        del self._frames[:free]
-        if not self._frames:
-            self._lease.let_go(self._size)
-            self._size = 0
+                released += [*self.take_all(), frame] if self._frames else [frame]
         return released
 
-    def _weigh(self, frame: Frame) -> None:
+    def take_all(self) -> list[Frame]:
+        frames = self._frames
+        self._frames = []
+        self._lease.let_go(self._size)
+        self._size = 0
+        return frames
+
+    def _must_wait(self, frame: Frame) -> bool:
+        kinds = {type(event) for event in frame.events}
+        if ToolCall in kinds or ToolArguments in kinds:
+            self.has_call = True
+        return self._holds_calls if self.has_call else kinds <= {Progress}
+
+    def _reserve(self, frame: Frame) -> bool:
         size = _FRAME_OVERHEAD + len(frame.raw)
         size += sum(len(event.text) for event in frame.events if type(event) is ToolArguments)
+        if self._size + size > MAX_HELD_BYTES or not self._lease.has_room(size):
+            self._holds_calls = False
+            return False
         self._lease.hold(size)
         self._size += size
-        if self._size > MAX_HELD_BYTES:
-            raise InvalidResponseException(
-                f"the tool calls are larger than {MAX_HELD_BYTES // 2**20} MB", scope="request"
-            )
+        return True

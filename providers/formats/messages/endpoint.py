@@ -1,11 +1,14 @@
 """/v1/messages and its count_tokens."""
 
+from providers.destination import Destination
 from providers.errors import GatewayError
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft, passed_headers
+from providers.formats.heartbeat import Heartbeat
 from providers.formats.messages import MESSAGES, fitting, reply
 from providers.formats.messages.parse import parse_request
 from providers.formats.messages.writer import MessagesWriter
+from providers.http.sse import named_event
 from providers.http.transport import Reply
 from providers.neutral.types import (
     Conversation,
@@ -23,6 +26,7 @@ TOKENS_PER_TURN = 4
 TOKENS_PER_MEDIA = 1600
 BYTES_PER_TOKEN = 3.5
 
+_PING = named_event({"type": "ping"})
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -40,6 +44,9 @@ class MessagesEndpoint(ConversationEndpoint):
 
     def is_structured(self, request: ClientRequest) -> bool:
         return bool(dig(field(request.fields, "output_config"), "format") or field(request.fields, "output_format"))
+
+    def heartbeat(self, request: ClientRequest, destinations: list[Destination]) -> Heartbeat:
+        return Heartbeat(_PING)
 
     def capped(self, fields: Json, caps: dict[str, int]) -> Json:
         """A thinking budget must stay below the cap."""

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable
 
+from providers.destination import Destination
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Pin, Plan, Sent, Upstream, json_call, own_draft, passed_headers
+from providers.formats.heartbeat import Heartbeat
 from providers.formats.responses import fitting, reply, stored
+from providers.formats.responses.heartbeat import ResponsesHeartbeat, next_sequence_number
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 from providers.formats.responses.parse import parse_request
 from providers.formats.responses.writer import ResponsesWriter, new_id
@@ -13,7 +16,6 @@ from providers.http.sse import named_event
 from providers.neutral.types import Conversation
 from providers.wire import Json, dig, field
 
-_SEQUENCE = re.compile(rb'"sequence_number":\s*(\d{1,12})')
 _RESPONSE_ID = re.compile(rb'"id":\s*"(resp[\w-]*)"')
 
 
@@ -33,6 +35,10 @@ class ResponsesEndpoint(ConversationEndpoint):
 
     def can_continue(self, request: ClientRequest) -> bool:
         return not field(request.fields, "top_logprobs") and "logprobs" not in str(field(request.fields, "include"))
+
+    def heartbeat(self, request: ClientRequest, destinations: list[Destination]) -> Heartbeat:
+        can_store = any(self.format_name in destination.wire_formats for destination in destinations)
+        return ResponsesHeartbeat(request, may_be_stored=can_store and field(request.fields, "store") is not False)
 
     def _prefill(self, said: str) -> Json:
         return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]}
@@ -64,8 +70,7 @@ class ResponsesEndpoint(ConversationEndpoint):
     def error_frame(self, envelope: Json, sent: Sent) -> bytes:
         """The API documents flat fields, and some SDKs raise only on a nested error. Codex and the AI SDK heed
         neither, and wait for `response.failed`."""
-        numbers = _SEQUENCE.findall(sent.last_sent)
-        sequence = int(numbers[-1]) + 1 if numbers else 0
+        sequence = next_sequence_number(sent.last_sent)
         flat = {name: envelope["error"][name] for name in ("code", "message", "param")}
         known_id = _RESPONSE_ID.search(sent.first_sent)
         response: Json = {

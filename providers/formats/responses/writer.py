@@ -53,21 +53,7 @@ class ResponsesWriter(Writer):
 
     @cached_property
     def _response(self) -> Json:
-        return {
-            "id": new_id("resp"),
-            "object": "response",
-            "created_at": self.created,
-            "model": self.model,
-            "status": "in_progress",
-            "output": [],
-            "error": None,
-            "incomplete_details": None,
-            "usage": None,
-            "store": False,
-            "tools": field(self.request, "tools") or [],
-            "tool_choice": field(self.request, "tool_choice") or "auto",
-            "parallel_tool_calls": field(self.request, "parallel_tool_calls") is not False,
-        } | {name: field(self.request, name) for name in _ECHOED}
+        return new_response(self.request, self.model, self.created)
 
     def follow(self, frame: Frame) -> None:
         event = payload_of(frame.raw)
@@ -83,6 +69,12 @@ class ResponsesWriter(Writer):
             self._forget_open_item()
         elif self._open:
             self._follow_part(self._open, kind, event)
+
+    def follow_run(self, text: str, last: Frame) -> None:
+        known = len(self._pieces)
+        self.follow(last)
+        if len(self._pieces) > known:
+            self._pieces[-1] = text
 
     def _follow_new_item(self, given: Json) -> None:
         self._forget_open_item()
@@ -257,6 +249,24 @@ class ResponsesWriter(Writer):
     def _event(self, kind: str, /, **fields: Any) -> bytes:
         self._sequence += 1
         return named_event({"type": f"response.{kind}", "sequence_number": self._sequence - 1, **fields})
+
+
+def new_response(request: Json, model: str, created: int) -> Json:
+    return {
+        "id": new_id("resp"),
+        "object": "response",
+        "created_at": created,
+        "model": model,
+        "status": "in_progress",
+        "output": [],
+        "error": None,
+        "incomplete_details": None,
+        "usage": None,
+        "store": False,
+        "tools": field(request, "tools") or [],
+        "tool_choice": field(request, "tool_choice") or "auto",
+        "parallel_tool_calls": field(request, "parallel_tool_calls") is not False,
+    } | {name: field(request, name) for name in _ECHOED}
 
 
 def _parts_key(item: Json) -> str:

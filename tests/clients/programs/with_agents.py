@@ -10,6 +10,7 @@ from agents import Agent, Runner, function_tool
 @function_tool
 def weather(city: str) -> str:
     """The weather in a city."""
+    print("The tool ran.")
     return f"Sleet in {city}"
 
 

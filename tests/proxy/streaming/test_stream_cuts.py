@@ -32,6 +32,7 @@ def corrupted(frames, at, wire_format, seeded):
     return [*frames[:at], damaged, *frames[at + 1 :]]
 
 
+MODES = ("auto", "error", "buffer", "continue")
 FAULTS = {
     "reset": lambda frames, at, wire_format, seeded: [*frames[:at], 0.02, CUT],
     "eof": lambda frames, at, wire_format, seeded: frames[:at],
@@ -53,7 +54,7 @@ def bench(upstream, tmp_path_factory):
         spec = PROVIDERS[KINDS[wire_format]]
         one = providers[wire_format, place] = upstream.provider(f"{wire_format}-{place}", type=spec["type"])
         config["providers"][one.name] = one.config | spec.get("settings", {})
-    for first, second, mode in itertools.product(WIRE_FORMATS, WIRE_FORMATS, ("error", "buffer", "continue")):
+    for first, second, mode in itertools.product(WIRE_FORMATS, WIRE_FORMATS, MODES):
         targets = [f"{first}-a", {"provider": f"{second}-b", "prefill": second in ("messages", "bedrock")}]
         config["routes"][f"{first}-{second}-{mode}-*"] = {"targets": targets, "on_stream_break": mode}
     gateway = Gateway(tmp_path_factory.mktemp("gateway"), config)
@@ -150,7 +151,7 @@ def other_than(endpoint, wire_format):
 
 
 @pytest.mark.parametrize(("endpoint", "wire_format"), PAIRS)
-@pytest.mark.parametrize("mode", ["error", "buffer", "continue"])
+@pytest.mark.parametrize("mode", MODES)
 async def test_client_gets_the_whole_answer_or_an_error_wherever_the_stream_is_cut(bench, mode, endpoint, wire_format):
     body = {"input": HELLO} if endpoint == "responses" else {"messages": HELLO, "max_tokens": 4096}
 
@@ -160,7 +161,8 @@ async def test_client_gets_the_whole_answer_or_an_error_wherever_the_stream_is_c
             events = payloads(await response.read())
         text, calls, finishes = HEARD[endpoint](events)
         if "error" in events[-2 if endpoint == "responses" else -1]:
-            assert mode == "error" and TEXT.startswith(text) and not finishes
+            assert mode in ("error", "auto") and TEXT.startswith(text) and not finishes
+            assert mode == "error" or (text and not calls)
         else:
             assert (text, finishes) == (TEXT, ["tool_calls"])
             assert [(name, json.loads(arguments or "{}")) for name, arguments in calls] == CALLS

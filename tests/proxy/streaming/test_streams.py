@@ -128,6 +128,7 @@ async def test_claudes_break_after_output_raises(route, steps):
     [{"reasoning_content": "Hm"}, {"reasoning": "Hm"}, {"refusal": "No"}, {"tool_calls": [CALL]}],
     ids=lambda delta: next(iter(delta)),
 )
+@chain(on_stream_break="error")
 async def test_any_kind_of_output_commits_the_client(route, delta):
     route.a.will(streams(OPENING, chunk(delta), 0.05, CUT))
     seen, _ = await read_until_error(route)

@@ -1,0 +1,128 @@
+"""What `auto` and `continue` share: output flows as it comes, and after a break another target finishes the answer."""
+
+from abc import ABC, abstractmethod
+
+from msgspec.structs import replace
+
+from gateway.proxy.context import RequestContext
+from gateway.proxy.streaming.incoming import Incoming
+from gateway.proxy.streaming.live import EndsEarly, Live, Send, broken
+from gateway.proxy.streaming.seam import instruction
+from gateway.proxy.streaming.splices import RestOfAnswer, Splice
+from gateway.proxy.streaming.transcript import Transcript
+from gateway.proxy.streaming.withheld import Withheld
+from providers.destination import Destination
+from providers.errors import GatewayError, StopOrderException
+from providers.formats.conversation import ConversationEndpoint
+from providers.formats.endpoint import ClientRequest
+from providers.formats.writer import Writer
+from providers.neutral.types import Conversation
+from providers.wire import field
+
+
+class Rescue(Live, ABC):
+    """The first provider's frames pass as they would anyway. From a break on, one writer words all that follows."""
+
+    def __init__(self, context: RequestContext, send: Send, endpoint: ConversationEndpoint) -> None:
+        super().__init__(context, send)
+        self._endpoint = endpoint
+        self._transcript = Transcript(context.lease)
+        self._writer: Writer | None = None  # from the first output that the client sees
+        self._first_break: GatewayError | None = None
+        self._broke_in_call = False
+
+    @property
+    def changes_request(self) -> bool:
+        return self._writer is not None
+
+    @property
+    def spliced_writer(self) -> Writer | None:
+        return self._writer if self._first_break else None
+
+    async def deliver(self, stream: Incoming) -> bytes:
+        withheld = Withheld(self._context.lease, holds_calls=self._holds_calls())
+        try:
+            if self._writer:
+                return await self._take_over(stream, withheld, self._writer)
+            return await self._pass_on(stream, withheld)
+        except GatewayError:
+            withheld.take_all()
+            self._broke_in_call = withheld.has_call
+            self._transcript.note_break(stream.reader.usage)
+            raise
+
+    def recover(self, error: GatewayError) -> None:
+        if self._writer is None:
+            return  # the client has seen nothing, so this is a plain restart
+        self._first_break = self._first_break or error
+        may_move = error.category in self._context.route.policy.failover_on
+        if not (may_move and self._transcript.can_be_spliced):
+            raise broken(error)
+        self._plan_rescue(error)
+
+    def explain(self, error: GatewayError) -> GatewayError:
+        return broken(self._first_break) if self._first_break and not isinstance(error, StopOrderException) else error
+
+    @abstractmethod
+    def _plan_rescue(self, error: GatewayError) -> None:
+        """Decide what the next target is asked for, or raise if none can finish this answer."""
+
+    def _holds_calls(self) -> bool:
+        return True
+
+    def _splice_for(self, destination: Destination) -> Splice:
+        return RestOfAnswer(self._transcript.said, prefilled=destination.prefill)
+
+    async def _pass_on(self, stream: Incoming, withheld: Withheld) -> bytes:
+        writer = self._writer_for(stream)
+        if stream.plan.writer is None:
+            self._transcript.follow_with(writer)
+        while True:
+            frames = await stream.read()
+            is_whole = stream.drained
+            frames = withheld.release(frames, is_whole)
+            if is_whole:
+                return stream.render(frames)
+            if frames:
+                output = stream.render(frames)
+                self._writer = writer
+                self._transcript.add_frames(frames)
+                if output:
+                    await self._send(output)
+
+    async def _take_over(self, stream: Incoming, withheld: Withheld, writer: Writer) -> bytes:
+        writer.hand_to(self._writer_for(stream))
+        splice = self._splice_for(stream.plan.draft.destination)
+        while True:
+            frames = withheld.release(await stream.read(), stream.drained)
+            events = splice.admit([event for frame in frames for event in frame.events], last=stream.drained)
+            output = writer.write(events)
+            if stream.drained:
+                usage = self._transcript.usage + stream.reader.usage
+                return stream.redact(output + writer.end(stream.reader.finish or "stop", usage))
+            self._transcript.add_events(events)
+            if output:
+                await self._send(stream.redact(output))
+
+    def _writer_for(self, stream: Incoming) -> Writer:
+        request = self._context.request
+        plan = stream.plan
+        return plan.writer or self._endpoint.writer(request.fields, Conversation(), plan.draft, request.received)
+
+    def _request_to_carry_on(self, destination: Destination) -> ClientRequest:
+        request = self._context.request
+        fields = self._endpoint.capped(request.fields, self._caps_left())
+        said = self._transcript.said
+        if said.strip() and destination.prefill:
+            fields = self._endpoint.continued(fields, said.rstrip(), None)  # a prefill may not end in white space
+        elif said.strip():
+            fields = self._endpoint.continued(fields, said, instruction(said))
+        return replace(request, fields=fields, conversation=None)
+
+    def _end_if_cap_is_spent(self) -> None:
+        if self._writer and any(left < self._endpoint.least_cap for left in self._caps_left().values()):
+            raise EndsEarly(self._writer.end("length", self._transcript.usage))
+
+    def _caps_left(self) -> dict[str, int]:
+        caps = {name: field(self._context.request.fields, name) for name in self._endpoint.cap_fields}
+        return {name: cap - self._transcript.usage.output for name, cap in caps.items() if type(cap) is int}
