@@ -122,8 +122,8 @@ async def test_frozen_primary_fails_no_request_with_default_settings(servers, la
     """The stream that is flowing at the freeze waits out the 60 s that make a silence a break."""
     first, second = servers
     providers = {
-        "first": {"type": "llamacpp", "base_url": f"{first.url}/v1"},
-        "second": {"type": "llamacpp", "base_url": f"{second.url}/v1"},
+        "first": {"preset": "llamacpp", "base_url": f"{first.url}/v1"},
+        "second": {"preset": "llamacpp", "base_url": f"{second.url}/v1"},
     }
     gateway = launch({"providers": providers, "routes": {"chat": ["first/smol", "second/smol"]}})
     flowing = Exchange()
