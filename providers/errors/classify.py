@@ -245,5 +245,5 @@ def _delay(rule: Rule, fault: Fault, now: float) -> float | None:
     from_edge = 520 <= fault.status <= 527 or "cloudflare_error" in fault.error
     from_edge |= fault.headers.get("server") == "cloudflare" and not fault.message
     if rule.kind is ProviderOverloadedException and not from_edge:
-        return retry_delay(fault, now, rate_limited=False)
+        return retry_delay(fault, now, rate_limited=fault.status == 429)
     return None

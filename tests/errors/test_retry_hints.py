@@ -166,3 +166,7 @@ def test_quote_of_the_request_is_no_hint(error):
 
 def test_prose_and_resets_count_only_on_a_rate_limit():
     assert delay(status=500, message="Try again in 24 hours", resets_in_seconds=600) is None
+
+
+def test_429_that_speaks_of_overload_is_still_read_for_its_delay():
+    assert delay(message="The system is experiencing high demand. Please retry after 9 seconds.") == 9
