@@ -3,7 +3,7 @@
 import pytest
 
 from tests.proxy.streaming.test_rescue import BREAKS, NATIVE, SDK_ERRORS, TEXT, WEATHER, ask
-from tests.rig import CLAUDE, OPENAI, PROVIDERS, Think, answers, chain, refusal
+from tests.rig import CLAUDE, OPENAI, PROVIDERS, Think, answers, chain, refusal, streams, wire
 from tests.rig.agents import AGENTS
 from tests.rig.carry import carries_on, turns, until
 
@@ -94,3 +94,11 @@ async def test_answer_that_must_be_one_models_own_is_not_spliced(route, options)
     route.a.will(BREAKS)
     assert (await refusal(route.chunks(**options))).body["error_category"] == "stream_error"
     assert route.calls == [1, 0]
+
+
+async def test_target_whose_streams_end_in_a_named_failure_is_soon_passed_by(route):
+    route.a.will(streams(wire.OPENING, wire.chunk({"content": "Half"}), wire.chunk(finish="network_error"), wire.DONE))
+    for _ in range(10):
+        await route.post(stream=True)
+    assert len(route.a.hits) < 10
+    assert await route.ask(stream=True) == "from b"
