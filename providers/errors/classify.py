@@ -13,6 +13,7 @@ from providers.errors import (
     FailoverableException,
     GatewayError,
     InsufficientCreditsException,
+    InvalidResponseException,
     ModelUnavailableException,
     ProviderAuthException,
     ProviderConnectionException,
@@ -61,7 +62,7 @@ _NO_CREDIT = (
     "|invalid_payment_instrument|insufficient (balance|credits)"
 )
 _OVERFLOW = (
-    "maximum context length|exceeds? (the )?(available )?context|prompt is too long|input is too long"
+    "max(imum)? context length|exceeds? (the )?(available )?context|(prompt|input) (is )?too long|input tokens exceed"
     "|too many input tokens|exceeds the maximum number of tokens|reduce the length of the messages"
     "|too large for model with|maximum prompt length is|longer than the context length|`max_new_tokens` must be"
     "|context size has been exceeded"
@@ -113,6 +114,8 @@ _RULES = (
         ModelUnavailableException,
         codes="model_not_found deploymentnotfound model_deprecated model_decommissioned no_endpoints invalid_model",
     ),
+    # The model wrote a broken call. The request was sound, and another model may do better.
+    Rule(InvalidResponseException, [400], "tool_use_failed", scope="request"),
     Rule(ContextOverflowException, codes="context_length_exceeded exceed_context_size_error"),
     Rule(
         ContentFilterException,
@@ -180,6 +183,7 @@ _SUMMARY = {
     "connection": "the request was redirected or did not reach the provider",
     "billing": "the provider account is out of credit or quota",
     "auth": "the provider rejected the gateway's key",
+    "invalid_response": "the answer was not valid",
     "model_unavailable": "the model is not available there",
 }
 

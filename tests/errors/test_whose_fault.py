@@ -72,3 +72,13 @@ def test_refusal_that_names_a_parameter_needs_no_test_call(message):
 )
 def test_refusal_that_names_only_the_model_or_nothing_is_unclear(error):
     assert classified(400, **error).is_unclear
+
+
+def test_models_broken_tool_call_moves_on_and_blames_nobody():
+    error = classified(400, code="tool_use_failed", type="invalid_request_error", message="No tool was called")
+    assert (error.category, error.scope) == ("invalid_response", "request")
+
+
+@pytest.mark.parametrize("message", ["Prompt too long by 9 tokens", "Your input tokens exceed what the model takes"])
+def test_overflow_is_known_in_other_words(message):
+    assert classified(400, message=message).category == "context_overflow"
