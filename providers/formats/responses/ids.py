@@ -15,9 +15,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
-
 PREFIX = "resp_gw1"
 
 _OWNED_PREFIX = f"{PREFIX}_"
@@ -38,15 +35,15 @@ class ResponseIds:
         keys = [
             hmac.digest(secret.encode(), f"response id of {client}".encode(), "sha256") for secret in (*secrets, "")
         ]
-        self._ciphers = [AESSIV(key) for key in keys] if client else []
+        self._keys = keys if client else []
 
     def write(self, location: Location) -> str:
         """AES-SIV is deterministic, so a response has the same id in every event and reply."""
-        if not self._ciphers:
+        if not self._keys:
             provider = base64.b32encode(location.provider.encode()).decode().lower().rstrip("=")
             return f"{PREFIX}{provider}_{location.key_digest}_{location.own_id}"
         plain = f"{location.provider}|{location.key_digest}|{location.own_id}"
-        encrypted = self._ciphers[0].encrypt(plain.encode(), None)
+        encrypted = _encrypt(plain.encode(), self._keys[0])
         return _OWNED_PREFIX + base64.urlsafe_b64encode(encrypted).decode().rstrip("=")
 
     def read(self, response_id: str) -> Location | None:
@@ -60,11 +57,28 @@ class ResponseIds:
 
     def _read_owned(self, response_id: str) -> Location | None:
         encrypted = base64.urlsafe_b64decode(response_id.removeprefix(_OWNED_PREFIX) + "==")
-        for cipher in self._ciphers:
-            with contextlib.suppress(InvalidTag):
-                provider, key_digest, own_id = cipher.decrypt(encrypted, None).decode().split("|", 2)
-                return Location(provider, key_digest, own_id)
-        return None
+        plain = _decrypt(encrypted, self._keys)
+        if plain is None:
+            return None
+        provider, key_digest, own_id = plain.decode().split("|", 2)
+        return Location(provider, key_digest, own_id)
+
+
+# cryptography is imported at first use: it takes 6 MB, and many gateways never see a stored response.
+def _encrypt(plain: bytes, key: bytes) -> bytes:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    return AESSIV(key).encrypt(plain, None)
+
+
+def _decrypt(encrypted: bytes, keys: Sequence[bytes]) -> bytes | None:
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    for key in keys:
+        with contextlib.suppress(InvalidTag):
+            return AESSIV(key).decrypt(encrypted, None)
+    return None
 
 
 def _read_unowned(response_id: str) -> Location | None:
