@@ -11,14 +11,10 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any, NamedTuple
 
-import msgspec
-from structlog.dev import ConsoleRenderer
-from structlog.processors import JSONRenderer
-
 from gateway import events
 from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.log_lines import describe
-from providers.wire import Json
+from providers.wire import Json, dumps
 
 MAX_QUEUED = 20_000
 FLUSH_SECONDS = 0.05
@@ -46,9 +42,7 @@ class Log(logging.Handler):
         self._problems_lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
-        self._renderer: Callable[[Any, str, Json], str | bytes] = (
-            ConsoleRenderer(sort_keys=False) if os.isatty(descriptor) else JSONRenderer(_to_json)
-        )
+        self._render = _console_renderer() if os.isatty(descriptor) else dumps
         self._thread.start()
 
     def write(self, event: str, level: str = "info", **fields: Any) -> None:
@@ -97,10 +91,6 @@ class Log(logging.Handler):
                 fields = {"exception": problem.exception, "at": problem.at or [problem.logged_at]}
                 self.write("Problem", "error", message="repeated", **fields, repeats=times - PROBLEM_REPEATS)
 
-    def _render(self, line: Json) -> bytes:
-        rendered = self._renderer(None, "", dict(line))  # a renderer takes fields out of the line that it is given
-        return rendered if isinstance(rendered, bytes) else rendered.encode()
-
     def _flush(self) -> None:
         batch = b""
         while self._queue:
@@ -136,5 +126,8 @@ def _first_line(record: logging.LogRecord) -> str:
         return f"unreadable message from {record.pathname}:{record.lineno}"
 
 
-def _to_json(line: Json, **_: Any) -> bytes:
-    return msgspec.json.encode(line)
+def _console_renderer() -> Callable[[Json], bytes]:
+    from structlog.dev import ConsoleRenderer  # it takes 3 MB, and only a terminal needs it
+
+    renderer = ConsoleRenderer(sort_keys=False)
+    return lambda line: renderer(None, "", dict(line)).encode()  # it takes fields out of the line that it is given

@@ -10,7 +10,7 @@ from tests.rig.fleet import ask, file_for
 
 AS_ON_WINDOWS = """
 import asyncio, ctypes, os, platform, select, signal, socket, sys, uuid
-import aiohttp.web, pydantic, structlog.dev  # these would look for the real Windows
+import aiohttp.web, pydantic  # these would look for the real Windows
 
 def unsupported(*arguments):
     raise NotImplementedError
