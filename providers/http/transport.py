@@ -103,7 +103,7 @@ class Transport:
 
     async def _send(self, call: Call, headers: dict[str, str], connect_timeout: float) -> aiohttp.ClientResponse:
         url = URL(call.url, encoded=True)  # a signed path must be sent as it was signed
-        if "authorization" in headers:
+        if "authorization" in headers and "@" in url.raw_authority:
             url = url.with_user(None)  # aiohttp refuses to choose between a key and a login in the URL
         return await self._session.request(
             call.method,
