@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from providers.profiles.bedrock import bedrock_fields
+from providers.profiles.claude import claude_fields
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelProfile:
@@ -15,6 +18,7 @@ class ModelProfile:
     prefill: bool | None = None  # it carries on from a final assistant message; None is unknown
     stop_strings: bool = True  # if not, the gateway enforces them on a translated request
     audio_input: bool = True
+    system_turns: bool = True  # it takes the `system` role among Anthropic's `messages`
 
     # Sampling
     sampling: bool = True  # if not, it refuses temperature, top_p and top_k
@@ -27,6 +31,9 @@ class ModelProfile:
     reasons_by_default: bool = False  # it reasons even when no effort is given
     adaptive_thinking: bool | None = None  # it takes Anthropic's `thinking: adaptive`; None is unknown
     thinking_budget: bool = True  # it takes Anthropic's `budget_tokens`
+    thinking_off: bool = True  # it takes Anthropic's `thinking: disabled`
+    thinking_between_tools: bool = True  # it takes Anthropic's `thinking: between_tools`
+    missing_output_efforts: tuple[str, ...] = ()  # the levels of `output_config.effort` that it refuses
     output_effort: bool = True  # it takes Anthropic's `output_config.effort`
     thinking_levels: bool = True  # it takes Gemini's `thinkingLevel`; if not, it takes `thinkingBudget`
     medium_thinking_level: bool = True  # if not, it has only LOW and HIGH
@@ -38,7 +45,12 @@ class ModelProfile:
     schema_with_tools: bool = True  # Gemini can enforce an answer's schema in a request that has tools
     converse_schemas: bool = True  # it takes Converse's `outputConfig`
     converse_strict_tools: bool = False  # it takes Converse's `toolSpec.strict`
-    converse_rich_blocks: bool = False  # it takes cache points, a tool result's status, and text beside a result
+    converse_rich_blocks: bool = False  # it takes a tool result's status, and text beside a result
+
+    # Prompt caching
+    converse_cache_points: bool = False  # it takes them in the system prompt and the messages
+    converse_tool_cache_points: bool = False  # it takes them among the tools too
+    converse_cache_ttl: bool = False  # a cache point can have a `ttl`
 
     def reasons_with(self, effort: object) -> bool:
         """Whether OpenAI's model reasons at this effort, and so refuses sampling settings."""
@@ -72,51 +84,17 @@ _RULES = (
     _Rule(r"gemini-[12]\.", thinking_levels=False, schema_with_tools=False),
     _Rule(r"gemini-[12]\.\d-pro", least_thinking_budget=128),
     _Rule(r"gemini-3-pro", medium_thinking_level=False),
-    # Amazon
-    _Rule(r"amazon\.nova-(micro|lite|pro)", max_output=10_000),
-    _Rule(r"amazon\.nova", converse_rich_blocks=True),
-    _Rule(r"^arn:", converse_rich_blocks=True),  # an ARN hides the model's name, so nothing is held back from it
 )
-
-_CLAUDE = re.compile(r"claude-(?:(?P<family>[a-z]+)-)?(?P<major>\d)(?:[-.](?P<minor>\d)(?!\d))?")
 
 
 @lru_cache(maxsize=1024)
 def profile_of(model: str) -> ModelProfile:
     name = model.lower()
-    if claude := _CLAUDE.search(name):
-        return _claude(claude["family"], version=float(f"{claude['major']}.{claude['minor'] or 0}"))
+    claude = claude_fields(name)
+    if claude:
+        return ModelProfile(**claude)
     profile = ModelProfile()
     for rule in _RULES:
         if rule.names.search(name):
             profile = replace(profile, **rule.fields)
-    return profile
-
-
-def _claude(family: str | None, version: float) -> ModelProfile:
-    """Claude's rules follow its version, so a newer model than we know gets the newest rules."""
-    return ModelProfile(
-        is_claude=True,
-        max_output=_claude_max_output(family, version),
-        prefill=version < 4.6,
-        audio_input=False,
-        sampling=version < 4.7,
-        top_p_with_temperature=version < 4.1,
-        never_reasons=version < 3.7,
-        adaptive_thinking=version >= 4.6,
-        thinking_budget=version < 4.7,
-        output_effort=version >= 4.6 or (family == "opus" and version == 4.5),
-        forced_tools=version < 5.1 or family == "haiku",
-        enforces_schemas=version >= 4.1,
-        converse_schemas=version >= 4.5,
-        converse_strict_tools=version >= 4.5,
-        converse_rich_blocks=True,
-    )
-
-
-def _claude_max_output(family: str | None, version: float) -> int:
-    if version >= 4.6:
-        return 128_000
-    if version >= 3.7:
-        return 32_000 if family == "opus" and version < 4.5 else 64_000
-    return 8192 if version >= 3.5 else 4096
+    return replace(profile, **bedrock_fields(name))
