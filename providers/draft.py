@@ -23,6 +23,7 @@ class Draft(Struct):
     dropped: list[str] = []
     unsent_stops: list[str] = []  # the gateway enforces these itself
     is_translated: bool = False
+    searches_web: bool = False  # the encoder found a place for the conversation's web search
     hides_usage: bool = False  # the gateway, not the client, asked for usage in the stream
 
     def drop(self, *names: str) -> None:

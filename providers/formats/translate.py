@@ -11,7 +11,7 @@ from providers.formats.wire_format import WireFormat
 from providers.neutral.history import is_filled, portable_name, tidy
 from providers.neutral.origins import Origins
 from providers.neutral.signed_reasoning import ReasoningFilter
-from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Thought, Turn
+from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Thought, Turn, WebSearch
 
 
 def translate(
@@ -38,7 +38,17 @@ def translate(
     )
     draft = Draft(destination, fields={}, dropped=list(conversation.ignored), is_translated=True)
     wire_format.encode(fitted, draft, stream)
+    if fitted.web_search and not draft.searches_web:
+        _forgo_web_search(fitted.web_search, fitted, draft)
     return draft
+
+
+def _forgo_web_search(search: WebSearch, conversation: Conversation, draft: Draft) -> None:
+    """Agents offer a search beside their own tools in every turn, and work without it. Other requests rest on it."""
+    is_only_tool = not conversation.tools and conversation.tool_choice != "none"
+    if search.is_forced or is_only_tool:
+        raise UntranslatableException("the request rests on web_search, which this provider does not have")
+    draft.dropped.append("tools.web_search")
 
 
 def _usable_parts(

@@ -119,6 +119,16 @@ class Tool(Struct, frozen=True):
     cache: Json | None = None
 
 
+class WebSearch(Struct, frozen=True):
+    """The provider's own search. An encoder that sends it sets `Draft.searches_web`, and `translate` does the rest."""
+
+    allowed_domains: list[str] = []
+    blocked_domains: list[str] = []
+    location: dict[str, str] = {}  # any of city, region, country and timezone
+    max_uses: int | None = None
+    is_forced: bool = False  # `tool_choice` then stays "auto", as it speaks of the client's own tools
+
+
 class Format(Struct, frozen=True):
     """A JSON answer, of any shape when there is no schema."""
 
@@ -132,6 +142,7 @@ class Conversation(Struct):
     system: list[Text] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
+    web_search: WebSearch | None = None
     tool_choice: Literal["auto", "none", "required"] = "auto"
     forced_tool: str | None = None
     parallel_tools: bool = True

@@ -6,6 +6,7 @@ from providers.errors import UntranslatableException
 from providers.formats.chat import fitting, reply
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.unread import unread
+from providers.formats.web_search import force_web_search, is_web_search, read_web_search
 from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Format, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.wire import Json
@@ -31,6 +32,7 @@ _FIELDS = (
     "max_completion_tokens",
     "stop",
     "reasoning_effort",
+    "web_search_options",
 )
 _MESSAGE_KEYS = ("role", "content", "name", "refusal", "tool_calls", "tool_call_id", "is_error", "reasoning_details")
 _FUNCTION_KEYS = ("name", "description", "parameters", "strict")
@@ -38,14 +40,14 @@ _FUNCTION_KEYS = ("name", "description", "parameters", "strict")
 
 def parse_request(body: Json) -> Conversation:
     """Take from `body` each field that is understood, and leave the rest."""
-    _refuse_untranslatable(body)
     fields = take(body, *_FIELDS)
+    _refuse_untranslatable(body)
     tools = objects(fields, "tools")
     messages = required_objects(fields, "messages")
     cap_field = "max_completion_tokens" if "max_completion_tokens" in fields else "max_tokens"
     stop = fields.get("stop")
     conversation = Conversation(
-        tools=[_tool(tool) for tool in tools],
+        tools=[_tool(tool) for tool in tools if not is_web_search(tool)],
         parallel_tools=bool(fields.get("parallel_tool_calls", True)),
         format=read_format(optional(fields, "response_format", dict) or {}, "json_schema"),
         max_tokens=optional_integer(fields, cap_field),
@@ -53,16 +55,18 @@ def parse_request(body: Json) -> Conversation:
         sampling=numbers(fields, *_SAMPLING),
         effort=optional(fields, "reasoning_effort", str),
     )
+    for tool in filter(is_web_search, tools):
+        read_web_search(conversation, tool)
+    if "web_search_options" in fields:  # even an empty object makes the model search
+        read_web_search(conversation, required(fields, "web_search_options", dict), is_forced=True)
     choose_tools(conversation, fields.get("tool_choice", "auto"))
     for message in messages:
         _add_message(conversation, message)
-    conversation.ignored += _unread_keys(tools, messages)
+    conversation.ignored += _unread_keys([tool for tool in tools if not is_web_search(tool)], messages)
     return conversation
 
 
 def _refuse_untranslatable(body: Json) -> None:
-    if "web_search_options" in body:  # even an empty object turns the search on
-        body["web_search_options"] = True
     refuse(body, fitting.ESSENTIAL)
     if body.pop("n", 1) != 1:
         raise UntranslatableException("'n' above 1 cannot be translated for this provider")
@@ -108,6 +112,9 @@ def choose_tools(conversation: Conversation, choice: Any) -> None:
 def _narrow_tools(conversation: Conversation, choice: Json) -> str:
     """Apply a choice that names tools, and return its mode."""
     kind = required(choice, "type", str)
+    if is_web_search(choice):
+        force_web_search(conversation)
+        return "auto"
     if kind not in ("function", "custom", "allowed_tools"):
         raise unsupported("a tool choice", kind)
     settings = optional(choice, kind, dict) or choice
@@ -118,6 +125,8 @@ def _narrow_tools(conversation: Conversation, choice: Json) -> str:
         optional(optional(tool, "function", dict) or tool, "name", str) for tool in required_objects(settings, "tools")
     }
     conversation.tools = [tool for tool in conversation.tools if tool.name in allowed]
+    if not any(map(is_web_search, required_objects(settings, "tools"))):
+        conversation.web_search = None
     return required(settings, "mode", str)
 
 

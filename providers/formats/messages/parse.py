@@ -7,6 +7,7 @@ from providers.errors import UntranslatableException
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.messages import reply
 from providers.formats.unread import unread
+from providers.formats.web_search import force_web_search, is_web_search, read_web_search
 from providers.neutral import signed_reasoning
 from providers.neutral.types import (
     Conversation,
@@ -56,7 +57,8 @@ def parse_request(body: Json) -> Conversation:
     refuse(body, ("container", "mcp_servers"))
     fields = take(body, *_FIELDS)
     output_config = optional(fields, "output_config", dict) or {}
-    tools = objects(fields, "tools")
+    declared = objects(fields, "tools")
+    tools = [tool for tool in declared if not is_web_search(tool)]
     messages = required_objects(fields, "messages")
     conversation = Conversation(
         tools=[_tool(tool) for tool in tools],
@@ -65,6 +67,8 @@ def parse_request(body: Json) -> Conversation:
         stop=array_of(fields.get("stop_sequences"), str, "stop_sequences"),
         sampling=numbers(fields, *_SAMPLING),
     )
+    for tool in filter(is_web_search, declared):
+        read_web_search(conversation, tool)
     if "tool_choice" in fields:
         _choose_tools(conversation, required(fields, "tool_choice", dict))
     _set_effort(conversation, optional(fields, "thinking", dict), optional(output_config, "effort", str))
@@ -88,6 +92,9 @@ def _format(output_config: Json, body: Json) -> Format | None:
 
 def _choose_tools(conversation: Conversation, choice: Json) -> None:
     kind = required(choice, "type", str)
+    if conversation.web_search and choice.get("name") == "web_search":
+        force_web_search(conversation)
+        return
     if kind in ("any", "tool"):
         conversation.tool_choice = "required"
     elif kind == "none":

@@ -4,6 +4,7 @@ from providers.errors import UntranslatableException
 from providers.formats.chat.parse import choose_tools, read_audio, read_file, read_format
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.responses import reply
+from providers.formats.web_search import is_web_search, read_web_search
 from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.wire import Json, dig
@@ -40,14 +41,17 @@ def parse_request(body: Json) -> Conversation:
     take(body, "store", "metadata")  # the reply says what became of these
     fields = take(body, *_FIELDS)
     text_settings = optional(fields, "text", dict) or {}
+    tools = offered_tools(fields)
     conversation = Conversation(
-        tools=[_tool(tool) for tool in offered_tools(fields)],
+        tools=[_tool(tool) for tool in tools if not is_web_search(tool)],
         parallel_tools=bool(fields.get("parallel_tool_calls", True)),
         format=read_format(optional(text_settings, "format", dict) or {}, None),
         max_tokens=optional_integer(fields, "max_output_tokens"),
         sampling=numbers(fields, *_SAMPLING),
         effort=optional(optional(fields, "reasoning", dict) or {}, "effort", str),
     )
+    for tool in filter(is_web_search, tools):
+        read_web_search(conversation, tool)
     choose_tools(conversation, fields.get("tool_choice", "auto"))
     if "instructions" in fields:
         conversation.add("system", _content(fields, "instructions"))
