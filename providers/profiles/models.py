@@ -13,6 +13,10 @@ from providers.profiles.claude import claude_fields
 class ModelProfile:
     is_claude: bool = False  # Anthropic's rules for sampling, caps and thinking hold in whichever format carries it
 
+    # OpenAI's two APIs
+    chat_api: bool = True  # if not, it has only Responses
+    chat_tools_with_reasoning: bool = True  # if not, only Responses takes function tools while it reasons
+
     # Input and output
     max_output: int | None = None  # it refuses a higher cap
     prefill: bool | None = None  # it carries on from a final assistant message; None is unknown
@@ -76,6 +80,8 @@ _RULES = (
     _Rule(r"^(o[1-9](-|$)|gpt-[5-9](?!-chat))", openai_reasoning=True, reasons_by_default=True, stop_strings=False),
     _Rule(r"^(o1|o3-mini)", stop_strings=True),
     _Rule(r"^gpt-5\.[1-4](?!-(codex|pro|chat))", reasons_by_default=False),
+    _Rule(r"^gpt-(5\.([4-9]|\d\d)|[6-9])(?!.*-chat)", chat_tools_with_reasoning=False),
+    _Rule(r"^(gpt-[5-9]|o[1-9]).*-(codex|pro|deep-research)(-|$)|^(codex-|computer-use-)", chat_api=False),
     # Google
     _Rule(r"gemini-", max_output=65_536),
     _Rule(r"gemini-(1\.5|2\.0)", max_output=8192),
