@@ -92,6 +92,10 @@ class Route:
     session_ttl: float = 0
     has_peers: bool = False  # whether any targets share a rank
 
+    def is_first_choice(self, target: Target) -> bool:
+        """Peers that share the first enabled rank all are."""
+        return not any(other.enabled and other.rank < target.rank for other in self.targets)
+
     def for_model(self, model: str) -> "Route":
         return replace(self, targets=[target.for_model(model) for target in self.targets])
 

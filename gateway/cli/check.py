@@ -81,6 +81,8 @@ def _weaknesses(route: Route) -> Iterator[str]:
         for target in route.targets:
             if not target.shares_vectors_with(first):
                 yield f"{target} is unlike {first} and will get no embeddings; if they match, declare a vector_space"
+    if route.policy.failover_on <= {"context_overflow", "content_filter"}:
+        yield "failover_on replaces the usual categories, so no outage fails over; also_failover_on adds to them"
     if len(enabled) > 1 and route.hedge_after == "off" and (enabled[0].timeout or 0) >= route.policy.deadline:
         yield f"if {enabled[0]} hangs, its timeout uses up the deadline and no backup is tried"
 

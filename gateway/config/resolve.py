@@ -61,7 +61,7 @@ class Resolver:
             max_attempts=settings.max_attempts,
             retries=settings.retries,
             max_retry_after=settings.max_retry_after,
-            failover_on=frozenset(settings.failover_on),
+            failover_on=frozenset(settings.failover_on + settings.also_failover_on),
         )
         return Route(
             name,

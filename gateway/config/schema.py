@@ -128,6 +128,7 @@ class RouteDefaults(Section):
     retries: int = Field(default=0, ge=0, le=100)
     max_retry_after: Duration = 10
     failover_on: OneOrMore[AnyCase[Movable]] = Field(default_factory=lambda: list(get_args(Movable)[:8]))
+    also_failover_on: OneOrMore[AnyCase[Movable]] = Field(default_factory=list)
     session_ttl: Duration = 300
     on_stream_break: AnyCase[Literal["auto", "error", "buffer", "continue"]] = "auto"
     max_buffer_mb: float = Field(default=16, gt=0, le=4096)

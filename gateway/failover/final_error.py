@@ -56,7 +56,11 @@ def final_error(outcomes: list[Outcome], condition_of: Callable[[Target], Condit
         condition = condition_of(target)
         return condition.seconds_left if condition.state is State.RATE_LIMITED else last[target].retry_after
 
-    soonest = min(last, key=lambda target: _time_to_clear(last[target], delay(target)))
+    # A refusal is the last word only if no target is merely out, since that one might have taken the request.
+    outages = [
+        target for target, one in last.items() if isinstance(one, FailoverableException) and one.code != "disabled"
+    ]
+    soonest = min(outages or last, key=lambda target: _time_to_clear(last[target], delay(target)))
     error = last[soonest]
     if isinstance(error, BadRequestException):
         reasons = "; ".join(f"{target}: {one.message}" for target, one in last.items())

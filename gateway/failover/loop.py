@@ -18,6 +18,8 @@ from gateway.failover.shared import FailoverState
 from gateway.failover.time_limits import TimeLimits
 from gateway.routes import Deployment, Route
 from providers.errors import (
+    REFUSALS,
+    ContentFilterException,
     GatewayError,
     LostRaceException,
     NoLocalAddressException,
@@ -107,7 +109,7 @@ class Failover(Generic[P, T, R]):
         try:
             plan = self._caller.prepare(deployment)
         except UntranslatableException as error:
-            self._selector.strike(deployment.target)
+            self._selector.cannot_express(deployment.target)
             self._journal.unsupported(deployment.target, error)
             return None
         self._selector.called(deployment)
@@ -127,16 +129,25 @@ class Failover(Generic[P, T, R]):
             self._journal.broke(attempt, error)
             self._selector.deadline += self._now() - attempt.won_at  # while a stream flows, nobody is searching
         self._selector.failed(attempt.deployment, error, self._now())
+        may_move = self._may_move(attempt, error)
+        if isinstance(error, ContentFilterException) and not may_move:
+            raise error
         if self._race.is_waiting_for_another(attempt):
             return
         self._journal.failed(attempt, error)
-        may_move = error.category in self._policy.failover_on or isinstance(error, NoLocalAddressException)
-        if not (may_move or self._caller.is_rewritten):
+        if not may_move:
             if not error.is_retryable:
                 raise error
             self._selector.keep_only(attempt.target)
         if self._race.running:
             self._journal.carried_on_by(self._race.running[0].target)
+
+    def _may_move(self, attempt: Attempt[P, T], error: GatewayError) -> bool:
+        if error.category in self._policy.failover_on or isinstance(error, NoLocalAddressException):
+            return True
+        if isinstance(error, REFUSALS):
+            return self._caller.is_rewritten or not self._selector.is_first_choice(attempt.target)
+        return self._caller.is_rewritten and not attempt.call.has_output
 
     def _end_race(self, winner: Attempt[P, T] | None) -> None:
         losers = self._race.take_all()

@@ -37,7 +37,9 @@ class Selector:
         draw: Callable[[], float],
         now: float,
     ) -> None:
-        self.pending = deployments
+        self.pending = list(deployments)
+        self._deployments = deployments
+        self._unable: list[Target] = []
         self.deadline = now + policy.deadline
         self.passed_over: dict[Target, str] = {}  # by the latest `next`, and why
         self._policy = policy
@@ -92,7 +94,7 @@ class Selector:
                 self._queue_again(deployment, now)
             return
         if error.scope not in ("key", "account") and error.category not in ("rate_limit", "billing", "auth"):
-            self.strike(target)
+            self._strike(target)
         if error.is_retryable and error.scope != "request" and not isinstance(error, ProviderTimeoutException):
             retries = self._called.count(deployment) - 1
             back_off = min(FIRST_RETRY_PAUSE * 2**retries, LONGEST_RETRY_PAUSE) * (1 + self._draw()) / 2
@@ -104,7 +106,16 @@ class Selector:
         """A call that only lost a race has not failed, so its target can still finish a stream that breaks."""
         self.pending.append(deployment)
 
-    def strike(self, target: Target) -> None:
+    def is_first_choice(self, target: Target) -> bool:
+        """Of the targets that could be sent this request. Only the first choice can call it bad."""
+        others = (one.target for one in self._deployments if one.target not in self._unable)
+        return not any(other.enabled and other.rank < target.rank for other in others)
+
+    def cannot_express(self, target: Target) -> None:
+        self._unable.append(target)
+        self._strike(target)
+
+    def _strike(self, target: Target) -> None:
         self.pending = [deployment for deployment in self.pending if deployment.target is not target]
 
     def keep_only(self, target: Target) -> None:

@@ -10,7 +10,7 @@ from gateway.proxy.context import RequestContext
 from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import SLICE_BYTES
-from gateway.proxy.upstream import Prepared, UpstreamCaller
+from gateway.proxy.upstream import Prepared, UpstreamCaller, refusal_in_a_200
 from gateway.routes import Deployment
 from providers.errors import GatewayError
 from providers.formats.endpoint import Plan
@@ -66,6 +66,8 @@ class PlainCaller(UpstreamCaller[Inspected]):
         attempt.usage = answer.usage
         if answer.is_empty:
             self._judge_empty(attempt.target, answer.usage)
+        if answer.is_refusal and self._moves_on_from_refusals(attempt.target):
+            raise refusal_in_a_200()
         state.health.answered(attempt.call, state.clock.now())
         return answer
 

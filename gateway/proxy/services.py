@@ -5,6 +5,7 @@ from gateway.clock import Clock
 from gateway.events import Emit
 from gateway.failover.shared import FailoverState
 from gateway.proxy.cutoff import Cutoff
+from gateway.proxy.lessons import Lessons
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.routing.affinity import Sessions
 from gateway.state.ttl_table import SharedTables
@@ -21,6 +22,7 @@ class Services:
     transport: Transport
     failover: FailoverState
     reasoning_memory: ReasoningMemory
+    lessons: Lessons
     sessions: Sessions
     capacity: Capacity
     cutoff: Cutoff

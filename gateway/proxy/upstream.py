@@ -15,12 +15,17 @@ from gateway.proxy.services import Services
 from gateway.proxy.tiny_call import TINY_REQUESTS, tiny_call
 from gateway.routes import Deployment, Target
 from providers.destination import Destination
-from providers.errors import GatewayError, InvalidResponseException, UntranslatableException
+from providers.errors import ContentFilterException, GatewayError, InvalidResponseException, UntranslatableException
+from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Inspected, Usage
+from providers.tuning.adjustments import Adjustment, adjust
+from providers.tuning.refusals import adjustment_for
 from providers.wire import MALFORMED_ERRORS
+
+MAX_TRIALS = 6
 
 T = TypeVar("T")
 
@@ -28,6 +33,11 @@ T = TypeVar("T")
 class Prepared(Struct):
     plan: Plan | Inspected  # an answer, where it needs no call
     reasoning_filter: ReasoningFilter
+    trials: tuple[Adjustment, ...] = ()  # made in this attempt, and kept as lessons only if it succeeds
+
+
+def refusal_in_a_200() -> ContentFilterException:
+    return ContentFilterException("the model refused to answer", provider_status=200, code="content_filter")
 
 
 class UpstreamCaller(ABC, Generic[T]):
@@ -56,18 +66,22 @@ class UpstreamCaller(ABC, Generic[T]):
         return [written] if written else []
 
     async def send(self, attempt: Attempt[Prepared, T]) -> T:
-        """A provider that rejects signed reasoning is asked again without it, as part of the same attempt."""
+        """A call that is refused for signed reasoning or for a tuning field is repeated without, in one attempt."""
         headers = self._context.onward_headers
         if trace := self._context.run.trace:
             headers = headers | trace.begin_attempt(attempt.target)
         while True:
             try:
-                return await self._send(attempt, headers)
+                output = await self._send(attempt, headers)
             except GatewayError as error:
-                stricter = attempt.plan.reasoning_filter.stricter() if rejects_signed_reasoning(error) else None
-                if stricter is None:
+                mended = self._mend(attempt, error)
+                if mended is None:
                     raise self._context.endpoint.reread(error) from error.__cause__
-                attempt.plan = self._prepare(attempt.deployment, stricter)
+                attempt.plan = mended
+            else:
+                if attempt.plan.trials:
+                    self._services.lessons.keep(attempt.target, attempt.plan.trials, self._services.clock.now())
+                return output
 
     async def test_call(self, deployment: Deployment) -> TinyCallResult | None:
         endpoint = self._context.endpoint
@@ -88,14 +102,43 @@ class UpstreamCaller(ABC, Generic[T]):
     def _request_for(self, destination: Destination) -> ClientRequest:
         return self._context.request
 
-    def _prepare(self, deployment: Deployment, reasoning_filter: ReasoningFilter) -> Prepared:
-        destination = deployment.target.destination
-        upstream = Upstream(destination, deployment.account, reasoning_filter)
+    def _prepare(
+        self, deployment: Deployment, reasoning_filter: ReasoningFilter, trials: tuple[Adjustment, ...] = ()
+    ) -> Prepared:
+        target = deployment.target
+        upstream = Upstream(target.destination, deployment.account, reasoning_filter)
         try:
-            plan = self._context.endpoint.plan(self._request_for(destination), upstream)
+            plan = self._context.endpoint.plan(self._request_for(target.destination), upstream)
+            adjustments = (*self._services.lessons.of(target, self._services.clock.now()), *trials)
+            if adjustments and isinstance(plan, Plan) and self._may_adjust(target, plan):
+                plan.call.body, changed = adjust(plan.call.body, adjustments)
+                plan.draft.dropped += changed
         except MALFORMED_ERRORS as error:  # a value is parsed only when it is first needed
             raise UntranslatableException(f"the request is malformed: {error}") from error
-        return Prepared(plan, reasoning_filter)
+        return Prepared(plan, reasoning_filter, trials)
+
+    def _mend(self, attempt: Attempt[Prepared, T], error: GatewayError) -> Prepared | None:
+        prepared = attempt.plan
+        stricter = prepared.reasoning_filter.stricter() if rejects_signed_reasoning(error) else None
+        if stricter:
+            return self._prepare(attempt.deployment, stricter, prepared.trials)
+        plan = prepared.plan
+        if len(prepared.trials) < MAX_TRIALS and isinstance(plan, Plan) and self._may_adjust(attempt.target, plan):
+            adjustment = adjustment_for(error, plan.call.body, kept=attempt.target.destination.override)
+            if adjustment:
+                return self._prepare(attempt.deployment, prepared.reasoning_filter, (*prepared.trials, adjustment))
+        return None
+
+    def _may_adjust(self, target: Target, plan: Plan) -> bool:
+        """The first choice judges a request that is in the client's own words."""
+        if not isinstance(self._context.endpoint, ConversationEndpoint):
+            return False
+        return plan.draft.is_translated or not (self._context.pin or self._context.route.is_first_choice(target))
+
+    def _moves_on_from_refusals(self, target: Target) -> bool:
+        """The last target's refusal is passed on as the 200 that it is."""
+        route = self._context.route
+        return "content_filter" in route.policy.failover_on and target is not route.targets[-1]
 
     def _written_timeout(self, target: Target) -> Limit | None:
         own = self._context.own_timeout

@@ -14,6 +14,7 @@ from gateway.failover.shared import FailoverState
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.handler import Api
+from gateway.proxy.lessons import Lessons
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.services import Services
 from gateway.routing.affinity import Sessions
@@ -58,6 +59,7 @@ class Gateway:
             transport=Transport(clock.wall, capacity.may_keep_alive),
             failover=failover,
             reasoning_memory=ReasoningMemory(tables.issuers, clock),
+            lessons=Lessons(tables.lessons),
             sessions=Sessions(tables.sessions, health),
             capacity=capacity,
             cutoff=Cutoff(),

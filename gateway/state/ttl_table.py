@@ -67,6 +67,7 @@ class SharedTables:
         self.cooldowns = TtlTable("cooldowns")
         self.breakers = TtlTable("breakers")
         self.local_breakers = TtlTable("local_breakers")  # for the workers of one replica only
+        self.lessons = TtlTable("lessons")
         self.client_limits = TtlTable("client_limits")
         self.issuers = TtlTable("issuers", 40_000)
         # The values that clients chose for the metrics' labels.

@@ -61,6 +61,7 @@ class GatewayError(Exception):
         self.param = param
         self.retry_after = retry_after
         self.scope = scope or self.scope
+        self.hint = ""  # the provider's text where it may quote a key, so that it is only ever searched
         self.is_unclear = is_unclear  # this one request may have caused it, or the target may fail every request so
 
     @property
@@ -202,5 +203,7 @@ FAILOVERABLE: tuple[type[GatewayError], ...] = (
     ModelUnavailableException,
     InvalidResponseException,
 )
+# What one target says of a request, which another target may take.
+REFUSALS = (BadRequestException, ContextOverflowException)
 _STAYING: tuple[type[GatewayError], ...] = (BadRequestException, ContextOverflowException, ContentFilterException)
 BY_CATEGORY = {kind.category: kind for kind in FAILOVERABLE + _STAYING}

@@ -68,6 +68,14 @@ _OVERFLOW = (
     "|context size has been exceeded"
 )
 
+# Whatever the wording, an overflow speaks of the input or the context, of tokens, of too much, and gives a count.
+_COUNTED_OVERFLOW = (
+    r"(?s)^(?=.*\b(?:context|prompt|inputs?|conversation|messages?|request)\b)(?=.*\btokens?\b)(?=.*\d,?\d{3})"
+    r"(?=.*(?:exceed|too (?:long|large|many|big)|(?:long|larg|great|bigg)er than|more than|over the|not fit|at most))"
+    r"(?!.*(?:output tokens|completion tokens|budget_tokens|per min|max_\w*tokens`? (?:is|must|should)))"
+)
+_ACCOUNT_LACKS = r"your (?:organi[sz]ation|account|plan|tier|subscription|workspace) (?:must|needs|does not|is not)"
+
 _ONE_WORD_FIELDS = "messages|input|contents|prompt|system|tools|temperature|thinking|reasoning|stop|stream|seed|n"
 # `model` is left out: a retired model or a closed account is refused under that name for every request.
 _NAMES_A_PARAMETER = re.compile(
@@ -116,7 +124,12 @@ _RULES = (
     ),
     # The model wrote a broken call. The request was sound, and another model may do better.
     Rule(InvalidResponseException, [400], "tool_use_failed", scope="request"),
-    Rule(ContextOverflowException, codes="context_length_exceeded exceed_context_size_error"),
+    Rule(
+        ContextOverflowException,
+        code_pattern="(context|prompt_tokens?|input_tokens?).*(exceed|too_long|overflow)|exceed.*context|prompt_too_long",
+    ),
+    # The request is sound, but this account may not make it. Others, such as those that don't stream, may pass.
+    Rule(ModelUnavailableException, [400], phrase=_opening(_ACCOUNT_LACKS), scope="request"),
     Rule(
         ContentFilterException,
         codes="content_filter invalid_prompt refusal moderation_blocked",
@@ -142,6 +155,7 @@ _RULES = (
         + "|^invalid model|is not a valid model id$",
     ),
     Rule(ContextOverflowException, [400, 403, 413, 422], phrase=_OVERFLOW),
+    Rule(ContextOverflowException, [400, 413, 422], phrase=_COUNTED_OVERFLOW),
     Rule(ContextOverflowException, [200, 500], phrase=_opening(_OVERFLOW)),
     Rule(
         ContentFilterException,
@@ -197,7 +211,7 @@ def classify(
     rule = _first_match((_STOP_ORDER, *custom, *_RULES), meant, fault)
     kind = rule.kind
     goes_to_client = not issubclass(kind, FailoverableException)
-    return kind(
+    error = kind(
         f"{_SUMMARY.get(kind.category, 'the provider refused the request')} (HTTP {status})",
         # Auth errors quote parts of the key, which no exact match would find.
         said="" if kind is ProviderAuthException else fault.message,
@@ -209,6 +223,8 @@ def classify(
         scope=_scope(rule, fault),
         is_unclear=rule.is_unclear and not (goes_to_client and (_names_a_parameter(fault) or status in (200, 413))),
     )
+    error.hint = fault.message[:MAX_MESSAGE]
+    return error
 
 
 def _first_match(rules: Sequence[Rule], status: int, fault: Fault) -> Rule:

@@ -11,7 +11,7 @@ from providers.formats.table import choose_format
 from providers.formats.translate import translate
 from providers.formats.writer import Writer
 from providers.http.transport import Reply
-from providers.neutral.types import Conversation, Inspected, says_something
+from providers.neutral.types import Conversation, Inspected, only_refuses, says_something
 from providers.wire import Json, dig, dumps, field, load_object, parsed
 from providers.wire.checked import array_of, optional
 
@@ -107,7 +107,12 @@ class ConversationEndpoint(Endpoint):
         def inspect(reply: Reply) -> Inspected:
             answer = wire_format.decode(load_object(reply.body))
             is_empty = answer.finish == "stop" and not says_something(answer.events)
-            return Inspected(dumps(writer.whole(answer)), answer.usage, is_empty=is_empty)
+            return Inspected(
+                dumps(writer.whole(answer)),
+                answer.usage,
+                is_empty=is_empty,
+                is_refusal=only_refuses(answer.events, answer.finish),
+            )
 
         operation = wire_format.stream_operation if request.stream else wire_format.plain_operation
         call = json_call(draft, operation, wire_format.headers)

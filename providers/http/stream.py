@@ -12,7 +12,7 @@ from providers.errors import (
 from providers.errors.fault import ReportedError
 from providers.http.reader import Frame, StreamReader
 from providers.http.transport import NETWORK_ERRORS, Exchange
-from providers.neutral.types import Event, Progress, SignedReasoning, Thought, Usage, says_something
+from providers.neutral.types import Event, Progress, SignedReasoning, Thought, Usage, only_refuses, says_something
 from providers.wire import MALFORMED_ERRORS
 
 MAX_HELD_BYTES = 64 * 2**20
@@ -51,6 +51,11 @@ class ProviderStream:
     def drained(self) -> bool:
         """Whether the stream is whole and all of it has been read."""
         return self.reader.whole and not (self._ready or self._error)
+
+    @property
+    def opens_with_refusal(self) -> bool:
+        """Ask before the first `read`."""
+        return only_refuses([event for frame in self._ready for event in frame.events], self.reader.finish)
 
     async def first_output(
         self, timeout: float, timed_out: ProviderTimeoutException, *, spares_reasoning: bool

@@ -95,6 +95,7 @@ class Opaque(Struct, frozen=True):
     """
 
     lost: str = ""
+    is_refusal: bool = False  # the text beside it is the model's refusal
 
 
 class Progress(Struct, frozen=True):
@@ -207,10 +208,17 @@ class Inspected(Struct, frozen=True):
     content_type: str = "application/json"
     estimated: bool = False  # worked out by the gateway, with no call
     is_empty: bool = False  # it claims a normal end, and holds nothing but perhaps reasoning
+    is_refusal: bool = False  # it holds nothing but a refusal on grounds of content
 
 
 def says_something(events: Sequence[Event]) -> bool:
     return any(isinstance(event, Text | Media | ToolCall | Opaque) for event in events)
+
+
+def only_refuses(events: Sequence[Event], finish: Finish | None) -> bool:
+    if any(type(event) is Opaque and event.is_refusal for event in events):
+        return True
+    return finish == "content_filter" and not says_something(events)
 
 
 def count(value: Any) -> int:

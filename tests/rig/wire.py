@@ -95,3 +95,7 @@ def _split_block(block):
             deltas = [{"type": "input_json_delta", "partial_json": part} for part in parts]
             return block | {"input": {}}, deltas
     return block, []
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"))

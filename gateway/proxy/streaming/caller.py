@@ -14,7 +14,7 @@ from gateway.proxy.streaming.downstream import EVENT_STREAM
 from gateway.proxy.streaming.incoming import Incoming
 from gateway.proxy.streaming.live import EndsEarly
 from gateway.proxy.streaming.modes import policy_for
-from gateway.proxy.upstream import Prepared, UpstreamCaller
+from gateway.proxy.upstream import Prepared, UpstreamCaller, refusal_in_a_200
 from gateway.routes import Target
 from providers.destination import Destination
 from providers.errors import GatewayBusyException, GatewayError, StoppedException
@@ -98,6 +98,8 @@ class StreamCaller(UpstreamCaller[Incoming]):
             await stream.first_output(
                 silence.seconds, silence.exceeded("no further output"), spares_reasoning=silence is SILENCE
             )
+            if self._moves_on_from_refusals(attempt.target) and stream.opens_with_refusal:
+                raise refusal_in_a_200()
             health.answered(attempt.call, now())
             incoming = Incoming(stream, plan, on_flow=lambda: health.flowed(attempt.call, now()))
             if attempt.is_shadow:

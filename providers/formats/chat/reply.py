@@ -98,7 +98,7 @@ def inspect(body: bytes) -> Inspected:
         raise MalformedError("no answer")
     signed_reasoning: list[SignedReasoning] = []
     wrong_reasons = []
-    empty_choices = 0
+    empty_choices = refusals = 0
     for position, choice in enumerate(reply.choices):
         raise_failure(choice.error, choice.finish_reason)
         message = choice.message
@@ -118,12 +118,19 @@ def inspect(body: bytes) -> Inspected:
         if message.is_empty and not choice.finish_reason:
             raise MalformedError("no content")
         empty_choices += message.is_empty and finish == "stop"
+        refusals += bool(message.refusal) or (finish == "content_filter" and message.is_empty)
     if wrong_reasons:
         whole = loads(body)
         for position in wrong_reasons:
             whole["choices"][position]["finish_reason"] = "tool_calls"
         body = dumps(whole)
-    return Inspected(body, read_usage(reply.usage), signed_reasoning, is_empty=empty_choices == len(reply.choices))
+    return Inspected(
+        body,
+        read_usage(reply.usage),
+        signed_reasoning,
+        is_empty=empty_choices == len(reply.choices),
+        is_refusal=refusals == len(reply.choices),
+    )
 
 
 def _arguments(message: _Message) -> list[str]:
@@ -180,7 +187,7 @@ def events_of(message: Json) -> list[Event]:
     for image in objects(message, "images"):
         events += _events_of_part(image)
     if message.get("refusal"):
-        events += [Text(required(message, "refusal", str)), Opaque()]
+        events += [Text(required(message, "refusal", str)), Opaque(is_refusal=True)]
     if _holds_a_value(message, "audio"):
         events.append(Opaque("audio"))
     if _holds_a_value(message, "function_call"):

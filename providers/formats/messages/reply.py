@@ -69,13 +69,19 @@ def inspect(body: bytes) -> Inspected:
     if not (reply.content or reply.stop_reason):
         raise MalformedError("no content")
     finish = judge_ending(reply.stop_reason or "end_turn", (), may_be_new=True)
-    is_empty = finish == "stop" and not any(block.says_something for block in reply.content)
+    is_silent = not any(block.says_something for block in reply.content)
     signed_reasoning = [
         SignedReasoning("messages", str(block.signature or block.data), {})
         for block in reply.content
         if block.type in THINKING
     ]
-    return Inspected(body, _usage(reply.usage), signed_reasoning, is_empty=is_empty)
+    return Inspected(
+        body,
+        _usage(reply.usage),
+        signed_reasoning,
+        is_empty=is_silent and finish == "stop",
+        is_refusal=is_silent and finish == "content_filter",
+    )
 
 
 def decode(reply: Json) -> Answer:

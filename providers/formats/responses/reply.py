@@ -39,6 +39,7 @@ _CALLS = ("function_call", "custom_tool_call")
 
 
 class _Part(Struct):
+    type: Any = None
     text: Raw = Raw()
 
 
@@ -64,6 +65,13 @@ def item_signature(item: Json) -> str:
     return str(item.get("encrypted_content") or item.get("id") or "")
 
 
+def _only_refuses(response: Json, items: list[_Item]) -> bool:
+    said = [item for item in items if item.says_something]
+    if not said:
+        return bool(dig(field(response, "incomplete_details"), "reason") == "content_filter")
+    return all(isinstance(item.content, list) and all(part.type == "refusal" for part in item.content) for item in said)
+
+
 def inspect(body: bytes, retag: Retag) -> Inspected:
     """Judge a plain reply without parsing its text."""
     response = split_fields(body)
@@ -81,6 +89,7 @@ def inspect(body: bytes, retag: Retag) -> Inspected:
         usage=_usage(field(response, "usage")),
         signed_reasoning=_bound_to_provider(value for item in items for value in (item.id, item.encrypted_content)),
         is_empty=is_empty,
+        is_refusal=_only_refuses(response, items),
     )
 
 
@@ -117,7 +126,7 @@ class ResponsesReader(SseReader):
         if kind in ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta"):
             return Frame(raw, [ToolArguments("")])
         if kind == "response.refusal.delta":
-            return Frame(raw, [Text(required(event, "delta", str)), Opaque()])
+            return Frame(raw, [Text(required(event, "delta", str)), Opaque(is_refusal=True)])
         if kind == "response.output_item.added":
             return Frame(raw, [_item_added(required(event, "item", dict))])
         if kind == "response.output_item.done":
