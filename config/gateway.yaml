@@ -15,15 +15,15 @@ defaults:                                         # any route setting, for all r
 routes:
   chat:                                           # the model name that clients send
     targets:                                      # the first is preferred
-      - openai/gpt-4o
-      - anthropic/claude-sonnet-4-5
+      - openai/gpt-6.2-sol
+      - anthropic/claude-sonnet-5-6
       - {provider: local, model: llama3.2, timeout: 120}   # a hard limit; without one, what is late is learned
 
   reasoning:
     deadline: 1200                                # for the whole request, if a model may think for over 10 minutes
-    targets: [openai/gpt-5, anthropic/claude-opus-4-6]
+    targets: [openai/gpt-6.3-astra, anthropic/claude-opus-5-6]
 
-  cheap: [openai/gpt-4o-mini, anthropic/claude-haiku-4-5]   # the short form
+  cheap: [openai/gpt-6-luna, anthropic/claude-haiku-5-5]   # the short form
 
   embed: [openai/text-embedding-3-small]          # a backup must serve the same model, or the vectors would not match
 

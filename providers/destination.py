@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from providers.call import Call
+from providers.profiles.catalog import ModelAddress
 from providers.profiles.models import ModelProfile, profile_of
 from providers.profiles.servers import ServerProfile
 from providers.provider import Provider
@@ -35,6 +36,10 @@ class Destination:
     @property
     def profile(self) -> ModelProfile:
         return profile_of(self.model)
+
+    @property
+    def catalog_address(self) -> ModelAddress:
+        return ModelAddress(base_url=self.provider.base_url, vendor=self.provider.catalog_vendor, model=self.model)
 
     @property
     def server(self) -> ServerProfile:

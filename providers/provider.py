@@ -18,6 +18,7 @@ class Provider:
     headers: Mapping[str, str] = field(default_factory=dict)
     server: ServerProfile = field(default_factory=ServerProfile)
     responses: bool = False  # whether it serves the Responses API beside the vendor's usual format
+    catalog_vendor: str | None = None
     rules: tuple[Rule, ...] = ()
     proxy: str | None = None
     tls: ssl.SSLContext | bool = True

@@ -7,5 +7,5 @@ providers:
   anthropic: {api_key: "${ANTHROPIC_API_KEY}"}
 
 routes:
-  chat: [openai/gpt-4o, anthropic/claude-sonnet-4-5]
-  cheap: [openai/gpt-4o-mini, anthropic/claude-haiku-4-5]
+  chat: [openai/gpt-6.2-sol, anthropic/claude-sonnet-5-6]
+  cheap: [openai/gpt-6-luna, anthropic/claude-haiku-5-5]

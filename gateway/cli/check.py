@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Iterator
+from datetime import date
 from itertools import groupby
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -17,9 +18,12 @@ from gateway.state.ttl_table import TtlTable
 from providers.errors import GatewayError
 from providers.formats.registry import all_endpoints
 from providers.http.transport import Transport
+from providers.profiles.catalog import CatalogError, Listing, ModelAddress, look_up
+from providers.profiles.retirements import retirement_of
 
 CALLS_AT_ONCE = 8
 LIVE_TIMEOUT = 60.0
+LIKE_WINDOW = 0.9  # vendors' windows of "a million tokens" differ by 5%, which is not worth a warning
 
 
 class _Probe(NamedTuple):
@@ -45,9 +49,10 @@ _PROBES = (
 
 def check(source: Source, *, live: bool) -> int:
     config = source.load()
+    listings = _listings(config)
     for route in config.router.routes.values():
         print(f"{route.name}: {_chain(route)}")
-        for weakness in _weaknesses(route):
+        for weakness in (*_weaknesses(route), *_model_weaknesses(route, listings, date.today())):
             print(f"  warning: {weakness}")
     if config.access.is_locked and not config.server.admin_key:
         print("warning: with client keys and no server.admin_key, nobody can read /metrics or /status")
@@ -85,6 +90,33 @@ def _weaknesses(route: Route) -> Iterator[str]:
         yield "failover_on replaces the usual categories, so no outage fails over; also_failover_on adds to them"
     if len(enabled) > 1 and route.hedge_after == "off" and (enabled[0].timeout or 0) >= route.policy.deadline:
         yield f"if {enabled[0]} hangs, its timeout uses up the deadline and no backup is tried"
+
+
+def _listings(config: Config) -> dict[ModelAddress, Listing]:
+    targets = [target for route in config.router.routes.values() for target in route.targets if target.model]
+    try:
+        return look_up(target.destination.catalog_address for target in targets)
+    except CatalogError as error:
+        print(f"warning: {error}")
+        return {}
+
+
+def _model_weaknesses(route: Route, listings: dict[ModelAddress, Listing], today: date) -> Iterator[str]:
+    enabled = [target for target in route.targets if target.enabled]
+    first_window = None
+    for target in enabled:
+        listing = listings.get(target.destination.catalog_address)
+        retirement = retirement_of(target.model)
+        if retirement:
+            tense = "was" if retirement <= today else "will be"
+            yield f"the model of {target} {tense} retired by its maker on {retirement}"
+        elif listing and listing.deprecated:
+            yield f"the model of {target} is deprecated, and may be retired already"
+        window = listing.context_window if listing else None
+        if target is enabled[0]:
+            first_window = window
+        elif window and first_window and window < first_window * LIKE_WINDOW:
+            yield f"{target} takes {window:,} tokens and {enabled[0]} {first_window:,}, so long requests can't use it"
 
 
 def _probe(target: Target) -> _Probe:

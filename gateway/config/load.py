@@ -47,7 +47,7 @@ class Source:
         try:
             settings = Settings.model_validate(document.load() if self.path else self._from_environment())
             if not (settings.routes or settings.allow_chains):
-                raise SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-4o]'")
+                raise SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-6.2-sol]'")
             return self._config(settings, document)
         except ValidationError as invalid:
             problems = [_located(error, document) for error in invalid.errors()[:MAX_PROBLEMS_SHOWN]]

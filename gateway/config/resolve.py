@@ -127,6 +127,7 @@ class Resolver:
             keys=keys,
             headers={name.lower(): value for name, value in given.headers.items()},
             server=server,
+            catalog_vendor=preset.catalog_vendor,
             responses=responses and vendor.may_serve_responses,
             rules=tuple(custom_rule(rule.category, rule.status, rule.phrase) for rule in given.errors),
             proxy=self._proxy(vendor.base_url),

@@ -52,6 +52,20 @@ def test_check_prints_each_chain_and_warns_of_weak_ones_without_calling_anyone(t
     assert a.hits == b.hits == []
 
 
+def test_check_warns_of_retired_models_and_small_backups_and_still_passes(tmp_path, upstream):
+    a, b = upstream.provider("a", type="anthropic"), upstream.provider("b", type="gemini")
+    routes = {
+        "old": ["a/claude-sonnet-4-5", "b/gemini-2.0-flash"],
+        "small": ["b/gemini-4-argon", "a/claude-sonnet-5-6", "a/claude-haiku-4-5"],
+    }
+    result = check(tmp_path, [a, b], routes)
+    retired, deprecated, small = [line for line in result.stdout.splitlines() if "warning" in line]
+    assert "a/claude-sonnet-4-5 was retired by its maker on 2026-11-30" in retired
+    assert "b/gemini-2.0-flash is deprecated" in deprecated
+    assert "a/claude-haiku-4-5 takes 200,000 tokens" in small
+    assert result.returncode == 0
+
+
 def test_live_check_calls_every_target_once_and_finds_the_dead_backups(tmp_path, upstream):
     well = [upstream.provider("gpt"), upstream.provider("claude", type="anthropic", model="claude-sonnet-4-5")]
     vectors = upstream.provider("vectors", model="text-embedding-3-small").will(embeds([0.5]))

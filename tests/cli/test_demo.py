@@ -128,7 +128,7 @@ async def test_each_served_route_does_what_its_comment_says(served):
     direct = openai.DefaultAsyncHttpxClient(trust_env=False)
     async with openai.AsyncOpenAI(base_url=url, api_key="unused", max_retries=0, http_client=direct) as client:
         create = client.chat.completions.create
-        answerers = {"chat": "primary", "rate-limited": "primary", "failover": "backup", "gpt-4o": "primary"}
+        answerers = {"chat": "primary", "rate-limited": "primary", "failover": "backup", "gpt-5.4": "primary"}
         for model, provider in answerers.items():
             plain = await create(model=model, messages=HELLO)
             chunks = [chunk async for chunk in await create(model=model, messages=HELLO, stream=True)]

@@ -15,8 +15,8 @@ from gateway.cli.demo.simulated import OVERLOADED, RATE_LIMITED, RETRY_AFTER_S, 
 from gateway.cli.demo.stage import Stage, set_stage
 from gateway.cli.demo.wire import Json
 
-GPT = "gpt-4o"
-CLAUDE = "claude-sonnet-4-5"
+GPT = "gpt-5.4"  # it reasons only when asked, so it judges a temperature
+CLAUDE = "claude-sonnet-5-6"
 ROUTES = f"routes:\n  chat: [primary/{GPT}, backup/{CLAUDE}]\n"
 HOP = ("ProviderFailedOver", "AgentFailedOver")
 PATIENCE_S = 10
