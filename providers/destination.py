@@ -48,8 +48,11 @@ class Destination:
     @property
     def wire_formats(self) -> tuple[str, ...]:
         """The names of the formats in which the model takes a conversation, the usual one first."""
-        usual = self.provider.vendor.wire_format(self.model)
-        return (usual, "responses") if self.provider.responses else (usual,)
+        vendor = self.provider.vendor
+        usual = vendor.wire_format(self.model)
+        if vendor.also_serves_messages(self.model) and not self.override:  # an override names the usual one's fields
+            return (usual, "messages")
+        return (usual, "responses") if self.provider.responses and usual == "chat" else (usual,)
 
     @property
     def prefill(self) -> bool:

@@ -8,6 +8,7 @@ from providers.destination import Destination
 from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.wire_format import WireFormat
+from providers.neutral.cache import with_marks
 from providers.neutral.history import is_filled, portable_name, tidy
 from providers.neutral.origins import Origins
 from providers.neutral.signed_reasoning import ReasoningFilter
@@ -36,6 +37,8 @@ def translate(
         stop=[stop for stop in conversation.stop if stop],
         forced_tool=conversation.forced_tool and portable_name(conversation.forced_tool),
     )
+    if destination.profile.is_claude:
+        fitted = with_marks(fitted)
     draft = Draft(destination, fields={}, dropped=list(conversation.ignored), is_translated=True)
     wire_format.encode(fitted, draft, stream)
     if fitted.web_search and not draft.searches_web:

@@ -3,7 +3,9 @@
 Each rewrite fits a node before its children and never enters what it cut out, so no part is copied or escaped twice.
 """
 
+import re
 from collections.abc import Callable, Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from providers.neutral.types import Format
@@ -13,9 +15,36 @@ from providers.wire.checked import array_of, optional
 _MAPS = ("properties", "$defs", "definitions")
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _CLAUDE_KEYS = frozenset(
-    (*_MAPS, "type", "title", "description", "required", "items", "enum", "const", "anyOf", "allOf", "$ref", "format")
+    (*_MAPS, "type", "title", "description", "required", "items", "enum", "const", "anyOf", "allOf", "$ref")
 )
 _CLAUDE_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
+_BEYOND_CLAUDE_PATTERNS = re.compile(r"\(\?[^:]|\\[1-9bBkpP]|\{[\d,]*\d{3}")  # look-arounds, references, long counts
+
+
+class ClaudeSchemaLimits:
+    """How much Claude can still enforce in one request. The limits are for all its schemas together."""
+
+    def __init__(self) -> None:
+        self._schemas = 20
+        self._optional_fields = 24
+        self._union_fields = 16
+
+    def admit(self, schema: Json) -> bool:
+        """Whether the schema can be enforced beside those admitted so far. If so, it is counted."""
+        if not (self._schemas and is_closed(schema)) or _is_recursive(schema):
+            return False
+        optional_fields = 0
+        union_fields = 0
+        for node in _nodes(schema):
+            properties = _children(node, "properties")
+            optional_fields += len(properties.keys() - _required(node))
+            union_fields += sum(map(_is_union, _schemas_among(list(properties.values()))))
+        if optional_fields > self._optional_fields or union_fields > self._union_fields:
+            return False
+        self._schemas -= 1
+        self._optional_fields -= optional_fields
+        self._union_fields -= union_fields
+        return True
 
 
 def as_object(schema: Json) -> Json:
@@ -62,15 +91,52 @@ def for_claude_strict(schema: Json) -> Json:
         node.pop("$schema", None)
         if "oneOf" in node and "anyOf" not in node:
             node["anyOf"] = node.pop("oneOf")
-        cut = {
-            key: node.pop(key)
-            for key, value in list(node.items())
-            if (key not in _CLAUDE_KEYS and not (key == "minItems" and value in (0, 1)))
-            or (key == "format" and value not in _CLAUDE_FORMATS)
-        }
+        cut = {key: node.pop(key) for key, value in list(node.items()) if not _claude_enforces(key, value)}
+        if "anyOf" in node and node.keys() & {"properties", "items"}:
+            cut["anyOf"] = node.pop("anyOf")
+        elif "anyOf" in node and "type" in node:  # Claude refuses the two side by side
+            _move_type_into_choices(node)
         return _described(node | {"additionalProperties": False} if _is_object(node) else node, cut)
 
     return _rewrite(schema, fit)
+
+
+def _claude_enforces(key: str, value: Any) -> bool:
+    if key == "minItems":
+        return value in (0, 1)
+    if key == "format":
+        return value in _CLAUDE_FORMATS
+    if key == "pattern":
+        return isinstance(value, str) and not _BEYOND_CLAUDE_PATTERNS.search(value)
+    return key in _CLAUDE_KEYS
+
+
+def _move_type_into_choices(node: Json) -> None:
+    kind = node.pop("type")
+    choices = _schemas_among(node["anyOf"])
+    node["anyOf"] = [choice if choice.keys() & {"$ref", "anyOf"} else {"type": kind} | choice for choice in choices]
+
+
+def _is_union(node: Json) -> bool:
+    return "anyOf" in node or "oneOf" in node or isinstance(node.get("type"), list)
+
+
+def _is_recursive(schema: Json) -> bool:
+    """A reference to anything but a definition, such as to the root, is taken to be."""
+    references = {
+        f"#/{key}/{name}": _references(definition)
+        for key in ("$defs", "definitions")
+        for name, definition in _children(schema, key).items()
+    }
+    try:
+        TopologicalSorter(references).prepare()
+    except CycleError:
+        return True
+    return not _references(schema) <= references.keys()
+
+
+def _references(schema: Json) -> set[str]:
+    return {str(node["$ref"]) for node in _nodes(schema) if "$ref" in node}
 
 
 def for_gemini(schema: Json) -> Json:

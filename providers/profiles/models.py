@@ -47,6 +47,7 @@ class ModelProfile:
     forced_tools: bool = True  # it can be made to call a tool
     enforces_schemas: bool = True  # through Messages, for answers and for strict tools
     schema_with_tools: bool = True  # Gemini can enforce an answer's schema in a request that has tools
+    bedrock_messages: bool = False  # on Bedrock, a Messages request goes to InvokeModel as it is, not to Converse
     converse_schemas: bool = True  # it takes Converse's `outputConfig`
     converse_strict_tools: bool = False  # it takes Converse's `toolSpec.strict`
     converse_rich_blocks: bool = False  # it takes a tool result's status, and text beside a result

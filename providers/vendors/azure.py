@@ -1,8 +1,9 @@
-"""Azure OpenAI, where the model is the name of a deployment."""
+"""Azure OpenAI and Claude in Foundry, where the model is the name of a deployment."""
 
 from typing import Self
 from urllib.parse import quote
 
+from providers.profiles.models import profile_of
 from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings, path_segment
 
 _JWT_PREFIX = "eyJ"
@@ -11,10 +12,12 @@ _JWT_PREFIX = "eyJ"
 class Azure(Vendor):
     name = "azure"
     may_serve_responses = True
+    resells_claude = True
 
     def __init__(self, base_url: str, api_version: str | None = None) -> None:
         super().__init__(base_url)
-        self._root = base_url.removesuffix("/v1").removesuffix("/openai") + "/openai"
+        self._resource = base_url.removesuffix("/v1").removesuffix("/openai").removesuffix("/anthropic")
+        self._root = f"{self._resource}/openai"
         self._api_version = api_version  # of the dated API; without one, v1 is used
 
     @classmethod
@@ -25,12 +28,14 @@ class Azure(Vendor):
         return cls(base_url, settings.api_version)
 
     def wire_format(self, model: str) -> str:
-        return "chat"
+        return "messages" if profile_of(model).is_claude else "chat"
 
     def embeddings_format(self, model: str) -> str:
         return "openai"
 
     def url(self, model: str, operation: str) -> str:
+        if operation.startswith("messages"):
+            return f"{self._resource}/anthropic/v1/{operation}"
         if not self._api_version:
             return f"{self._root}/v1/{operation}"
         deployment = "" if operation.startswith("responses") else f"/deployments/{path_segment(model)}"
@@ -38,5 +43,6 @@ class Azure(Vendor):
         return f"{self._root}{deployment}/{operation}{separator}api-version={quote(self._api_version)}"
 
     def auth_headers(self, key: str) -> dict[str, str]:
+        """Claude's endpoint reads a key from `x-api-key`, and the others from `api-key`."""
         is_entra_token = key.startswith(_JWT_PREFIX)
-        return super().auth_headers(key) if is_entra_token else {"api-key": key}
+        return super().auth_headers(key) if is_entra_token else {"api-key": key, "x-api-key": key}

@@ -1,37 +1,72 @@
 """Amazon Bedrock, with an API key or SigV4."""
 
 import asyncio
+import base64
 import re
 from collections.abc import Mapping
 from typing import Any, Self
 
 from providers.errors import DependencyError, ProviderAuthException
+from providers.profiles.models import profile_of
 from providers.vendors.credentials import CredentialLookup
-from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings, path_segment
+from providers.vendors.vendor import ApiRequest, MissingSettingError, Vendor, VendorSettings, path_segment
+from providers.wire import Json, dig, dumps, field
 
 _REGION_IN_HOST = re.compile(r"bedrock-runtime[\w-]*\.(?P<region>[\w-]+)\.")
+_INFERENCE_PROFILE_PREFIX = re.compile(r"^[a-z-]+\.(?=anthropic\.)")
+_ANTHROPIC_VERSION = "bedrock-2023-05-31"
 
 
 class Bedrock(Vendor):
     name = "bedrock"
+    resells_claude = True
+    has_anthropic_tools = False
+    uses_aws_event_stream = True
 
     @classmethod
     def configure(cls, settings: VendorSettings) -> Self:
         if settings.base_url and settings.has_key:
             return cls(settings.base_url)
         region = _region(settings)
-        base_url = settings.base_url or f"https://bedrock-runtime.{region}.amazonaws.com"
+        domain = "amazonaws.eu" if region.startswith("eusc-") else "amazonaws.com"
+        base_url = settings.base_url or f"https://bedrock-runtime.{region}.{domain}"
         signer = None if settings.has_key else AwsSigner(region, settings.profile, settings.headers)
         return cls(base_url, signer)
 
     def wire_format(self, model: str) -> str:
         return "converse"
 
+    def also_serves_messages(self, model: str) -> bool:
+        return profile_of(model).bedrock_messages
+
+    def repackage(self, request: ApiRequest) -> ApiRequest:
+        """InvokeModel has the model and the choice to stream in its URL, and Anthropic's headers in its body."""
+        if not request.operation.startswith("messages"):
+            return request
+        fields = {name: value for name, value in request.fields.items() if name not in ("model", "stream")}
+        fields["anthropic_version"] = _ANTHROPIC_VERSION
+        if "anthropic-beta" in request.headers:
+            fields["anthropic_beta"] = request.headers["anthropic-beta"].split(",")
+        if request.operation == "messages/count_tokens":
+            return ApiRequest("count-tokens", _count_tokens_body(fields), headers={})
+        operation = "invoke-with-response-stream" if field(request.fields, "stream") else "invoke"
+        return ApiRequest(operation, fields, headers={"accept": "application/json"})
+
     def embeddings_format(self, model: str) -> str | None:
         return next((family for family in ("cohere", "titan") if family in model), None)
 
     def url(self, model: str, operation: str) -> str:
+        if operation == "count-tokens":  # it takes only a foundation model's id
+            model = _INFERENCE_PROFILE_PREFIX.sub("", model)
         return f"{self.base_url}/model/{path_segment(model)}/{operation}"
+
+
+def _count_tokens_body(fields: Json) -> Json:
+    """Bedrock counts a whole InvokeModel body, which needs a cap above its thinking budget."""
+    budget = dig(field(fields, "thinking"), "budget_tokens")
+    cap = budget + 1 if type(budget) is int else 1024
+    body = dumps({"max_tokens": cap} | fields)
+    return {"input": {"invokeModel": {"body": base64.b64encode(body).decode()}}}
 
 
 def _region(settings: VendorSettings) -> str:

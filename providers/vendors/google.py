@@ -4,10 +4,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from providers.errors import DependencyError, ProviderAuthException, ProviderConnectionException
+from providers.profiles.models import profile_of
 from providers.vendors.credentials import CredentialLookup
-from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings, path_segment
+from providers.vendors.vendor import ApiRequest, MissingSettingError, Vendor, VendorSettings, path_segment
+from providers.wire import field
 
 _API_KEY_PREFIXES = ("AIza", "AQ.")
+_ANTHROPIC_VERSION = "vertex-2023-10-16"
+_COUNT_TOKENS = "count-tokens:rawPredict"
 _MULTI_REGION_HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
 
 
@@ -30,6 +34,7 @@ class Gemini(Vendor):
 
 class Vertex(Vendor):
     name = "vertex"
+    resells_claude = True
 
     @classmethod
     def configure(cls, settings: VendorSettings) -> Self:
@@ -38,12 +43,26 @@ class Vertex(Vendor):
         return cls(base_url, signer)
 
     def wire_format(self, model: str) -> str:
-        return "gemini"
+        return "messages" if profile_of(model).is_claude else "gemini"
+
+    def repackage(self, request: ApiRequest) -> ApiRequest:
+        """Claude's model is named in the URL, except when counting tokens, and the API's version in the body."""
+        if not request.operation.startswith("messages"):
+            return request
+        fields = request.fields | {"anthropic_version": _ANTHROPIC_VERSION}
+        if request.operation == "messages/count_tokens":
+            return ApiRequest(_COUNT_TOKENS, fields, request.headers)
+        fields.pop("model", None)
+        return ApiRequest("streamRawPredict" if field(fields, "stream") else "rawPredict", fields, request.headers)
 
     def embeddings_format(self, model: str) -> str:
         return "vertex_content" if "gemini" in model or "maas" in model else "vertex_predict"
 
     def url(self, model: str, operation: str) -> str:
+        if operation == _COUNT_TOKENS:
+            return f"{self.base_url}/publishers/anthropic/models/{operation}"
+        if profile_of(model).is_claude:
+            return f"{self.base_url}/publishers/anthropic/models/{path_segment(model, safe='@')}:{operation}"
         return f"{self.base_url}/publishers/google/{_model_path(model)}:{operation}"
 
     def auth_headers(self, key: str) -> dict[str, str]:

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 from urllib.parse import quote
 
 from providers.errors import UntranslatableException
+from providers.wire import Json
 
 # Given the method, URL and body, returns the headers that authenticate them.
 Signer = Callable[[str, str, bytes], Awaitable[dict[str, str]]]
@@ -33,12 +34,23 @@ class VendorSettings:
     credentials_file: Path | None
 
 
+class ApiRequest(NamedTuple):
+    """A request before it is addressed and encoded."""
+
+    operation: str
+    fields: Json
+    headers: Mapping[str, str]
+
+
 class Vendor(ABC):
     """One vendor's API at one address."""
 
     name: ClassVar[str]
     may_serve_responses: ClassVar[bool] = False  # whether a provider's `responses` setting applies
     relays_prefill: ClassVar[bool] = True  # whether a final assistant message reaches the model as one to carry on
+    resells_claude: ClassVar[bool] = False  # a cloud, which lacks some of the features of Anthropic's own API
+    has_anthropic_tools: ClassVar[bool] = True  # whether its Messages API runs hosted tools, such as web search
+    uses_aws_event_stream: ClassVar[bool] = False  # in place of server-sent events
 
     def __init__(self, base_url: str, signer: Signer | None = None) -> None:
         self.base_url = base_url
@@ -54,6 +66,14 @@ class Vendor(ABC):
     def wire_format(self, model: str) -> str:
         """The format in which this model takes a conversation: a name in `providers.formats.table`."""
 
+    def also_serves_messages(self, model: str) -> bool:
+        """Whether a client's Messages request can pass as it is, though translations go to another format."""
+        return False
+
+    def repackage(self, request: ApiRequest) -> ApiRequest:
+        """The request as this vendor wants it, where that departs from the format's own API."""
+        return request
+
     def embeddings_format(self, model: str) -> str | None:
         """`openai`, a name in `providers.formats.embeddings.clouds`, or None if we know of none for this model."""
         return None
@@ -66,8 +86,8 @@ class Vendor(ABC):
         return {"authorization": f"Bearer {key}"}
 
 
-def path_segment(model: str) -> str:
+def path_segment(model: str, safe: str = "") -> str:
     """A client can name the model, and must not reach another path with it."""
     if not model.strip("."):
         raise UntranslatableException("the model's name cannot stand in a URL")
-    return quote(model, safe="")
+    return quote(model, safe=safe)

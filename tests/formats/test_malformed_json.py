@@ -15,9 +15,9 @@ from providers.errors import GatewayError
 from providers.errors.classify import classify
 from providers.errors.fault import ReportedError
 from providers.formats.conversation import ConversationEndpoint
-from providers.formats.converse.eventstream import EventStreamDecoder
 from providers.formats.endpoint import Plan, Upstream
 from providers.formats.registry import all_endpoints
+from providers.http.eventstream import EventStreamDecoder
 from providers.http.sse import SseDecoder
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ReasoningFilter

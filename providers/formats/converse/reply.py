@@ -3,9 +3,8 @@
 import base64
 from collections.abc import Iterator
 
-from providers.errors.fault import ReportedError, parse_error_body
-from providers.formats.converse.eventstream import EventStreamDecoder
 from providers.formats.finish import judge_ending
+from providers.http.eventstream import EventStreamDecoder, raise_if_error
 from providers.http.reader import Frame, StreamReader
 from providers.neutral.types import (
     Answer,
@@ -72,10 +71,7 @@ class BedrockReader(StreamReader):
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         for headers, payload in self._decoder.feed(data):
-            if headers.get(":message-type", "event") != "event":
-                code = headers.get(":exception-type") or headers.get(":error-code")
-                message = headers.get(":error-message") or dig(parse_error_body(payload), "message")
-                raise ReportedError({"code": code, "message": message})
+            raise_if_error(headers, payload)
             yield Frame(b"", self._read(required(headers, ":event-type", str), load_object(payload)))
             if self.finish and self._has_usage:
                 self.whole = True

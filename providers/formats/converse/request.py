@@ -9,6 +9,7 @@ from providers.errors import UntranslatableException
 from providers.formats.messages.fitting import fit_sampling, fit_thinking, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, lift_media, result_text
+from providers.neutral.images import media_type
 from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult, Turn
 from providers.profiles.models import ModelProfile
 from providers.wire import Json, dumps, present
@@ -39,7 +40,8 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
 
     system = list(conversation.system)
     output = None
-    if wanted and wanted.schema and schemas.is_closed(wanted.schema) and profile.converse_schemas:
+    limits = schemas.ClaudeSchemaLimits()
+    if wanted and wanted.schema and profile.converse_schemas and limits.admit(wanted.schema):
         schema = schemas.for_claude_strict(schemas.of_format(wanted))
         definition = {"name": wanted.name, "schema": dumps(schema).decode()}
         output = {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": definition}}}
@@ -59,11 +61,13 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         system=[block for part in system for block in blocks.of(part)] or None,
         messages=[message for turn in turns for message in blocks.messages(turn)],
         inferenceConfig=inference or None,
-        toolConfig=_tool_config(conversation, draft) if uses_tools else None,
+        toolConfig=_tool_config(conversation, draft, limits) if uses_tools else None,
         outputConfig=output,
         additionalModelRequestFields=settings or None,
     )
     last = draft.fields["messages"][-1]
+    if last["role"] == "assistant" and "cachePoint" in last["content"][-1]:
+        last["content"].pop()  # a prefill ends in its text
     if last["role"] == "assistant" and "text" in last["content"][-1]:
         last["content"][-1] = {"text": required(last["content"][-1], "text", str).rstrip()}
 
@@ -101,11 +105,14 @@ def _began_with_reasoning(turns: list[Turn]) -> bool:
 def _in_words(part: Part) -> Part:
     if type(part) is ToolCall:
         return Text(f"[Called {part.name} with {part.arguments or '{}'}]")
-    return Text(f"[Tool result: {result_text(part, marks_error=True)}]") if type(part) is ToolResult else part
+    if type(part) is ToolResult:
+        return Text(f"[Tool result: {result_text(part, marks_error=True)}]", part.cache)
+    return part
 
 
 class _Blocks:
     def __init__(self, profile: ModelProfile) -> None:
+        self._profile = profile
         self._rich_blocks = profile.converse_rich_blocks
         self._takes_audio = profile.audio_input
         self._document_numbers = count(1)
@@ -139,12 +146,12 @@ class _Blocks:
         return [self._media(part)]
 
     def _cached(self, block: Json, cache: Json | None) -> list[Json]:
-        return [block, {"cachePoint": {"type": "default"}}] if cache and self._rich_blocks else [block]
+        return [block, *_cache_point(cache, self._profile)]
 
     def _media(self, media: Media) -> Json:
         if media.kind == "audio" and not self._takes_audio:
             raise UntranslatableException("this model takes no audio")
-        kind = {"image": _IMAGES, "audio": _AUDIO, "document": _DOCUMENTS}[media.kind].get(media.mime)
+        kind = {"image": _IMAGES, "audio": _AUDIO, "document": _DOCUMENTS}[media.kind].get(media_type(media))
         if not kind:
             raise UntranslatableException(f"Bedrock takes no {media.kind} of this type, nor one given by URL")
         block = {"format": kind, "source": {"bytes": media.data}}
@@ -154,10 +161,21 @@ class _Blocks:
         return {media.kind: block}
 
 
-def _tool_config(conversation: Conversation, draft: Draft) -> Json:
+def _cache_point(mark: Json | None, profile: ModelProfile) -> list[Json]:
+    if not (mark and profile.converse_cache_points):
+        return []
+    return [{"cachePoint": present(type="default", ttl=mark.get("ttl") if profile.converse_cache_ttl else None)}]
+
+
+def _tool_config(conversation: Conversation, draft: Draft, limits: schemas.ClaudeSchemaLimits) -> Json:
     profile = draft.destination.profile
-    config: Json = {"tools": [_tool(tool, profile.converse_strict_tools) for tool in conversation.tools]}
-    draft.note_lost_strictness(conversation.tools, [tool["toolSpec"] for tool in config["tools"]])
+    entries: list[Json] = []
+    for tool in conversation.tools:
+        entries.append(_tool(tool, strict=profile.converse_strict_tools and tool.strict and limits.admit(tool.schema)))
+        if profile.converse_tool_cache_points:
+            entries += _cache_point(tool.cache, profile)
+    draft.note_lost_strictness(conversation.tools, [entry["toolSpec"] for entry in entries if "toolSpec" in entry])
+    config: Json = {"tools": entries}
     if conversation.tool_choice == "required":
         if not profile.forced_tools:
             raise UntranslatableException("this model cannot be forced to call a tool")
@@ -167,8 +185,8 @@ def _tool_config(conversation: Conversation, draft: Draft) -> Json:
     return config
 
 
-def _tool(tool: Tool, enforces_schemas: bool) -> Json:
+def _tool(tool: Tool, *, strict: bool) -> Json:
     schema = schemas.as_object(tool.schema)
-    strict = (enforces_schemas and tool.strict and schemas.is_closed(schema)) or None
     shape = {"json": schemas.for_claude_strict(schema) if strict else schema}
-    return {"toolSpec": present(name=tool.name, description=tool.description or None, inputSchema=shape, strict=strict)}
+    spec = present(name=tool.name, description=tool.description or None, inputSchema=shape, strict=strict or None)
+    return {"toolSpec": spec}

@@ -5,11 +5,12 @@ from providers.errors import GatewayError
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft, passed_headers
 from providers.formats.heartbeat import Heartbeat
-from providers.formats.messages import MESSAGES, fitting, reply
+from providers.formats.messages import MESSAGES, billing_stamp, clouds, fitting, reply
 from providers.formats.messages.parse import parse_request
 from providers.formats.messages.writer import MessagesWriter
 from providers.http.sse import named_event
 from providers.http.transport import Reply
+from providers.neutral.cache import mark_end
 from providers.neutral.types import (
     Conversation,
     Inspected,
@@ -56,10 +57,20 @@ class MessagesEndpoint(ConversationEndpoint):
             del fields["thinking"]
         return fields
 
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
+        if not upstream.destination.provider.vendor.has_anthropic_tools and clouds.needs_hosted_tools(request.fields):
+            return self.translated(request, upstream)  # which knows what to do for a target without them
+        return super().plan(request, upstream)
+
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
-        draft = own_draft(request, upstream.destination)
+        destination = upstream.destination
+        draft = own_draft(request, destination)
+        if not billing_stamp.is_read_by(destination):
+            billing_stamp.remove(draft.fields)
         fitting.fit(draft, upstream.reasoning_filter)
         headers = {**MESSAGES.headers, **passed_headers(request, "anthropic-version", "anthropic-beta")}
+        if destination.provider.vendor.resells_claude:
+            headers = clouds.fit_to_cloud(draft, headers)
         call = json_call(draft, self.operation, headers)
         return Plan(call, draft, self._inspect, MESSAGES.reader)
 
@@ -69,7 +80,11 @@ class MessagesEndpoint(ConversationEndpoint):
         return {"type": "error", "error": inner | details, "request_id": details.get("run_id")}
 
     def parse(self, body: Json) -> Conversation:
-        return parse_request(body)
+        billing_stamp.remove(body)
+        conversation = parse_request(body)
+        if "cache_control" in body:
+            mark_end(conversation, checked(body.pop("cache_control"), dict, "cache_control"))
+        return conversation
 
     def _inspect(self, got: Reply) -> Inspected:
         return reply.inspect(got.body)
@@ -82,7 +97,10 @@ class CountTokensEndpoint(MessagesEndpoint):
     can_stream = False
 
     def _inspect(self, got: Reply) -> Inspected:
-        required(checked(loads(got.body), dict, "reply"), "input_tokens", int)
+        counted = checked(loads(got.body), dict, "reply")
+        if "inputTokens" in counted:  # Bedrock's spelling
+            return Inspected(dumps({"input_tokens": required(counted, "inputTokens", int)}))
+        required(counted, "input_tokens", int)
         return Inspected(got.body)
 
     def translated(self, request: ClientRequest, upstream: Upstream) -> Inspected:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any, TypedDict
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.messages.reply import THINKING, block_signature
+from providers.neutral import signed_reasoning
 from providers.neutral.history import CARRY_ON, FILLER, fitted_id
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import EFFORT_BUDGETS, Conversation
@@ -46,9 +48,12 @@ _outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_MessageOutline
 
 def thinking_settings(conversation: Conversation, profile: ModelProfile) -> Json:
     if conversation.effort in (None, "none"):
-        return {}
+        # A model that thinks unasked could spend all of a small cap on it.
+        has_small_cap = conversation.max_tokens is not None and conversation.max_tokens <= MIN_BUDGET
+        turns_off = profile.reasons_by_default and (conversation.effort == "none" or has_small_cap)
+        return {"thinking": {"type": "disabled"}} if turns_off and profile.is_claude else {}
     if profile.adaptive_thinking:
-        effort = "max" if conversation.effort == "max" else conversation.plain_effort
+        effort = conversation.effort if conversation.effort in ("xhigh", "max") else conversation.plain_effort
         return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
     return {"thinking": {"type": "enabled", "budget_tokens": max(conversation.budget, MIN_BUDGET)}}
 
@@ -64,7 +69,11 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
     draft.cap("max_tokens")
     # A model we don't know is left to judge a final assistant turn for itself.
     prefill = destination.prefill or (profile.prefill is None and destination.declared_prefill is None)
-    history = draft.repair_history("messages", _outline, lambda messages: _repair(messages, reasoning_filter, prefill))
+
+    def repair(messages: list[Json]) -> list[Json]:
+        return _repair(messages if profile.system_turns else _system_as_user(messages), reasoning_filter, prefill)
+
+    history = draft.repair_history("messages", _outline, repair)
     if "thinking" in draft.fields or "output_config" in draft.fields:
         # A budget that the client set against its own cap is the provider's to judge.
         cap_is_ours = draft.is_translated or asked != field(draft.fields, "max_tokens")
@@ -97,6 +106,12 @@ def fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
     if "effort" in config and not profile.output_effort:
         fields["output_config"] = {name: value for name, value in config.items() if name != "effort"}
         draft.dropped.append("output_config.effort")
+    elif config.get("effort") in profile.missing_output_efforts:
+        fields["output_config"] = config | {"effort": "high"}
+    if thinking.get("type") == "disabled" or (
+        thinking.get("type") == "between_tools" and not profile.thinking_between_tools
+    ):
+        _think_least(draft)
     if thinking.get("type") != "enabled":
         return
     cap = field(fields, "max_tokens")
@@ -110,6 +125,14 @@ def fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
             draft.drop("thinking")
 
 
+def _think_least(draft: Draft) -> None:
+    if not draft.destination.profile.thinking_off:
+        draft.drop("thinking")
+        draft.fields["output_config"] = {"effort": "low"} | (field(draft.fields, "output_config") or {})
+    elif dig(field(draft.fields, "thinking"), "type") != "disabled":
+        draft.fields["thinking"] = {"type": "disabled"}
+
+
 def _budget_reaches(thinking: Json, cap: int) -> bool:
     budget = thinking.get("budget_tokens")
     return isinstance(budget, int | float) and budget >= cap
@@ -118,14 +141,18 @@ def _budget_reaches(thinking: Json, cap: int) -> bool:
 def _may_think(history: list[Json]) -> bool:
     """With a thinking budget, the assistant's turn under way must have begun with thinking of its own."""
     opening: list[str] | None = None
-    for message in reversed(history):
-        content = message["content"]
-        kinds = [block.get("type") for block in content] if isinstance(content, list) else ["text"]
-        if message["role"] == "assistant":
+    for is_assistant, turn in groupby(reversed(history), lambda message: message["role"] == "assistant"):
+        kinds = [kind for message in reversed(list(turn)) for kind in _block_types(message)]
+        if is_assistant:
             opening = kinds
         elif "tool_result" not in kinds:
             break
     return not opening or opening[0] in THINKING
+
+
+def _block_types(message: Json) -> list[Any]:
+    content = message["content"]
+    return [block.get("type") for block in content] if isinstance(content, list) else ["text"]
 
 
 def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefill: bool) -> list[Json]:
@@ -137,7 +164,7 @@ def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefi
         if kind == "text":
             return None if _is_blank(block.get("text")) else _without_foreign_citations(block)
         if kind in THINKING and reasoning_filter:
-            return reasoning_filter.restore("messages", block_signature(block), block)
+            return _own_thinking(block, reasoning_filter)
         if kind == "tool_use":
             old = required(block, "id", str)
             new_ids[old] = fitted_id(old, uses, _VALID_ID)
@@ -160,6 +187,28 @@ def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefi
     if repaired and repaired[-1]["role"] == "assistant":
         _end_with_assistant(repaired, prefill)
     return repaired
+
+
+def _system_as_user(history: list[Json]) -> list[Json]:
+    """The message stays in its place: in the system prompt it would change the prefix that is cached."""
+    return [
+        {"role": "user", "content": message["content"]} if message["role"] == "system" else message
+        for message in history
+    ]
+
+
+def _own_thinking(block: Json, reasoning_filter: ReasoningFilter) -> Json | None:
+    """The block to send, if this provider signed it. Bedrock may have done so through Converse."""
+    signed = signed_reasoning.read("messages", block_signature(block), block)
+    if signed.wire_format != "bedrock":
+        return signed.block if reasoning_filter.admits(signed, "messages") else None
+    if not reasoning_filter.admits(signed, "bedrock"):
+        return None
+    reasoning = required(signed.block, "reasoningContent", dict)
+    if "redactedContent" in reasoning:
+        return {"type": "redacted_thinking", "data": reasoning["redactedContent"]}
+    thought = required(reasoning, "reasoningText", dict)
+    return {"type": "thinking", "thinking": thought.get("text", ""), "signature": thought.get("signature")}
 
 
 def _without_foreign_citations(block: Json) -> Json:

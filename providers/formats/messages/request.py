@@ -9,11 +9,10 @@ from providers.errors import UntranslatableException
 from providers.formats.messages.fitting import fit, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, is_filled
+from providers.neutral.images import media_type
 from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult, Turn
 from providers.wire import Json, present
 from providers.wire.checked import MalformedError
-
-MAX_STRICT_TOOLS = 20
 
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
@@ -28,7 +27,8 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     fields = draft.fields = conversation.sampling | thinking_settings(conversation, destination.profile)
     draft.drop("seed", "presence_penalty", "frequency_penalty")
     enforces_schemas = destination.profile.enforces_schemas
-    if wanted and wanted.schema and enforces_schemas and schemas.is_closed(wanted.schema):
+    limits = schemas.ClaudeSchemaLimits()
+    if wanted and wanted.schema and enforces_schemas and limits.admit(wanted.schema):
         shape = {"type": "json_schema", "schema": schemas.for_claude_strict(schemas.of_format(wanted))}
         fields["output_config"] = fields.get("output_config", {}) | {"format": shape}
     elif wanted and wanted.strict:
@@ -47,8 +47,9 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     )
     tools = conversation.tools
     if tools:
-        strict = enforces_schemas and sum(tool.strict for tool in tools) <= MAX_STRICT_TOOLS
-        fields["tools"] = [_tool(tool, strict and tool.strict and schemas.is_closed(tool.schema)) for tool in tools]
+        fields["tools"] = [
+            _tool(tool, enforces_schemas and tool.strict and limits.admit(tool.schema)) for tool in tools
+        ]
         draft.note_lost_strictness(tools, fields["tools"])
         choice = _tool_choice(conversation)
         if choice != {"type": "auto"}:
@@ -88,8 +89,9 @@ def _cached(block: Json, cache: Json | None) -> Json:
 def _source(media: Media) -> Json:
     if media.url and media.kind != "audio":
         return {"type": "url", "url": media.url}
-    if media.mime in (_IMAGE_TYPES if media.kind == "image" else ("application/pdf",)):
-        return {"type": "base64", "media_type": media.mime, "data": media.data}
+    mime = media_type(media)
+    if mime in (_IMAGE_TYPES if media.kind == "image" else ("application/pdf",)):
+        return {"type": "base64", "media_type": mime, "data": media.data}
     if media.kind == "document" and media.mime.startswith("text/"):
         return {"type": "text", "media_type": "text/plain", "data": _document_text(media)}
     raise UntranslatableException(f"the Messages API takes no {media.kind} of this type")

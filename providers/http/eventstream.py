@@ -4,7 +4,9 @@ import struct
 from collections.abc import Iterator
 from zlib import crc32
 
+from providers.errors.fault import ReportedError, parse_error_body
 from providers.http.sse import MAX_EVENT_BYTES
+from providers.wire import dig
 from providers.wire.checked import MalformedError
 
 _PRELUDE = struct.Struct(">III")
@@ -30,6 +32,13 @@ class EventStreamDecoder:
             if crc32(message[:-4]) != int.from_bytes(message[-4:]):
                 raise MalformedError("a damaged message")
             yield _headers(message[12 : 12 + header_size]), message[12 + header_size : -4]
+
+
+def raise_if_error(headers: dict[str, str], payload: bytes) -> None:
+    if headers.get(":message-type", "event") != "event":
+        code = headers.get(":exception-type") or headers.get(":error-code")
+        message = headers.get(":error-message") or dig(parse_error_body(payload), "message")
+        raise ReportedError({"code": code, "message": message})
 
 
 def _headers(data: bytes) -> dict[str, str]:

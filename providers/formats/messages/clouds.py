@@ -1,0 +1,39 @@
+"""Leaves out of a client's Messages request what only Anthropic's own API takes."""
+
+from collections.abc import Mapping
+
+from providers.draft import Draft
+from providers.formats.messages import MESSAGES
+from providers.wire import Json, dig, field
+
+# A cloud refuses a request over one beta flag that it doesn't know, so only these kinds go to it.
+_CLOUD_BETAS = (
+    "compact-",
+    "computer-use-",
+    "context-1m-",
+    "context-management-",
+    "fine-grained-tool-streaming-",
+    "interleaved-thinking-",
+    "tool-search-tool-",
+)
+_TOOL_SEARCH_BETAS = {"advanced-tool-use-2025-11-20": "tool-search-tool-2025-10-19"}
+_ANTHROPIC_ONLY_FIELDS = ("service_tier", "speed")
+_HOSTED_TOOLS = ("web_search_", "web_fetch_", "code_execution_")
+
+
+def fit_to_cloud(draft: Draft, headers: Mapping[str, str]) -> dict[str, str]:
+    """Drop the fields that a cloud refuses, and return the headers for it."""
+    draft.drop(*_ANTHROPIC_ONLY_FIELDS)
+    asked = headers.get("anthropic-beta", "").replace(",", " ").split()
+    if draft.destination.provider.vendor.name != "azure":  # which has Anthropic's name for it
+        asked = [_TOOL_SEARCH_BETAS.get(flag, flag) for flag in asked]
+    kept = [flag for flag in asked if flag.startswith(_CLOUD_BETAS) or flag in _TOOL_SEARCH_BETAS]
+    if kept != asked:
+        draft.dropped.append("anthropic-beta")
+    return {**MESSAGES.headers, "anthropic-beta": ",".join(kept)} if kept else dict(MESSAGES.headers)
+
+
+def needs_hosted_tools(fields: Json) -> bool:
+    tools = field(fields, "tools")
+    kinds = [str(dig(tool, "type")) for tool in tools] if isinstance(tools, list) else []
+    return any(kind.startswith(_HOSTED_TOOLS) for kind in kinds) or bool(field(fields, "mcp_servers"))
