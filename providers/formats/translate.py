@@ -9,10 +9,10 @@ from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.wire_format import WireFormat
 from providers.neutral.cache import with_marks
-from providers.neutral.history import is_filled, portable_name, tidy
+from providers.neutral.history import is_filled, portable_name, system_as_notes, tidy
 from providers.neutral.origins import Origins
 from providers.neutral.signed_reasoning import ReasoningFilter
-from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Thought, Turn, WebSearch
+from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Thought, Turn, WebSearch
 
 
 def translate(
@@ -24,11 +24,14 @@ def translate(
     stream: bool,
 ) -> Draft:
     origins = Origins(conversation)
-    turns = list(conversation.turns)
-    for index, turn in enumerate(turns):
-        if turn.role == "assistant":
-            parts = reasoning_filter.with_recalled(turn.parts, partial(origins.of, index))
-            turns[index] = Turn("assistant", _usable_parts(parts, destination, wire_format, reasoning_filter))
+    turns: list[Turn] = []
+    for index, turn in enumerate(conversation.turns):
+        if turn.role == "user":
+            turns.append(Turn("user", system_as_notes(turn.parts)))
+            continue
+        parts = reasoning_filter.with_recalled(turn.parts, partial(origins.of, index))
+        usable = _usable_parts(parts, destination, wire_format, reasoning_filter)
+        turns += [Turn("assistant", usable)] if wire_format.assistant_media else _media_moved_to_user(usable)
     fitted = replace(
         conversation,
         system=[part for part in conversation.system if is_filled(part)],
@@ -54,6 +57,15 @@ def _forgo_web_search(search: WebSearch, conversation: Conversation, draft: Draf
     draft.dropped.append("tools.web_search")
 
 
+def _media_moved_to_user(parts: list[Part]) -> list[Turn]:
+    """An assistant's turn, for a format in which only the user's can hold images and files."""
+    media = [part for part in parts if type(part) is Media]
+    if not media:
+        return [Turn("assistant", parts)]
+    said = [Text("[Attachment]") if type(part) is Media else part for part in parts]
+    return [Turn("assistant", said), Turn("user", [Text("Attached to the assistant's last message:"), *media])]
+
+
 def _usable_parts(
     parts: list[Part], destination: Destination, wire_format: WireFormat, reasoning_filter: ReasoningFilter
 ) -> list[Part]:
@@ -61,8 +73,6 @@ def _usable_parts(
     kept: list[Part] = []
     has_content = False
     for part in parts:
-        if type(part) is Media and not wire_format.assistant_media:
-            raise UntranslatableException("an assistant message holds media")
         if type(part) is SignedReasoning:
             wanted = reasoning_filter.admits(part, wire_format.reasoning_label)
         elif type(part) is Thought:

@@ -91,6 +91,16 @@ def tidy(turns: list[Turn]) -> list[Turn]:
     return merged
 
 
+def system_as_notes(parts: list[Part]) -> list[Part]:
+    """For a target that takes a system message only at the start."""
+    return [
+        Text(f"<system-message>\n{part.text}\n</system-message>", part.cache)
+        if type(part) is Text and part.is_system and is_filled(part)
+        else part
+        for part in parts
+    ]
+
+
 def framed(turns: list[Turn], prefill: bool) -> list[Turn]:
     """Begin with a user turn, and end with one unless the model can carry on from its own words."""
     if not turns or turns[0].role == "assistant":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from providers.errors import UntranslatableException
 from providers.wire import Json
@@ -14,6 +15,7 @@ EFFORT_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, 
 class Text(Struct, frozen=True):
     text: str
     cache: Json | None = None  # Anthropic's cache_control mark
+    is_system: bool = False  # in a user's turn: it came as a system message in mid-conversation
 
 
 class Media(Struct, frozen=True):
@@ -156,8 +158,10 @@ class Conversation(Struct):
     ignored: list[str] = field(default_factory=list)  # request fields with no neutral form and no bearing on meaning
 
     def add(self, role: str, parts: Sequence[Part]) -> None:
-        """Wherever a system message stood, it joins the one system prompt that every format has."""
-        if role in ("system", "developer"):
+        """System messages at the start are the system prompt. A later one stays in place, so the prefix is stable."""
+        if role in ("system", "developer") and self.turns:
+            self.add("user", [replace(part, is_system=True) if type(part) is Text else part for part in parts])
+        elif role in ("system", "developer"):
             self.system += [part for part in parts if type(part) is Text]
             if not all(type(part) is Text for part in parts):
                 raise UntranslatableException("a system message holds more than text")

@@ -1,15 +1,18 @@
 """Parses a client's chat completions request into the neutral form."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from providers.errors import UntranslatableException
+from providers.formats.cache_marks import mark_end, read_mark, tool_result
 from providers.formats.chat import fitting, reply
 from providers.formats.conversation import refuse, take, unsupported
+from providers.formats.past_steps import in_words, is_reasoning
 from providers.formats.unread import unread
 from providers.formats.web_search import force_web_search, is_web_search, read_web_search
 from providers.neutral import signed_reasoning
-from providers.neutral.types import Conversation, Format, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
-from providers.wire import Json
+from providers.neutral.types import Conversation, Format, Media, Part, Text, Thought, Tool, ToolCall
+from providers.wire import Json, field
 from providers.wire.checked import (
     array_of,
     numbers,
@@ -33,22 +36,37 @@ _FIELDS = (
     "stop",
     "reasoning_effort",
     "web_search_options",
+    "functions",
+    "function_call",
+    "cache_control",
 )
-_MESSAGE_KEYS = ("role", "content", "name", "refusal", "tool_calls", "tool_call_id", "is_error", "reasoning_details")
-_FUNCTION_KEYS = ("name", "description", "parameters", "strict")
+_MESSAGE_KEYS = (
+    "role",
+    "content",
+    "name",
+    "refusal",
+    "tool_calls",
+    "tool_call_id",
+    "is_error",
+    "reasoning_details",
+    "function_call",
+)
+_PART_TYPES = ("text", "refusal", "image_url", "file", "document_url", "file_url", "input_audio")
+_FUNCTION_KEYS = ("name", "description", "parameters", "strict", "cache_control")
 
 
 def parse_request(body: Json) -> Conversation:
     """Take from `body` each field that is understood, and leave the rest."""
     fields = take(body, *_FIELDS)
     _refuse_untranslatable(body)
-    tools = objects(fields, "tools")
+    legacy_tools = [{"function": function} for function in objects(fields, "functions")]
+    tools = objects(fields, "tools") + legacy_tools
     messages = required_objects(fields, "messages")
     cap_field = "max_completion_tokens" if "max_completion_tokens" in fields else "max_tokens"
     stop = fields.get("stop")
     conversation = Conversation(
         tools=[_tool(tool) for tool in tools if not is_web_search(tool)],
-        parallel_tools=bool(fields.get("parallel_tool_calls", True)),
+        parallel_tools=bool(fields.get("parallel_tool_calls", True)) and not uses_legacy_functions(fields),
         format=read_format(optional(fields, "response_format", dict) or {}, "json_schema"),
         max_tokens=optional_integer(fields, cap_field),
         stop=[stop] if isinstance(stop, str) else array_of(stop, str, "stop"),
@@ -59,11 +77,26 @@ def parse_request(body: Json) -> Conversation:
         read_web_search(conversation, tool)
     if "web_search_options" in fields:  # even an empty object makes the model search
         read_web_search(conversation, required(fields, "web_search_options", dict), is_forced=True)
-    choose_tools(conversation, fields.get("tool_choice", "auto"))
+    choose_tools(conversation, _tool_choice(fields))
     for message in messages:
         _add_message(conversation, message)
+        mark_end(conversation, _closing_mark(message))
+    mark_end(conversation, read_mark(fields))
     conversation.ignored += _unread_keys([tool for tool in tools if not is_web_search(tool)], messages)
     return conversation
+
+
+def uses_legacy_functions(fields: Json) -> bool:
+    """Such a client reads one `function_call`, and no `tool_calls`."""
+    return bool(field(fields, "functions")) and not field(fields, "tools")
+
+
+def _tool_choice(fields: Json) -> Any:
+    legacy = fields.get("function_call", "auto")
+    if isinstance(legacy, dict):
+        legacy = {"type": "function", "function": legacy}
+    choice = fields.get("tool_choice", legacy)
+    return "required" if choice == "any" else choice  # Mistral's word
 
 
 def _refuse_untranslatable(body: Json) -> None:
@@ -78,7 +111,7 @@ def _unread_keys(tools: list[Json], messages: list[Json]) -> list[str]:
     keys = unread("tools", tools, ("type", "function", "cache_control"))
     keys += unread("tools", (tool["function"] for tool in tools), _FUNCTION_KEYS)
     keys += unread("messages", messages, (*_MESSAGE_KEYS, "cache_control"))
-    if any("name" in message and message["role"] not in ("user", "tool") for message in messages):
+    if any("name" in message and message["role"] not in ("user", "tool", "function") for message in messages):
         keys.append("messages.name")
     return keys
 
@@ -145,6 +178,13 @@ def read_audio(part: Json) -> Media:
     return Media("audio", mime=f"audio/{required(audio, 'format', str)}", data=required(audio, "data", str))
 
 
+def _closing_mark(message: Json) -> Json | None:
+    """A mark on the message itself, or on an attachment or a call in it. Text carries its own."""
+    parts = [] if isinstance(message.get("content"), str) else objects(message, "content")
+    holders = [message, *objects(message, "tool_calls"), *(part for part in parts if part.get("type") != "text")]
+    return next(filter(None, map(read_mark, holders)), None)
+
+
 def _add_message(conversation: Conversation, message: Json) -> None:
     role = required(message, "role", str)
     if role == "assistant":
@@ -153,14 +193,9 @@ def _add_message(conversation: Conversation, message: Json) -> None:
     content = _content(message, "content")
     if message.get("tool_calls"):
         raise UntranslatableException("only an assistant message can hold tool calls")
-    if role == "tool":
-        result = ToolResult(
-            required(message, "tool_call_id", str),
-            content,
-            is_error=bool(message.get("is_error")),
-            cache=optional(message, "cache_control", dict),
-        )
-        conversation.add("user", [result])
+    if role in ("tool", "function"):
+        call_id = required(message, "tool_call_id", str) if role == "tool" else _legacy_call_id(message)
+        conversation.add("user", [tool_result(call_id, content, is_error=bool(message.get("is_error")))])
     elif role == "user" and message.get("name"):
         conversation.add(role, [Text(f"{message['name']}:"), *content])
     else:
@@ -168,23 +203,37 @@ def _add_message(conversation: Conversation, message: Json) -> None:
 
 
 def _assistant_parts(message: Json) -> list[Part]:
-    if message.get("function_call") or message.get("audio"):
-        raise UntranslatableException("an assistant message holds audio or a legacy function call")
+    if message.get("audio"):
+        raise UntranslatableException("an assistant message holds audio")
     parts: list[Part] = []
     for detail in objects(message, "reasoning_details"):
         parts.append(signed_reasoning.read("chat", reply.detail_signature(detail), detail))
     if isinstance(message.get("content"), str):
         parts.append(Text(message["content"]))
     else:
-        parts += [
-            _thought(part) if part.get("type") == "thinking" else _part(part) for part in objects(message, "content")
-        ]
+        for part in objects(message, "content"):
+            parts += _assistant_part(part)
     if message.get("refusal"):
         parts.append(Text(required(message, "refusal", str)))
     if "images" in message:
         parts += _content(message, "images")
     parts += map(_tool_call, objects(message, "tool_calls"))
+    legacy_call = optional(message, "function_call", dict)
+    if legacy_call:
+        parts.append(_tool_call({"id": _legacy_call_id(legacy_call), "function": legacy_call}))
     return parts
+
+
+def _legacy_call_id(holder: Json) -> str:
+    """A legacy call and its result share only the function's name."""
+    return f"call_{required(holder, 'name', str)}"
+
+
+def _assistant_part(part: Json) -> Sequence[Part]:
+    kind = required(part, "type", str)
+    if is_reasoning(kind):
+        return [_thought(part)]
+    return [_part(part)] if kind in _PART_TYPES else in_words(part)
 
 
 def _tool_call(call: Json) -> ToolCall:
@@ -196,8 +245,9 @@ def _tool_call(call: Json) -> ToolCall:
 
 
 def _thought(part: Json) -> Thought:
-    """Mistral returns reasoning as a part of the content, and its clients send it back there."""
-    return Thought("".join(piece.text for piece in _content(part, "thinking") if type(piece) is Text))
+    """Some vendors return reasoning as a part of the content, and their clients send it back there."""
+    pieces = _content(part, "text" if "text" in part else "thinking")
+    return Thought("".join(piece.text for piece in pieces if type(piece) is Text))
 
 
 def _content(holder: Json, name: str) -> list[Text | Media]:
@@ -210,14 +260,23 @@ def _content(holder: Json, name: str) -> list[Text | Media]:
 def _part(part: Json) -> Text | Media:
     kind = required(part, "type", str)
     if kind in ("text", "refusal"):
-        return Text(required(part, kind, str), optional(part, "cache_control", dict))
+        return Text(required(part, kind, str), read_mark(part))
     if kind == "image_url":
         return _image(part)
     if kind == "file":
         return read_file(required(part, "file", dict))
+    if kind in ("document_url", "file_url"):  # Mistral's and Perplexity's
+        return _linked_document(part, kind)
     if kind == "input_audio":
         return read_audio(part)
     raise unsupported("a content part", kind)
+
+
+def _linked_document(part: Json, kind: str) -> Media:
+    url = required(part[kind], "url", str) if isinstance(part.get(kind), dict) else required(part, kind, str)
+    if not url.startswith(("data:", "http:", "https:")):
+        raise UntranslatableException("a file of no stated type cannot be translated for this provider")
+    return Media.from_url("document", url, optional(part, "document_name", str) or "")
 
 
 def _image(part: Json) -> Media:
@@ -228,7 +287,7 @@ def _image(part: Json) -> Media:
 
 
 def _tool(tool: Json) -> Tool:
-    if tool.get("type", "function") != "function":  # Mistral lets the type be left out
+    if tool.get("type") not in (None, "function"):  # Mistral lets the type be left out
         raise unsupported("a tool", tool["type"])
     function = required(tool, "function", dict)
     return Tool(
@@ -236,5 +295,5 @@ def _tool(tool: Json) -> Tool:
         description=optional(function, "description", str),
         schema=optional(function, "parameters", dict) or {},
         strict=bool(function.get("strict")),
-        cache=optional(tool, "cache_control", dict),
+        cache=read_mark(tool) or read_mark(function),
     )

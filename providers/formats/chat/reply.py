@@ -60,6 +60,12 @@ def detail_signature(detail: Json) -> str:
     return str(detail.get("signature") or detail.get("data") or "")
 
 
+def detail_text(message: Json) -> str:
+    """The readable reasoning in `reasoning_details`, which some servers send nowhere else."""
+    pieces = [detail.get("text") or detail.get("summary") for detail in objects(message, "reasoning_details")]
+    return "".join(piece for piece in pieces if isinstance(piece, str))
+
+
 class _Message(Struct):
     content: Raw = Raw(b"null")
     tool_calls: Any = None
@@ -174,7 +180,7 @@ def raise_failure(error: Any, finish_reason: Any) -> None:
 def events_of(message: Json) -> list[Event]:
     """Everything in a message or a delta but its tool calls."""
     events: list[Event] = []
-    thought = message.get("reasoning_content") or message.get("reasoning")
+    thought = message.get("reasoning_content") or message.get("reasoning") or detail_text(message)
     if thought:
         events.append(Thought(thought) if isinstance(thought, str) else Opaque())
     events += _signed_reasoning(message)

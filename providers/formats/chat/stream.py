@@ -5,12 +5,13 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from providers.draft import Draft
 from providers.errors import InvalidResponseException
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.chat import citations
-from providers.formats.chat.reply import events_of, raise_failure, read_usage
+from providers.formats.chat.reply import detail_signature, events_of, raise_failure, read_usage
 from providers.formats.chat.tool_calls import ToolCalls
 from providers.formats.finish import judge_ending
 from providers.http.reader import PINGS, Frame, SseReader
@@ -77,6 +78,7 @@ class ChatReader(SseReader):
         self._reasons: dict[int, str | None] = {}
         self._tools: dict[int, ToolCalls] = {}
         self._after_tools: list[Event] = []
+        self._text_to_sign: list[str] = []
         self._last: Json = {}
         self._is_corrected = False  # whether the chunk in hand differs from its bytes
 
@@ -151,6 +153,8 @@ class ChatReader(SseReader):
 
     def _read_delta(self, index: int, delta: Json) -> list[Event]:
         events = events_of(delta)
+        if delta.get("reasoning_details"):
+            events = self._with_signed_text(events, objects(delta, "reasoning_details"))
         self.signed_reasoning += [event for event in events if type(event) is SignedReasoning]
         if self._tools and events:
             self._after_tools += events
@@ -162,6 +166,22 @@ class ChatReader(SseReader):
             events.append(self._tools[index].add(call))
             self._is_corrected |= call != before
         return events
+
+    def _with_signed_text(self, events: list[Event], details: list[Json]) -> list[Event]:
+        """A signature comes after the pieces of text that it covers, and is valid only with all of them."""
+        covered = {}
+        for detail in details:
+            if isinstance(detail.get("text"), str):
+                self._text_to_sign.append(detail["text"])
+            if detail.get("signature"):
+                covered[detail_signature(detail)] = "".join(self._text_to_sign)
+                self._text_to_sign.clear()
+        return [
+            replace(event, block=event.block | {"text": covered[event.signature]})
+            if type(event) is SignedReasoning and covered.get(event.signature)
+            else event
+            for event in events
+        ]
 
     def _close(self, index: int, choice: Json) -> list[Event]:
         events: list[Event] = []

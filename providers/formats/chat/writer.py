@@ -3,6 +3,7 @@
 import secrets
 from functools import cached_property
 
+from providers.formats.chat.parse import uses_legacy_functions
 from providers.formats.chat.stream import DONE
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
@@ -36,6 +37,11 @@ class ChatWriter(Writer):
         identity = f"chatcmpl-{secrets.token_hex(12)}"
         return {"id": identity, "object": "chat.completion.chunk", "created": self.created, "model": self.model}
 
+    @cached_property
+    def _is_legacy(self) -> bool:
+        """The legacy shape has room for one call. The model makes any others again in its next turn."""
+        return uses_legacy_functions(self.request)
+
     def follow(self, frame: Frame) -> None:
         self._details += sum(type(event) is SignedReasoning for event in frame.events)
         if self._began:
@@ -57,7 +63,10 @@ class ChatWriter(Writer):
             images=[self._image(event) for event in events if type(event) is Media] or None,
             annotations=self._annotations(len(said)) or None,
         )
-        choice = {"index": 0, "message": message, "finish_reason": answer.finish, "logprobs": None}
+        if calls and self._is_legacy:
+            del message["tool_calls"]
+            message["function_call"] = calls[0]["function"]
+        choice = {"index": 0, "message": message, "finish_reason": self._reason(answer.finish), "logprobs": None}
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(answer.usage)}
 
     def _write(self, event: Event) -> bytes:
@@ -75,7 +84,7 @@ class ChatWriter(Writer):
             call = {"index": self._calls} | self._call(event, event.arguments)
             self._calls += 1
             self._lacks_arguments = not event.arguments
-            return before + self._chunk({"tool_calls": [call]})
+            return before + self._call_chunk(call)
         return self._arguments(event.text) if type(event) is ToolArguments and event.text else b""
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
@@ -83,12 +92,20 @@ class ChatWriter(Writer):
         annotations = self._annotations(self._characters)
         if annotations:  # in one chunk, since SDKs cannot merge such lists
             ending += self._chunk({"annotations": annotations})
-        ending += self._chunk({}, finish)
+        ending += self._chunk({}, self._reason(finish))
         if dig(field(self.request, "stream_options"), "include_usage"):
             ending += data_event(self._head | {"choices": [], "usage": _usage(usage)})
         return ending + DONE
 
-    def _chunk(self, delta: Json, finish: Finish | None = None) -> bytes:
+    def _reason(self, finish: Finish) -> str:
+        return "function_call" if finish == "tool_calls" and self._is_legacy else finish
+
+    def _call_chunk(self, call: Json) -> bytes:
+        if not self._is_legacy:
+            return self._chunk({"tool_calls": [call]})
+        return self._chunk({"function_call": call["function"]}) if call["index"] == 0 else b""
+
+    def _chunk(self, delta: Json, finish: str | None = None) -> bytes:
         opening = b""
         if not self._began:
             self._began = True
@@ -104,7 +121,7 @@ class ChatWriter(Writer):
 
     def _arguments(self, piece: str) -> bytes:
         self._lacks_arguments = False
-        return self._chunk({"tool_calls": [{"index": self._calls - 1, "function": {"arguments": piece}}]})
+        return self._call_chunk({"index": self._calls - 1, "function": {"arguments": piece}})
 
     def _close_call(self) -> bytes:
         """Clients parse the arguments, so a call with none still needs an object."""

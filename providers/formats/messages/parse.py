@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import cast
 
 from providers.errors import UntranslatableException
+from providers.formats.cache_marks import mark_end, read_mark, tool_result
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.messages import reply
+from providers.formats.past_steps import in_words, is_reasoning
 from providers.formats.unread import unread
 from providers.formats.web_search import force_web_search, is_web_search, read_web_search
 from providers.neutral import signed_reasoning
@@ -43,8 +45,10 @@ _FIELDS = (
     "thinking",
     "max_tokens",
     "stop_sequences",
+    "cache_control",
 )
 _TOOL_KEYS = ("type", "name", "description", "input_schema", "input_examples", "strict", "cache_control")
+_BILLING_STAMP = "x-anthropic-billing-header:"
 _INNER_BLOCKS = {  # what a block of each type can hold
     "tool_result": ("text", "image", "document", "search_result"),
     "document": ("text", "image"),
@@ -58,7 +62,7 @@ def parse_request(body: Json) -> Conversation:
     fields = take(body, *_FIELDS)
     output_config = optional(fields, "output_config", dict) or {}
     declared = objects(fields, "tools")
-    tools = [tool for tool in declared if not is_web_search(tool)]
+    tools = [tool for tool in declared if not (is_web_search(tool) or _is_tool_search(tool))]
     messages = required_objects(fields, "messages")
     conversation = Conversation(
         tools=[_tool(tool) for tool in tools],
@@ -74,14 +78,42 @@ def parse_request(body: Json) -> Conversation:
     _set_effort(conversation, optional(fields, "thinking", dict), optional(output_config, "effort", str))
 
     left_out: set[str] = set()
-    conversation.add("system", _content(fields, "system", left_out) if "system" in fields else [])
+    if any(map(_is_tool_search, declared)):  # deferred tools are sent whole, so none needs finding
+        left_out.add("tools.tool_search")
+    if "system" in fields:
+        _add_blocks(conversation, "system", _blocks(fields, "system"), left_out)
+        conversation.system = list(map(_without_stamp, conversation.system))
     for message in messages:
-        conversation.add(required(message, "role", str), _content(message, "content", left_out))
+        _add_blocks(conversation, required(message, "role", str), _blocks(message, "content"), left_out)
+    mark_end(conversation, read_mark(fields))
+    _withdraw_removed_tools(conversation, messages)
     conversation.ignored += sorted(left_out)
     conversation.ignored += unread("output_config", [output_config], ("format", "effort"))
     conversation.ignored += unread("tools", tools, _TOOL_KEYS)
     conversation.ignored += unread("messages", messages, ("role", "content"))
     return conversation
+
+
+def _is_tool_search(tool: Json) -> bool:
+    return str(tool.get("type")).startswith("tool_search")
+
+
+def _without_stamp(part: Text) -> Text:
+    """Claude Code's first line is for Anthropic's billing. It changes, and would spoil any other prompt cache."""
+    return Text(part.text.partition("\n")[2], part.cache) if part.text.startswith(_BILLING_STAMP) else part
+
+
+def _withdraw_removed_tools(conversation: Conversation, messages: list[Json]) -> None:
+    """System messages can withdraw a declared tool, and offer it again."""
+    last_change = {}
+    for message in messages:
+        for block in _blocks(message, "content") if message["role"] == "system" else ():
+            if block["type"] in ("tool_addition", "tool_removal"):
+                tool = required(block, "tool", dict)
+                if tool.get("type") != "tool_reference":
+                    raise unsupported("a change of tools", tool.get("type"))
+                last_change[required(tool, "name", str)] = block["type"]
+    conversation.tools = [tool for tool in conversation.tools if last_change.get(tool.name) != "tool_removal"]
 
 
 def _format(output_config: Json, body: Json) -> Format | None:
@@ -100,6 +132,8 @@ def _choose_tools(conversation: Conversation, choice: Json) -> None:
     elif kind == "none":
         conversation.tool_choice = "none"
     conversation.forced_tool = optional(choice, "name", str)
+    if str(conversation.forced_tool).startswith("tool_search_tool"):
+        raise UntranslatableException("a forced tool search cannot be translated for this provider")
     conversation.parallel_tools = not choice.get("disable_parallel_tool_use")
 
 
@@ -115,21 +149,31 @@ def _set_effort(conversation: Conversation, thinking: Json | None, effort: str |
     conversation.thinking_budget = optional_integer(thinking, "budget_tokens")
 
 
-def _content(holder: Json, name: str, left_out: set[str]) -> list[Part]:
+def _blocks(holder: Json, name: str) -> list[Json]:
+    if isinstance(holder.get(name), str):
+        return [{"type": "text", "text": holder[name]}]
+    return required_objects(holder, name)
+
+
+def _add_blocks(conversation: Conversation, role: str, blocks: list[Json], left_out: set[str]) -> None:
     """`left_out` gathers the names of settings that have no neutral form."""
-    content = holder.get(name)
-    if isinstance(content, str):
-        return [Text(content)]
-    return [part for block in required_objects(holder, name) for part in _block(block, left_out)]
+    conversation.add(role, [])  # an empty message is still a turn
+    for block in blocks:
+        conversation.add(role, _block(block, left_out))
+        mark_end(conversation, read_mark(block))
 
 
 def _inner_content(outer_type: str, holder: Json, name: str, left_out: set[str]) -> list[Text | Media]:
-    if not isinstance(holder.get(name), str):
-        for block in required_objects(holder, name):
-            kind = required(block, "type", str)
-            if kind not in _INNER_BLOCKS[outer_type]:
-                raise unsupported(f"in a {outer_type}, a content block", kind)
-    return cast(list[Text | Media], _content(holder, name, left_out))
+    parts: list[Part] = []
+    for block in _blocks(holder, name):
+        kind = required(block, "type", str)
+        if kind in _INNER_BLOCKS[outer_type]:
+            parts += _block(block, left_out)
+        elif outer_type == "tool_result":
+            parts += in_words(block)
+        else:
+            raise unsupported(f"in a {outer_type}, a content block", kind)
+    return cast(list[Text | Media], parts)
 
 
 def _block(block: Json, left_out: set[str]) -> Sequence[Part]:
@@ -137,11 +181,9 @@ def _block(block: Json, left_out: set[str]) -> Sequence[Part]:
     if block.get("citations") not in (None, [], {"enabled": False}):
         left_out.add("citations")
     if kind == "text":
-        return [Text(required(block, "text", str), optional(block, "cache_control", dict))]
+        return [Text(required(block, "text", str), read_mark(block))]
     if kind == "tool_result":
         return [_tool_result(block, left_out)]
-    if block.get("cache_control"):
-        left_out.add(f"{kind}.cache_control")
     if kind == "tool_use":
         return [_tool_call(block)]
     if kind in reply.THINKING:
@@ -151,7 +193,7 @@ def _block(block: Json, left_out: set[str]) -> Sequence[Part]:
         heading = Text(f"{required(block, 'title', str)} ({required(block, 'source', str)})")
         return [heading, *_inner_content(kind, block, "content", left_out)]
     if kind not in ("image", "document"):
-        raise unsupported("a content block", kind)
+        return [] if is_reasoning(kind) else in_words(block)
     if block.get("transformations"):
         left_out.add("image.transformations")
     context = optional(block, "context", str)
@@ -169,11 +211,10 @@ def _tool_result(block: Json, left_out: set[str]) -> ToolResult:
     status = block.get("status")
     if status not in (None, "completed", "failed"):
         raise UntranslatableException("the result of a tool call that has not ended cannot be translated")
-    return ToolResult(
+    return tool_result(
         required(block, "tool_use_id", str),
         _inner_content("tool_result", block, "content", left_out) if block.get("content") else [],
         is_error=bool(block.get("is_error")) or status == "failed",
-        cache=optional(block, "cache_control", dict),
     )
 
 

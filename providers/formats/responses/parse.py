@@ -1,12 +1,14 @@
 """Parses a client's Responses request into the neutral form."""
 
 from providers.errors import UntranslatableException
+from providers.formats.cache_marks import mark_end, read_mark, tool_result
 from providers.formats.chat.parse import choose_tools, read_audio, read_file, read_format
 from providers.formats.conversation import refuse, take, unsupported
+from providers.formats.past_steps import in_words, is_reasoning
 from providers.formats.responses import reply
 from providers.formats.web_search import is_web_search, read_web_search
 from providers.neutral import signed_reasoning
-from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
+from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall
 from providers.wire import Json, dig
 from providers.wire.checked import (
     array_of,
@@ -43,7 +45,7 @@ def parse_request(body: Json) -> Conversation:
     text_settings = optional(fields, "text", dict) or {}
     tools = offered_tools(fields)
     conversation = Conversation(
-        tools=[_tool(tool) for tool in tools if not is_web_search(tool)],
+        tools=[_tool(tool) for tool in tools if not is_web_search(tool) and tool["type"] != "tool_search"],
         parallel_tools=bool(fields.get("parallel_tool_calls", True)),
         format=read_format(optional(text_settings, "format", dict) or {}, None),
         max_tokens=optional_integer(fields, "max_output_tokens"),
@@ -52,11 +54,15 @@ def parse_request(body: Json) -> Conversation:
     )
     for tool in filter(is_web_search, tools):
         read_web_search(conversation, tool)
+    if any(tool["type"] == "tool_search" for tool in tools):  # deferred tools are sent whole, so none needs finding
+        conversation.ignored.append("tools.tool_search")
     choose_tools(conversation, fields.get("tool_choice", "auto"))
     if "instructions" in fields:
         conversation.add("system", _content(fields, "instructions"))
     for item in _input_items(fields):
         _add_item(conversation, item)
+        mark_end(conversation, read_mark(item))
+    mark_end(conversation, read_mark(take(body, "cache_control")))
     return conversation
 
 
@@ -64,10 +70,11 @@ def offered_tools(fields: Json) -> list[Json]:
     """A request can also declare tools among its input items, as Codex does. The last of one name counts."""
     declared = list(objects(fields, "tools"))
     for item in _input_items(fields):
-        if item.get("type") == "additional_tools":
+        if item.get("type") in ("additional_tools", "tool_search_output"):
             declared += required_objects(item, "tools")
     by_name = {}
-    for tool in _without_namespaces(declared):
+    for given in _without_namespaces(declared):
+        tool = given | {"type": given.get("type") or "function"}
         by_name[reply.full_name(tool) if "name" in tool else required(tool, "type", str)] = tool
     return list(by_name.values())
 
@@ -90,7 +97,7 @@ def _input_items(fields: Json) -> list[Json]:
 
 
 def _add_item(conversation: Conversation, item: Json) -> None:
-    kind = item.get("type", "message")
+    kind = optional(item, "type", str) or "message"
     if kind == "message":
         conversation.add(required(item, "role", str), _content(item, "content"))
     elif kind == "function_call":
@@ -98,14 +105,23 @@ def _add_item(conversation: Conversation, item: Json) -> None:
     elif kind == "custom_tool_call":
         conversation.add("assistant", [_tool_call(item, reply.custom_arguments(item))])
     elif kind in ("function_call_output", "custom_tool_call_output"):
-        conversation.add("user", [ToolResult(required(item, "call_id", str), _content(item, "output"))])
+        conversation.add("user", [tool_result(required(item, "call_id", str), _content(item, "output"))])
     elif kind == "reasoning":
         conversation.add("assistant", _reasoning(item))
     elif kind == "image_generation_call" and item.get("result"):
         mime = f"image/{optional(item, 'output_format', str) or 'png'}"
         conversation.add("assistant", [Media("image", mime=mime, data=required(item, "result", str))])
-    elif kind != "additional_tools":  # which are read with the other tools
-        raise unsupported("an input item", kind)
+    elif kind == "tool_search_output":  # the definitions are read with the other tools
+        names = [reply.full_name(tool) for tool in _without_namespaces(item["tools"]) if "name" in tool]
+        conversation.add(_author(item), in_words({"type": kind, "tools": names}))
+    elif kind != "additional_tools" and not is_reasoning(kind):
+        conversation.add(_author(item), in_words(item))
+
+
+def _author(step: Json) -> str:
+    """What the client sent back is on the user's side. What the provider ran is part of the assistant's turn."""
+    is_from_client = step["type"].endswith(("_output", "_response")) and step.get("execution") != "server"
+    return "user" if is_from_client else "assistant"
 
 
 def _tool_call(item: Json, arguments: str) -> ToolCall:
@@ -123,13 +139,13 @@ def _content(holder: Json, name: str) -> list[Text | Media]:
     content = holder.get(name)
     if isinstance(content, str):
         return [Text(content)]
-    return [_part(part) for part in required_objects(holder, name)]
+    return [_part(part) for part in required_objects(holder, name) if not is_reasoning(required(part, "type", str))]
 
 
 def _part(part: Json) -> Text | Media:
     kind = required(part, "type", str)
     if kind in ("input_text", "output_text", "text"):
-        return Text(required(part, "text", str))
+        return Text(required(part, "text", str), read_mark(part))
     if kind == "refusal":
         return Text(required(part, "refusal", str))
     if kind == "input_image" and part.get("image_url"):
@@ -153,6 +169,7 @@ def _tool(tool: Json) -> Tool:
         description=optional(tool, "description", str),
         schema=optional(tool, "parameters", dict) or {},
         strict=bool(tool.get("strict")),
+        cache=read_mark(tool),
     )
 
 
