@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from providers.neutral.history import is_filled
-from providers.neutral.types import Conversation, Media, Text, ToolResult
+from providers.neutral.types import Conversation, Text, ToolResult
 from providers.wire import Json
 from providers.wire.checked import optional
 
@@ -30,12 +30,3 @@ def mark_end(conversation: Conversation, mark: Json | None) -> None:
             if isinstance(part, Text | ToolResult) and is_filled(part):
                 parts[index] = replace(part, cache=part.cache or mark)
                 return
-
-
-def tool_result(call_id: str, content: list[Text | Media], *, is_error: bool = False) -> ToolResult:
-    """Providers take a mark on a result, and not inside it."""
-    marks = [part.cache for part in content if type(part) is Text and part.cache]
-    if not marks:
-        return ToolResult(call_id, content, is_error=is_error)
-    unmarked = [Text(part.text) if type(part) is Text else part for part in content]
-    return ToolResult(call_id, unmarked, is_error=is_error, cache=marks[-1])

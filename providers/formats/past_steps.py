@@ -7,14 +7,15 @@ from providers.neutral.types import Media, Text
 from providers.wire import Json, dumps
 
 _BOOKKEEPING = ("type", "role", "id", "call_id", "tool_use_id", "container_id", "cache_control", "signature")
-_ATTACHMENT_KEYS = ("source", "data", "image_url", "video_url", "audio_url", "file_url")
+_ATTACHMENT_KEYS = ("file_id", "source", "data", "url", "image_url", "video_url", "audio_url", "file_url")
 _REASONING_TYPE = re.compile("thinking|reasoning|thought")
+_STEP_ENDINGS = ("_call", "_use", "_result", "_output", "_request", "_response")
 _DEEPEST_INDENT = 8
 
 
 def is_reasoning(kind: str) -> bool:
     """Whether a part's type is some vendor's word for reasoning."""
-    return bool(_REASONING_TYPE.search(kind))
+    return bool(_REASONING_TYPE.search(kind)) and not kind.endswith(_STEP_ENDINGS)
 
 
 def in_words(item: Json) -> list[Text | Media]:
@@ -22,7 +23,8 @@ def in_words(item: Json) -> list[Text | Media]:
     kind = str(item.get("type"))[:60]
     said = {key: value for key, value in item.items() if key not in _BOOKKEEPING and value not in (None, "")}
     is_unreadable = all(key.startswith("encrypted_") for key in said)
-    if is_unreadable or "file_id" in said or any(key in said for key in _ATTACHMENT_KEYS):
+    is_attachment = not kind.endswith(_STEP_ENDINGS) and any(key in said for key in _ATTACHMENT_KEYS)
+    if is_unreadable or is_attachment:
         raise UntranslatableException(f"content of type '{kind}' cannot be translated for this provider")
     outline = _Outline()
     outline.add_fields(said, depth=0)

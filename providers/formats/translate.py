@@ -24,10 +24,11 @@ def translate(
     stream: bool,
 ) -> Draft:
     origins = Origins(conversation)
+    keeps_system_role = wire_format.system_turns and destination.server.late_system_messages
     turns: list[Turn] = []
     for index, turn in enumerate(conversation.turns):
         if turn.role == "user":
-            turns.append(Turn("user", system_as_notes(turn.parts)))
+            turns.append(turn if keeps_system_role else Turn("user", system_as_notes(turn.parts)))
             continue
         parts = reasoning_filter.with_recalled(turn.parts, partial(origins.of, index))
         usable = _usable_parts(parts, destination, wire_format, reasoning_filter)

@@ -19,4 +19,5 @@ class WireFormat:
     decode: Callable[[Json], Answer]
     reader: Callable[[Draft], StreamReader]
     headers: Mapping[str, str] = field(default_factory=dict)
+    system_turns: bool = False  # whether its encoder gives a Text with `is_system` a message of its own
     assistant_media: bool = False  # whether an assistant's turn can hold images

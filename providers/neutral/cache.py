@@ -51,12 +51,6 @@ def with_marks(conversation: Conversation) -> Conversation:
     return marked
 
 
-def mark_end(conversation: Conversation, mark: Json) -> None:
-    """What a mark on the whole request means."""
-    if conversation.turns:
-        _mark_last(conversation.turns[-1].parts, mark)
-
-
 def _mark_last(holder: list[Any], mark: Json) -> None:
     for position in reversed(range(len(holder))):
         if isinstance(holder[position], Text | ToolResult | Tool):

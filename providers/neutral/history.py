@@ -4,6 +4,8 @@ import hashlib
 import re
 import secrets
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -99,6 +101,12 @@ def system_as_notes(parts: list[Part]) -> list[Part]:
         else part
         for part in parts
     ]
+
+
+def runs_by_role(parts: Sequence[Part]) -> Iterator[tuple[str, list[Part]]]:
+    """A user's turn as messages, for a target that takes a system message anywhere."""
+    for is_system, run in groupby(parts, lambda part: type(part) is Text and part.is_system):
+        yield "system" if is_system else "user", list(run)
 
 
 def framed(turns: list[Turn], prefill: bool) -> list[Turn]:

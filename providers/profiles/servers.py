@@ -17,6 +17,8 @@ class ServerProfile:
     renamed: Mapping[str, str] = field(default_factory=dict)
     # It refuses the developer role, and message keys beyond the basic ones.
     plain_messages: bool = False
+    # It takes a system message in mid-conversation. Many open models' chat templates refuse one.
+    late_system_messages: bool = False
     # It demands nine-character tool ids, no empty message, and no user turn straight after a tool result.
     strict_turns: bool = False
     # It refuses a past tool call that comes without `reasoning_content`.
@@ -42,7 +44,7 @@ UNKNOWN = ServerProfile(sends_finish_reason=None)
 COMPATIBLE = ServerProfile(stream_usage=True)
 ONLY_MAX_TOKENS = ServerProfile(cap_field="max_tokens", stream_usage=True)
 
-OPENAI = ServerProfile(cap_field="max_completion_tokens", stream_usage=True)
+OPENAI = ServerProfile(cap_field="max_completion_tokens", late_system_messages=True, stream_usage=True)
 OPENROUTER = ServerProfile(stream_usage=True, sends_finish_reason=False)
 GROQ = ServerProfile(stream_usage=True, plain_messages=True)
 VERTEX = ServerProfile(function_call_ids=False)

@@ -4,12 +4,16 @@ import json
 
 import pytest
 
-from tests.rig import CLAUDE, GEMINI, HELLO, OPENAI, Call, answers, chain, streams, wire
+from tests.rig import BEDROCK, CLAUDE, GEMINI, HELLO, OPENAI, Call, answers, chain, streams, wire
 from tests.rig.agents import AGENTS, CITY
 
 modes = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 MARK = {"type": "ephemeral", "ttl": "1h"}
 PIXEL = "iVBORw0KGgo="
+SEARCHES = {  # the tool, and the choice that forces it
+    "responses": ({"type": "web_search"}, {"type": "web_search"}),
+    "messages": ({"type": "web_search_20250305", "name": "web_search"}, {"type": "tool", "name": "web_search"}),
+}
 
 
 def said(role, *content):
@@ -105,6 +109,23 @@ async def test_later_system_message_and_changing_stamp_leave_the_prefix_alone(ro
         await post(route, "messages", history, system=[text(f"x-anthropic-billing-header: cch={stamp}"), text("Rules")])
         assert route.a.body["systemInstruction"] == {"parts": [{"text": "Rules"}]}
     assert route.a.body["contents"][-1]["parts"][-1] == {"text": "<system-message>\nBe brief\n</system-message>"}
+
+
+@chain(OPENAI | {"preset": "openai"})
+async def test_later_system_message_keeps_its_role_at_openai(route):
+    await post(route, "messages", [*HELLO, said("system", text("Be brief")), *HELLO])
+    assert [message["role"] for message in route.a.body["messages"]] == ["user", "system", "user"]
+
+
+@pytest.mark.parametrize("endpoint", SEARCHES)
+@chain(BEDROCK)
+async def test_search_is_left_out_only_where_it_was_offered_beside_other_tools(route, endpoint):
+    search, forced = SEARCHES[endpoint]
+    tools = [search, *AGENTS[endpoint].tools("weather")["tools"]]
+    offered = await post(route, endpoint, HELLO, tools=tools)
+    assert (offered.status, offered.headers["x-gateway-dropped"]) == (200, "tools.web_search")
+    assert (await post(route, endpoint, HELLO, tools=tools, tool_choice=forced)).status == 400
+    assert (await post(route, endpoint, HELLO, tools=[search])).status == 400
 
 
 @pytest.mark.parametrize("place", ["request", "message", "part"])

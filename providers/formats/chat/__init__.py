@@ -13,4 +13,5 @@ CHAT = WireFormat(
     encode=encode,
     decode=decode,
     reader=ChatReader,
+    system_turns=True,
 )

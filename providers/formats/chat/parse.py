@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from providers.errors import UntranslatableException
-from providers.formats.cache_marks import mark_end, read_mark, tool_result
+from providers.formats.cache_marks import mark_end, read_mark
 from providers.formats.chat import fitting, reply
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.past_steps import in_words, is_reasoning
 from providers.formats.unread import unread
 from providers.formats.web_search import force_web_search, is_web_search, read_web_search
 from providers.neutral import signed_reasoning
-from providers.neutral.types import Conversation, Format, Media, Part, Text, Thought, Tool, ToolCall
+from providers.neutral.types import Conversation, Format, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.wire import Json, field
 from providers.wire.checked import (
     array_of,
@@ -195,7 +195,7 @@ def _add_message(conversation: Conversation, message: Json) -> None:
         raise UntranslatableException("only an assistant message can hold tool calls")
     if role in ("tool", "function"):
         call_id = required(message, "tool_call_id", str) if role == "tool" else _legacy_call_id(message)
-        conversation.add("user", [tool_result(call_id, content, is_error=bool(message.get("is_error")))])
+        conversation.add("user", [ToolResult(call_id, content, is_error=bool(message.get("is_error")))])
     elif role == "user" and message.get("name"):
         conversation.add(role, [Text(f"{message['name']}:"), *content])
     else:

@@ -6,7 +6,7 @@ from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.chat.fitting import fit
 from providers.neutral import schemas
-from providers.neutral.history import framed, lift_media, result_text
+from providers.neutral.history import framed, lift_media, result_text, runs_by_role
 from providers.neutral.types import (
     Conversation,
     Format,
@@ -72,8 +72,8 @@ def _user(parts: list[Part]) -> Iterator[Json]:
             yield {"role": "tool", "tool_call_id": part.id, "content": result_text(part, marks_error=True)}
         else:
             rest.append(part)
-    if rest:
-        yield {"role": "user", "content": _content(rest)}
+    for role, run in runs_by_role(rest):
+        yield {"role": role, "content": _content(run)}
 
 
 def _content(parts: Sequence[Part]) -> str | list[Json]:

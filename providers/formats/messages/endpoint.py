@@ -10,7 +10,6 @@ from providers.formats.messages.parse import parse_request
 from providers.formats.messages.writer import MessagesWriter
 from providers.http.sse import named_event
 from providers.http.transport import Reply
-from providers.neutral.cache import mark_end
 from providers.neutral.types import (
     Conversation,
     Inspected,
@@ -81,10 +80,7 @@ class MessagesEndpoint(ConversationEndpoint):
 
     def parse(self, body: Json) -> Conversation:
         billing_stamp.remove(body)
-        conversation = parse_request(body)
-        if "cache_control" in body:
-            mark_end(conversation, checked(body.pop("cache_control"), dict, "cache_control"))
-        return conversation
+        return parse_request(body)
 
     def _inspect(self, got: Reply) -> Inspected:
         return reply.inspect(got.body)

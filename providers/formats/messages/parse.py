@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from providers.errors import UntranslatableException
-from providers.formats.cache_marks import mark_end, read_mark, tool_result
+from providers.formats.cache_marks import mark_end, read_mark
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.messages import reply
 from providers.formats.past_steps import in_words, is_reasoning
@@ -48,7 +48,6 @@ _FIELDS = (
     "cache_control",
 )
 _TOOL_KEYS = ("type", "name", "description", "input_schema", "input_examples", "strict", "cache_control")
-_BILLING_STAMP = "x-anthropic-billing-header:"
 _INNER_BLOCKS = {  # what a block of each type can hold
     "tool_result": ("text", "image", "document", "search_result"),
     "document": ("text", "image"),
@@ -82,7 +81,6 @@ def parse_request(body: Json) -> Conversation:
         left_out.add("tools.tool_search")
     if "system" in fields:
         _add_blocks(conversation, "system", _blocks(fields, "system"), left_out)
-        conversation.system = list(map(_without_stamp, conversation.system))
     for message in messages:
         _add_blocks(conversation, required(message, "role", str), _blocks(message, "content"), left_out)
     mark_end(conversation, read_mark(fields))
@@ -96,11 +94,6 @@ def parse_request(body: Json) -> Conversation:
 
 def _is_tool_search(tool: Json) -> bool:
     return str(tool.get("type")).startswith("tool_search")
-
-
-def _without_stamp(part: Text) -> Text:
-    """Claude Code's first line is for Anthropic's billing. It changes, and would spoil any other prompt cache."""
-    return Text(part.text.partition("\n")[2], part.cache) if part.text.startswith(_BILLING_STAMP) else part
 
 
 def _withdraw_removed_tools(conversation: Conversation, messages: list[Json]) -> None:
@@ -169,7 +162,7 @@ def _inner_content(outer_type: str, holder: Json, name: str, left_out: set[str])
         kind = required(block, "type", str)
         if kind in _INNER_BLOCKS[outer_type]:
             parts += _block(block, left_out)
-        elif outer_type == "tool_result":
+        elif outer_type == "tool_result" and kind not in ("tool_use", "tool_result"):
             parts += in_words(block)
         else:
             raise unsupported(f"in a {outer_type}, a content block", kind)
@@ -211,7 +204,7 @@ def _tool_result(block: Json, left_out: set[str]) -> ToolResult:
     status = block.get("status")
     if status not in (None, "completed", "failed"):
         raise UntranslatableException("the result of a tool call that has not ended cannot be translated")
-    return tool_result(
+    return ToolResult(
         required(block, "tool_use_id", str),
         _inner_content("tool_result", block, "content", left_out) if block.get("content") else [],
         is_error=bool(block.get("is_error")) or status == "failed",

@@ -1,14 +1,14 @@
 """Parses a client's Responses request into the neutral form."""
 
 from providers.errors import UntranslatableException
-from providers.formats.cache_marks import mark_end, read_mark, tool_result
+from providers.formats.cache_marks import mark_end, read_mark
 from providers.formats.chat.parse import choose_tools, read_audio, read_file, read_format
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.past_steps import in_words, is_reasoning
 from providers.formats.responses import reply
 from providers.formats.web_search import is_web_search, read_web_search
 from providers.neutral import signed_reasoning
-from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall
+from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
 from providers.wire import Json, dig
 from providers.wire.checked import (
     array_of,
@@ -105,7 +105,7 @@ def _add_item(conversation: Conversation, item: Json) -> None:
     elif kind == "custom_tool_call":
         conversation.add("assistant", [_tool_call(item, reply.custom_arguments(item))])
     elif kind in ("function_call_output", "custom_tool_call_output"):
-        conversation.add("user", [tool_result(required(item, "call_id", str), _content(item, "output"))])
+        conversation.add("user", [ToolResult(required(item, "call_id", str), _content(item, "output"))])
     elif kind == "reasoning":
         conversation.add("assistant", _reasoning(item))
     elif kind == "image_generation_call" and item.get("result"):
