@@ -1,6 +1,7 @@
 """The attempts of one request that are running."""
 
 import asyncio
+import contextlib
 from collections.abc import Coroutine
 from typing import Any, Generic
 
@@ -19,7 +20,7 @@ class Race(Generic[P, T]):
             joined.call.rival_waits = attempt.call.waits
             joined.is_shadow = joined.call.is_costly_probe
         attempt.task = self._loop.create_task(call)
-        attempt.task.add_done_callback(self._wake_up)
+        attempt.task.add_done_callback(self._task_done)
         self.running.append(attempt)
 
     async def next_finished(self, seconds: float) -> Attempt[P, T] | None:
@@ -51,7 +52,15 @@ class Race(Generic[P, T]):
         self.running = []
         return attempts
 
-    def _wake_up(self, _task: object = None) -> None:
+    def _task_done(self, task: "asyncio.Task[T]") -> None:
+        if task.cancelled():
+            # A task keeps its CancelledError until it is asked for it. The traceback leads back to the attempt, and
+            # that cycle would hold the request's body until the next full garbage collection.
+            with contextlib.suppress(asyncio.CancelledError):
+                task.result()
+        self._wake_up()
+
+    def _wake_up(self) -> None:
         if self._wake and not self._wake.done():
             self._wake.set_result(None)
 
