@@ -68,6 +68,11 @@ class Destination:
         return self.observed.sends_finish_reason if known is None else known
 
     @property
+    def needs_reasoning_content(self) -> bool:
+        """Whether a past tool call in a chat request is refused without it."""
+        return self.server.needs_reasoning_content or self.profile.needs_reasoning_content
+
+    @property
     def max_output(self) -> int | None:
         return self.declared_max_output or self.profile.max_output
 

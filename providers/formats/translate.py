@@ -77,7 +77,7 @@ def _usable_parts(
         if type(part) is SignedReasoning:
             wanted = reasoning_filter.admits(part, wire_format.reasoning_label)
         elif type(part) is Thought:
-            wanted = destination.server.needs_reasoning_content
+            wanted = wire_format.name == "chat" and destination.needs_reasoning_content
         else:
             wanted = is_filled(part)
             has_content |= wanted

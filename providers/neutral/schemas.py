@@ -85,6 +85,15 @@ def fits_openai_strict(schema: Json) -> bool:
     ) and not any("oneOf" in node or "allOf" in node for node in _nodes(schema))
 
 
+def lacks_items(schema: Json) -> bool:
+    return any(map(_is_bare_array, _nodes(schema)))
+
+
+def with_items(schema: Json) -> Json:
+    """OpenAI demands that each array has `items`. An empty schema allows anything, as leaving it out does."""
+    return _rewrite(schema, lambda node: node | {"items": {}} if _is_bare_array(node) else node)
+
+
 def for_claude_strict(schema: Json) -> Json:
     def fit(node: Json) -> Json:
         node.pop("additionalProperties", None)
@@ -196,6 +205,11 @@ def _with_lone_reference(node: Json) -> Json:
 def _is_object(node: Json) -> bool:
     kind = node.get("type")
     return kind == "object" or "properties" in node or (isinstance(kind, list) and "object" in kind)
+
+
+def _is_bare_array(node: Json) -> bool:
+    kind = node.get("type")
+    return "items" not in node and (kind == "array" or (isinstance(kind, list) and "array" in kind))
 
 
 def _described(node: Json, cut: Json) -> Json:

@@ -16,21 +16,26 @@ class ModelProfile:
     # OpenAI's two APIs
     chat_api: bool = True  # if not, it has only Responses
     chat_tools_with_reasoning: bool = True  # if not, only Responses takes function tools while it reasons
+    chat_tools_need_effort_none: bool = False  # for that, leaving the effort out is not enough
 
     # Input and output
     max_output: int | None = None  # it refuses a higher cap
     prefill: bool | None = None  # it carries on from a final assistant message; None is unknown
     stop_strings: bool = True  # if not, the gateway enforces them on a translated request
     audio_input: bool = True
+    one_system_message: bool = False  # its chat template takes only one, at the start
+    needs_reasoning_content: bool = False  # it refuses a past tool call that comes without `reasoning_content`
     system_turns: bool = True  # it takes the `system` role among Anthropic's `messages`
 
     # Sampling
     sampling: bool = True  # if not, it refuses temperature, top_p and top_k
+    penalties: bool = True  # if not, it refuses presence_penalty and frequency_penalty
     top_p_with_temperature: bool = True  # if not, it refuses the two together
 
     # Effort and thinking
     never_reasons: bool = False  # it refuses every reasoning setting
     takes_effort: bool = False  # it is known to take OpenAI's `reasoning_effort`
+    missing_efforts: tuple[str, ...] = ()  # the levels of `reasoning_effort` that it refuses
     openai_reasoning: bool = False  # it refuses `max_tokens`, and sampling settings while it reasons
     reasons_by_default: bool = False  # it reasons even when no effort is given
     adaptive_thinking: bool | None = None  # it takes Anthropic's `thinking: adaptive`; None is unknown
@@ -46,6 +51,9 @@ class ModelProfile:
     # Tools and schemas
     forced_tools: bool = True  # it can be made to call a tool
     enforces_schemas: bool = True  # through Messages, for answers and for strict tools
+    arrays_need_items: bool = False  # it refuses a tool whose schema has an array with no `items`
+    always_searches: bool = False  # it searches the web for each answer, and takes `web_search_options`
+    search_with_tools: bool = True  # Gemini can search the web in a request that has function tools or a schema
     schema_with_tools: bool = True  # Gemini can enforce an answer's schema in a request that has tools
     bedrock_messages: bool = False  # on Bedrock, a Messages request goes to InvokeModel as it is, not to Converse
     converse_schemas: bool = True  # it takes Converse's `outputConfig`
@@ -83,14 +91,31 @@ _RULES = (
     _Rule(r"^gpt-5\.[1-4](?!-(codex|pro|chat))", reasons_by_default=False),
     _Rule(r"^gpt-(5\.([4-9]|\d\d)|[6-9])(?!.*-chat)", chat_tools_with_reasoning=False),
     _Rule(r"^(gpt-[5-9]|o[1-9]).*-(codex|pro|deep-research)(-|$)|^(codex-|computer-use-)", chat_api=False),
+    _Rule(r"^gpt-(5\.([6-9]|\d\d)|[6-9])(?!.*-chat)", chat_tools_need_effort_none=True),
+    _Rule(r"^o[1-9]|(^|/)gpt-oss", missing_efforts=("none", "minimal", "xhigh", "max")),
+    _Rule(r"^gpt-[5-9]", missing_efforts=("minimal",)),
+    _Rule(r"^gpt-5(-|$)", missing_efforts=("none", "xhigh", "max")),
+    _Rule(r"^gpt-5\.1(-|$)(?!codex-max)", missing_efforts=("minimal", "xhigh", "max")),
+    _Rule(r"^gpt-5\.[2-5](-|$)", missing_efforts=("minimal", "max")),
+    _Rule(r"^gpt-5.*-(codex|pro)(-|$)", missing_efforts=("none", "minimal", "max")),
+    _Rule(r"^gpt-([6-9].*-astra|(6\.\d+|[7-9][.\d]*)-sol)", missing_efforts=("none", "minimal")),
+    _Rule(r"^gpt-([6-9]|5\.([4-9]|\d\d))(?!.*-chat)", max_output=128_000),
+    _Rule(r"(^|/)(gpt-\d|o[1-9])", arrays_need_items=True),
+    _Rule(r"^gpt-.*-search-", always_searches=True),
     # Google
     _Rule(r"gemini-", max_output=65_536),
+    _Rule(r"gemini-[4-9]", max_output=None),
     _Rule(r"gemini-(1\.5|2\.0)", max_output=8192),
     _Rule(r"^gemini-(1\.5|2\.0)", never_reasons=True),
-    _Rule(r"(^|/)gemini-(2\.5|[3-9])", takes_effort=True),
-    _Rule(r"gemini-[12]\.", thinking_levels=False, schema_with_tools=False),
+    _Rule(r"(^|/)gemini-(2\.5|[3-9])", takes_effort=True, missing_efforts=("xhigh", "max")),
+    _Rule(r"gemini-[12]\.", thinking_levels=False, schema_with_tools=False, search_with_tools=False),
     _Rule(r"gemini-[12]\.\d-pro", least_thinking_budget=128),
     _Rule(r"gemini-3-pro", medium_thinking_level=False),
+    # Others. A name with a maker's prefix is a relay's, which has rules of its own.
+    _Rule(r"^grok-(3-mini|[4-9]|code|build)(?!.*non-reasoning)", stop_strings=False, penalties=False),
+    _Rule(r"^kimi-(k2-thinking|k2\.[5-9]|k[3-9])|^deepseek-(reasoner|flash|v[4-9])", needs_reasoning_content=True),
+    _Rule(r"^sonar", always_searches=True),
+    _Rule(r"qwen-?(3\.[5-9]|[4-9](?![\db]))", one_system_message=True),
 )
 
 

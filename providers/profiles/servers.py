@@ -13,6 +13,12 @@ class ServerProfile:
     stream_usage: bool | None = None
     # If set, it refuses a request that has any other field.
     only_fields: frozenset[str] | None = None
+    # Fields of OpenAI's that it refuses, where it has no closed list.
+    refused_fields: tuple[str, ...] = ()
+    # Levels of `reasoning_effort` that it refuses.
+    missing_efforts: tuple[str, ...] = ()
+    # If set, it refuses any other `service_tier`.
+    service_tiers: tuple[str, ...] | None = None
     # Its own names for OpenAI's fields.
     renamed: Mapping[str, str] = field(default_factory=dict)
     # It refuses the developer role, and message keys beyond the basic ones.
@@ -31,6 +37,10 @@ class ServerProfile:
     json_schema: bool = True
     # Whether Gemini's function calls take an id. If not, calls and results are paired by their order.
     function_call_ids: bool = True
+    # Whether Gemini must be told to report its searches before it will search beside function tools.
+    reports_hosted_calls: bool = True
+    # The type of the tool with which any of its models can search the web.
+    web_search_tool: str | None = None
     # Whether each whole stream has a finish reason, so that one without it was cut. None is learned from its streams.
     sends_finish_reason: bool | None = True
 
@@ -45,16 +55,23 @@ COMPATIBLE = ServerProfile(stream_usage=True)
 ONLY_MAX_TOKENS = ServerProfile(cap_field="max_tokens", stream_usage=True)
 
 OPENAI = ServerProfile(cap_field="max_completion_tokens", late_system_messages=True, stream_usage=True)
-OPENROUTER = ServerProfile(stream_usage=True, sends_finish_reason=False)
-GROQ = ServerProfile(stream_usage=True, plain_messages=True)
-VERTEX = ServerProfile(function_call_ids=False)
+OPENROUTER = ServerProfile(stream_usage=True, sends_finish_reason=False, web_search_tool="openrouter:web_search")
+GROQ = ServerProfile(
+    stream_usage=True,
+    plain_messages=True,
+    refused_fields=("prompt_cache_key", "prompt_cache_retention", "safety_identifier", "verbosity"),
+    missing_efforts=("minimal",),
+)
+VERTEX = ServerProfile(function_call_ids=False, reports_hosted_calls=False)
 MISTRAL = ServerProfile(
     cap_field="max_tokens",
     stream_usage=False,
     only_fields=frozenset(
         f"{_COMMON_FIELDS} frequency_penalty random_seed metadata prediction prompt_mode safe_prompt guardrails"
-        " prompt_cache_key output_dimension output_dtype".split()
+        " prompt_cache_key output_dimension output_dtype logprobs top_logprobs prompt_logprobs top_prompt_logprobs"
+        " top_k min_tokens repetition_penalty service_tier watermarking".split()
     ),
+    service_tiers=("auto", "priority", "fast", "standard_only"),
     renamed={"seed": "random_seed", "dimensions": "output_dimension"},
     plain_messages=True,
     strict_turns=True,

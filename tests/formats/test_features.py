@@ -76,7 +76,7 @@ FEATURES = {
         {"chat": {"tools": [{"type": "custom", "custom": {"name": "patch"}}]}, "responses": {"tools": [PATCH]}},
     ),
     "Namespaced tools": (["find"], {"responses": {"tools": [NAMESPACE]}}),
-    "Hosted tools": (["web_search"], SEARCH),
+    "Hosted tools": (["web_search", "googleSearch"], SEARCH),
     "Images": (
         [DATA],
         {
@@ -170,7 +170,7 @@ async def test_table_of_features_is_true(route, endpoint, name):
 
 
 @endpoints
-@chain(GEMINI, BEDROCK)
+@chain(BEDROCK, BEDROCK)
 async def test_hosted_tool_skips_a_target_with_a_reason(route, endpoint):
     async with AGENTS[endpoint](route) as agent:
         with pytest.raises(SDK_ERRORS):
@@ -181,7 +181,7 @@ async def test_hosted_tool_skips_a_target_with_a_reason(route, endpoint):
 
 
 @endpoints
-@chain(GEMINI, BEDROCK | {"target": {"drop": ["tools.web_search", "web_search_options"]}})
+@chain(BEDROCK, BEDROCK | {"target": {"drop": ["tools.web_search", "web_search_options"]}})
 async def test_hosted_tool_is_dropped_where_the_file_says_so(route, endpoint):
     async with AGENTS[endpoint](route) as agent:
         assert (await agent.ask("Go", **SEARCH[endpoint])).text == "from b"

@@ -18,7 +18,9 @@ from providers.neutral.types import (
     Tool,
     ToolCall,
     ToolResult,
+    WebSearch,
 )
+from providers.profiles.efforts import LEVELS
 from providers.wire import Json, present
 
 MAX_STOPS = 4
@@ -43,7 +45,8 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         response_format=conversation.format and _format(conversation.format),
         stream=stream or None,
     )
-    draft.drop("top_k")
+    if "top_k" not in (destination.server.only_fields or ()):
+        draft.drop("top_k")
     wanted = conversation.format
     if wanted and wanted.strict and wanted.schema and not draft.fields["response_format"]["json_schema"]["strict"]:
         draft.dropped.append("response_format.strict")
@@ -58,11 +61,44 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
             draft.fields["tool_choice"] = conversation.tool_choice
         if not conversation.parallel_tools:
             draft.fields["parallel_tool_calls"] = False
-    if conversation.effort not in (None, "none"):
-        draft.fields["reasoning_effort"] = conversation.plain_effort
-        if not destination.profile.takes_effort:
-            draft.drop("reasoning_effort")
+    if conversation.web_search:
+        _add_web_search(conversation.web_search, conversation, draft)
+    if conversation.effort:
+        _add_effort(conversation.effort, conversation, draft)
     fit(draft, None, is_sound=True)
+
+
+def _add_effort(effort: str, conversation: Conversation, draft: Draft) -> None:
+    """Only OpenAI's models are known to have more than the three plain levels."""
+    profile = draft.destination.profile
+    if profile.openai_reasoning and effort in LEVELS and not conversation.thinking_budget:
+        draft.fields["reasoning_effort"] = effort
+    elif effort != "none":
+        draft.fields["reasoning_effort"] = conversation.plain_effort
+        if not profile.takes_effort:
+            draft.drop("reasoning_effort")
+
+
+def _add_web_search(search: WebSearch, conversation: Conversation, draft: Draft) -> None:
+    """A search that can't keep to the client's domains is not sent."""
+    tool_type = draft.destination.server.web_search_tool
+    if tool_type:
+        parameters = present(
+            allowed_domains=search.allowed_domains or None,
+            excluded_domains=search.blocked_domains or None,
+            user_location={"type": "approximate", **search.location} if search.location else None,
+            max_uses=search.max_uses,
+        )
+        draft.fields.setdefault("tools", []).append(present(type=tool_type, parameters=parameters or None))
+        if conversation.tool_choice == "none":
+            draft.fields["tool_choice"] = "none"
+        if search.is_forced:
+            draft.dropped.append("tool_choice")
+        draft.searches_web = True
+    elif draft.destination.profile.always_searches and not (search.allowed_domains or search.blocked_domains):
+        location = {"type": "approximate", "approximate": search.location} if search.location else None
+        draft.fields["web_search_options"] = present(user_location=location)
+        draft.searches_web = True
 
 
 def _user(parts: list[Part]) -> Iterator[Json]:

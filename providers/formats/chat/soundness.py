@@ -26,13 +26,13 @@ class _SoundCall(Struct, gc=False, forbid_unknown_fields=True):
 
 
 class _SoundMessage(Struct, gc=False, forbid_unknown_fields=True):
-    """It holds no signed reasoning, and no tool-call id that a provider would refuse."""
+    """It holds no signed reasoning, no empty list of calls, and no tool-call id that a provider would refuse."""
 
     role: str | None = None
     content: _Shallow = None
     name: str | None = None
     tool_call_id: str | None = None
-    tool_calls: list[_SoundCall] | None = None
+    tool_calls: Annotated[list[_SoundCall], Meta(min_length=1)] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None

@@ -7,7 +7,7 @@ from providers.errors import UntranslatableException
 from providers.neutral import schemas
 from providers.neutral.history import arguments_object, check_arguments, framed, lift_media, result_text
 from providers.neutral.signed_reasoning import FOREIGN_THOUGHT
-from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, ToolCall, ToolResult
+from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, ToolCall, ToolResult, WebSearch
 from providers.wire import Json, present
 from providers.wire.checked import required
 
@@ -53,6 +53,8 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     )
     if conversation.tools:
         _add_tools(conversation, draft)
+    if conversation.web_search:
+        _add_web_search(conversation.web_search, conversation, draft)
 
 
 def _model_parts(parts: list[Part], names: dict[str, str], takes_ids: bool) -> list[Json]:
@@ -102,6 +104,25 @@ def _add_tools(conversation: Conversation, draft: Draft) -> None:
         }
     if not conversation.parallel_tools:
         draft.dropped.append("parallel_tool_calls")
+
+
+def _add_web_search(search: WebSearch, conversation: Conversation, draft: Draft) -> None:
+    """Google's search can't keep to given domains, and the model alone decides when to use it."""
+    destination = draft.destination
+    if search.allowed_domains or search.blocked_domains or conversation.tool_choice != "auto":
+        return
+    if (conversation.tools or conversation.format) and not destination.profile.search_with_tools:
+        return
+    draft.fields.setdefault("tools", []).append({"googleSearch": {}})
+    draft.searches_web = True
+    if conversation.tools and destination.server.reports_hosted_calls:
+        draft.fields["toolConfig"] = {"includeServerSideToolInvocations": True}
+    unsent = {
+        "tool_choice": search.is_forced,
+        "web_search.user_location": search.location,
+        "web_search.max_uses": search.max_uses,
+    }
+    draft.dropped += [name for name, given in unsent.items() if given]
 
 
 def _thinking(conversation: Conversation, draft: Draft) -> Json | None:
