@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import aiohttp
@@ -48,6 +48,7 @@ _SECRET_HEADERS = ("authorization", "x-amz-security-token")  # a signer also add
 class Reply(Struct, frozen=True):
     content_type: str
     body: bytes
+    headers: Mapping[str, str]
 
 
 class Transport:
@@ -143,7 +144,7 @@ class Exchange:
 
     def _judge(self, body: bytes, inspect: Callable[[Reply], Inspected]) -> Inspected:
         try:
-            return inspect(Reply(self.response.headers.get("content-type", ""), body))
+            return inspect(Reply(self.response.headers.get("content-type", ""), body, self.response.headers))
         except ReportedError as reported:
             raise self.error(reported.payload) from None
         except MALFORMED_ERRORS:

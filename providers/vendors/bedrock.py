@@ -9,7 +9,14 @@ from typing import Any, Self
 from providers.errors import DependencyError, ProviderAuthException
 from providers.profiles.models import profile_of
 from providers.vendors.credentials import CredentialLookup
-from providers.vendors.vendor import ApiRequest, MissingSettingError, Vendor, VendorSettings, path_segment
+from providers.vendors.vendor import (
+    ApiRequest,
+    MissingSettingError,
+    Vendor,
+    VendorSettings,
+    path_segment,
+    version_in_body,
+)
 from providers.wire import Json, dig, dumps, field
 
 _REGION_IN_HOST = re.compile(r"bedrock-runtime[\w-]*\.(?P<region>[\w-]+)\.")
@@ -44,7 +51,7 @@ class Bedrock(Vendor):
         if not request.operation.startswith("messages"):
             return request
         fields = {name: value for name, value in request.fields.items() if name not in ("model", "stream")}
-        fields["anthropic_version"] = _ANTHROPIC_VERSION
+        fields["anthropic_version"] = version_in_body(request, _ANTHROPIC_VERSION)
         if "anthropic-beta" in request.headers:
             fields["anthropic_beta"] = request.headers["anthropic-beta"].split(",")
         if request.operation == "messages/count_tokens":

@@ -6,7 +6,14 @@ from typing import Any, Self
 from providers.errors import DependencyError, ProviderAuthException, ProviderConnectionException
 from providers.profiles.models import profile_of
 from providers.vendors.credentials import CredentialLookup
-from providers.vendors.vendor import ApiRequest, MissingSettingError, Vendor, VendorSettings, path_segment
+from providers.vendors.vendor import (
+    ApiRequest,
+    MissingSettingError,
+    Vendor,
+    VendorSettings,
+    path_segment,
+    version_in_body,
+)
 from providers.wire import field
 
 _API_KEY_PREFIXES = ("AIza", "AQ.")
@@ -49,7 +56,7 @@ class Vertex(Vendor):
         """Claude's model is named in the URL, except when counting tokens, and the API's version in the body."""
         if not request.operation.startswith("messages"):
             return request
-        fields = request.fields | {"anthropic_version": _ANTHROPIC_VERSION}
+        fields = request.fields | {"anthropic_version": version_in_body(request, _ANTHROPIC_VERSION)}
         if request.operation == "messages/count_tokens":
             return ApiRequest(_COUNT_TOKENS, fields, request.headers)
         fields.pop("model", None)

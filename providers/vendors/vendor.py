@@ -86,6 +86,12 @@ class Vendor(ABC):
         return {"authorization": f"Bearer {key}"}
 
 
+def version_in_body(request: ApiRequest, cloud_version: str) -> str:
+    """Each cloud has its own name for the 2023 version of the Messages API, and Anthropic's for later ones."""
+    asked = request.headers.get("anthropic-version", "2023-06-01")
+    return cloud_version if asked == "2023-06-01" else asked
+
+
 def path_segment(model: str, safe: str = "") -> str:
     """A client can name the model, and must not reach another path with it."""
     if not model.strip("."):

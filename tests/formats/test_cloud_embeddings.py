@@ -49,6 +49,7 @@ async def embeds_numbers(request, hit):
             reply = {"embedding": vector(text), "inputTextTokenCount": 2}
         case {"texts": texts, "input_type": _} if len(texts) <= 96:
             reply = {"embeddings": {"float": [vector(text) for text in texts]}}
+            return await replies(200, reply, {"x-amzn-bedrock-input-token-count": str(2 * len(texts))})(request, hit)
         case _:
             return await fails(400)(request, hit)
     return await replies(200, reply)(request, hit)
@@ -113,7 +114,7 @@ async def test_large_batch_is_split_and_comes_back_in_order(route, spec):
     for options in ({}, {"encoding_format": "float"}):  # the SDK's default is base64
         reply = await embed(route, [str(number) for number in range(101)], **options)
         assert [(row.index, row.embedding) for row in reply.data] == [(n, [n, 0.5]) for n in range(101)]
-        assert reply.usage.prompt_tokens == (0 if spec is GEMINI or spec["model"] == COHERE else 202)
+        assert reply.usage.prompt_tokens == (0 if spec is GEMINI else 202)
 
 
 @chain(vertex("gemini-embedding-001"), target("gemini", "another-model"), GEMINI)

@@ -283,7 +283,6 @@ INEXPRESSIBLE = {
     "modalities": {"modalities": ["text", "audio"]},
     "file": {"messages": [user({"type": "file", "file": {"file_id": "file-1"}})]},
     "custom": {"tools": [{"type": "custom", "custom": {"name": "sql"}}]},
-    "web_search_options": {"web_search_options": {"search_context_size": "low"}},
 }
 
 

@@ -3,12 +3,13 @@
 import asyncio
 import base64
 import json
+import re
 import struct
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from tests.rig import wire
+from tests.rig import claude_clouds, wire
 from tests.rig.wire_formats import Answer, content_type
 
 Behaviour = Callable[..., Awaitable[web.StreamResponse]]
@@ -86,8 +87,12 @@ def answers(*parts, finish=None, cached=0, edit=None):
         answer = Answer(parts, finish, cached, hit.provider.name, usage_in_stream)
         if not hit.stream:
             return await replies(200, answer.whole(hit.wire_format))(request, hit)
-        steps = (edit or list)(answer.frames(hit.wire_format))
-        return await streams(*steps, content_type=content_type(hit.wire_format))(request, hit)
+        frames = answer.frames(hit.wire_format)
+        is_invoke = hit.path.endswith("/invoke-with-response-stream")
+        steps = (edit or list)(claude_clouds.invoke_frames(frames) if is_invoke else frames)
+        return await streams(*steps, content_type=content_type("bedrock" if is_invoke else hit.wire_format))(
+            request, hit
+        )
 
     return behaviour
 
@@ -96,7 +101,7 @@ def says(*content, finish=None, usage=None):
     """Answer in the format and mode that was asked for. Claude also takes content blocks."""
 
     async def behaviour(request, hit):
-        if hit.wire_format in ("responses", "gemini", "bedrock"):
+        if hit.wire_format in ("responses", "gemini", "bedrock") or re.search("Predict$|/invoke", hit.path):
             return await answers(*content, finish=finish)(request, hit)
         if hit.path.endswith("/messages"):
             blocks = [{"type": "text", "text": c} if isinstance(c, str) else c for c in content]

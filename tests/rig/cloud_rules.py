@@ -148,6 +148,17 @@ def bedrock_objections(body, model, issuer):
         if sorted(calls) != sorted(block["toolResult"]["toolUseId"] for block in content if "toolResult" in block):
             yield "Expected toolResult blocks for each toolUse of the previous turn."
         calls = [block["toolUse"]["toolUseId"] for block in content if "toolUse" in block]
+    tools = body.get("toolConfig", {}).get("tools", [])
+    points = [block for block in blocks + tools + body.get("system", []) if "cachePoint" in block]
+    if len(points) > (4 if re.search("claude|nova|arn:", model) else 0):
+        yield "The model does not support this many cache points."
+    is_new_claude = re.search(r"claude-(opus-4-[7-9]|[a-z]+-5)", model)
+    if is_new_claude and any("strict" in tool.get("toolSpec", {}) for tool in tools):
+        yield "tools.0.custom.strict: Extra inputs are not permitted"
+    if "outputConfig" in body and (is_new_claude or re.search("nova|llama4", model)):
+        yield "This model doesn't support the outputConfig field."
+    if "us.openai.gpt-" in model and "temperature" in body.get("inferenceConfig", {}):
+        yield "This model doesn't support the temperature field."
     if "claude" in model:
         yield from (f"The model returned the following errors: {r}" for r in _claude_on_bedrock(body, model, issuer))
 

@@ -4,7 +4,9 @@ Shapes are checked against the vendors' own SDK types, so that a translator can'
 with itself. Each `*_objections` function yields the reasons for which the provider would say 400.
 """
 
+import base64
 import functools
+import json
 import re
 import types
 from collections.abc import Iterable, Mapping
@@ -175,6 +177,7 @@ def messages_objections(body, headers, issuer="", issued=()):
             yield "messages.1.content.0: Invalid `signature` in `thinking` block"
     yield from _claude_thinking(body)
     yield from _claude_tools(body)
+    yield from _claude_model(body)
     if any(not stop.strip() for stop in body.get("stop_sequences", [])):
         yield "stop_sequences: each must contain non-whitespace"
     if output := body.get("output_config", {}).get("format"):
@@ -224,7 +227,7 @@ def _claude_turns(body):
         yield "tool_use ids must be unique and match ^[a-zA-Z0-9_-]+$"
     calls = []
     for role, turn in turns:
-        if role == "system":
+        if role == "system" and not re.match(r"claude-(opus-4-8|[a-z]+-5)", body["model"]):
             yield "messages: use the top-level system parameter"
         results = [block["tool_use_id"] for block in turn if block["type"] == "tool_result"]
         leading = all(block["type"] == "tool_result" for block in turn[: len(results)])
@@ -253,6 +256,25 @@ def _claude_thinking(body):
         yield "a final assistant message must start with a thinking block"
 
 
+def _claude_model(body):
+    model, thinking = body["model"], body.get("thinking", {}).get("type")
+    if thinking == "disabled" and re.match(r"claude-(fable|mythos|(opus|sonnet)-5-[5-9])", model):
+        yield "thinking.type disabled is not supported for this model"
+    if thinking == "between_tools" and not model.startswith("claude-sonnet-5-5"):
+        yield "thinking.type between_tools is not supported for this model"
+    if body.get("output_config", {}).get("effort") == "xhigh" and re.search(r"-4-[56]", model):
+        yield "this model does not support effort level xhigh"
+    if json.dumps(body).count('"cache_control": {') > 4:
+        yield "A maximum of 4 blocks with cache_control may be provided"
+    for source in (block["source"] for _, turn in _turns(body) for block in turn if block["type"] == "image"):
+        is_jpeg = source.get("data", "").startswith(base64.b64encode(b"\xff\xd8\xff").decode())
+        if is_jpeg and source["media_type"] != "image/jpeg":
+            yield "Image does not match the provided media type"
+    enforced = [tool["input_schema"] for tool in body.get("tools", []) if tool.get("strict")]
+    if sum(len(one.get("properties", {})) - len(one.get("required", [])) for one in enforced) > 24:
+        yield "Schemas contain too many optional parameters"
+
+
 def _claude_tools(body):
     if "tool_choice" in body and not body.get("tools"):
         yield "tool_choice may only be specified while providing tools"
@@ -271,6 +293,10 @@ def _claude_strict_schema(schema):
     bounds = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
     if unsupported := schema.keys() & {"oneOf", *bounds}:
         yield f"schema: {sorted(unsupported)} not supported"
+    if "anyOf" in schema and "type" in schema:
+        yield "schema: type is not supported beside anyOf"
+    if schema.get("$ref") == "#" or any(f'/{n}"' in json.dumps(d) for n, d in schema.get("$defs", {}).items()):
+        yield "schema: circular reference"
     if schema.get("minItems", 0) > 1:
         yield "schema: minItems must be 0 or 1"
     for child in subschemas(schema):

@@ -12,21 +12,23 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from tests.rig import cloud_rules, rules, wire
+from tests.rig import claude_clouds, cloud_rules, rules, wire
 from tests.rig.behaviours import Behaviour, replies, says
 
 _OPERATIONS = {
     "chat": r"/chat/completions$",
     "responses": r"/responses$",
-    "messages": r"/messages$",
+    "messages": r"/messages$|claude.+(:rawPredict|:streamRawPredict|/invoke|/invoke-with-response-stream)$",
     "gemini": r":(generateContent|streamGenerateContent)$",
     "bedrock": r"/converse(-stream)?$",
 }
 _PATHS = {
-    "azure": r"/openai/(v1/[a-z/]+|(deployments/[^/]+/chat/completions|responses)\?api-version=.+)",
+    "azure": r"/anthropic/v1/messages|"
+    r"/openai/(v1/[a-z/]+|(deployments/[^/]+/chat/completions|responses)\?api-version=.+)",
     "gemini": r"/v1beta/models/[^/]+:(generateContent|streamGenerateContent\?alt=sse)",
-    "vertex": r"/v1(/projects/[^/]+/locations/[^/]+)?/publishers/google/models/[^/]+:(gen\w+|stream\w+\?alt=sse)",
-    "bedrock": r"/model/.+/converse(-stream)?",
+    "vertex": r"/v1(/projects/[^/]+/locations/[^/]+)?/publishers/"
+    r"(google/models/[^/]+:(gen\w+|stream\w+\?alt=sse)|anthropic/models/[^/]+:\w+Predict)",
+    "bedrock": r"/model/.+/(converse(-stream)?|invoke(-with-response-stream)?)",
 }
 
 
@@ -54,7 +56,7 @@ class Hit:
 
     @property
     def stream(self):
-        return bool(self.body.get("stream")) or self.path.endswith((":streamGenerateContent", "/converse-stream"))
+        return bool(self.body.get("stream")) or self.path.endswith((":streamGenerateContent", "-stream"))
 
 
 @dataclass
@@ -122,7 +124,7 @@ class Provider:
         if not (reason := next(self._objections(hit), None)):
             return None
         hit.refused = reason
-        if hit.wire_format == "bedrock":
+        if self.type == "bedrock":
             return replies(400, {"message": reason}, {"x-amzn-errortype": "ValidationException"})
         if hit.wire_format == "gemini":
             return replies(400, {"error": {"code": 400, "message": reason, "status": "INVALID_ARGUMENT"}})
@@ -136,6 +138,8 @@ class Provider:
             return cloud_rules.gemini_objections(hit.body, hit.path, self.name, vertex=self.type == "vertex")
         if hit.wire_format == "bedrock":
             return cloud_rules.bedrock_objections(hit.body, hit.path.rpartition("/")[0], self.name)
+        if hit.wire_format == "messages" and self.type in ("vertex", "bedrock", "azure"):
+            return claude_clouds.objections(hit, self.type, self.name, self.issued)
         if hit.wire_format == "messages":
             return rules.messages_objections(hit.body, hit.headers, self.name, self.issued)
         check = rules.chat_objections if hit.wire_format == "chat" else rules.responses_objections

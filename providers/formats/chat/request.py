@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from providers.draft import Draft
 from providers.errors import UntranslatableException
+from providers.formats.chat.cache_marks import marked_content, marked_part
 from providers.formats.chat.fitting import fit
 from providers.neutral import schemas
 from providers.neutral.history import framed, lift_media, result_text, runs_by_role
@@ -30,12 +31,13 @@ _AUDIO_FORMATS = {"audio/wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
 
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     destination = draft.destination
-    system = [part.text for part in conversation.system]
+    marks = destination.profile.is_claude
+    system = list(conversation.system)
     if conversation.format and not conversation.format.schema:
-        system.append(schemas.as_instruction(conversation.format))  # JSON mode demands that the prompt names it
-    messages: list[Json] = [{"role": "system", "content": "\n\n".join(system)}] if system else []
+        system.append(Text(schemas.as_instruction(conversation.format)))  # JSON mode demands that the prompt names it
+    messages: list[Json] = [{"role": "system", "content": _content(system, marks)}] if system else []
     for turn in framed(conversation.turns, destination.prefill):
-        messages += _user(turn.parts) if turn.role == "user" else [_assistant(turn.parts)]
+        messages += _user(turn.parts, marks) if turn.role == "user" else [_assistant(turn.parts)]
 
     draft.fields = conversation.sampling | present(
         model=destination.model,
@@ -55,6 +57,9 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     if conversation.tools:
         draft.fields["tools"] = [_tool(tool) for tool in conversation.tools]
         draft.note_lost_strictness(conversation.tools, [tool["function"] for tool in draft.fields["tools"]])
+        for tool, declaration in zip(conversation.tools, draft.fields["tools"], strict=True):
+            if marks and tool.cache:
+                declaration["cache_control"] = tool.cache
         if conversation.forced_tool:
             draft.fields["tool_choice"] = {"type": "function", "function": {"name": conversation.forced_tool}}
         elif conversation.tool_choice != "auto":
@@ -101,23 +106,26 @@ def _add_web_search(search: WebSearch, conversation: Conversation, draft: Draft)
         draft.searches_web = True
 
 
-def _user(parts: list[Part]) -> Iterator[Json]:
+def _user(parts: list[Part], marks: bool) -> Iterator[Json]:
     rest: list[Part] = []
     for part in lift_media(parts):
         if type(part) is ToolResult:
-            yield {"role": "tool", "tool_call_id": part.id, "content": result_text(part, marks_error=True)}
+            said = result_text(part, marks_error=True)
+            content = _content([Text(said, part.cache)], marks) if said.strip() else said
+            yield {"role": "tool", "tool_call_id": part.id, "content": content}
         else:
             rest.append(part)
     for role, run in runs_by_role(rest):
-        yield {"role": role, "content": _content(run)}
+        yield {"role": role, "content": _content(run, marks)}
 
 
-def _content(parts: Sequence[Part]) -> str | list[Json]:
-    texts = [part.text for part in parts if type(part) is Text]
+def _content(parts: Sequence[Part], marks: bool) -> str | list[Json]:
+    """`marks` says whether the model takes cache marks."""
+    texts = [part for part in parts if type(part) is Text]
     if len(texts) == len(parts):
-        return "\n\n".join(texts)
+        return marked_content(texts) if marks else "\n\n".join([part.text for part in texts])
     return [
-        {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part)
+        marked_part(part if marks else Text(part.text)) if isinstance(part, Text) else _media(part)
         for part in parts
         if isinstance(part, Text | Media)
     ]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from providers.errors import EmbeddingsCountMismatchException, UntranslatableException
 from providers.formats.embeddings.compatible import encoded
+from providers.http.transport import Reply
 from providers.neutral.types import Inspected, Usage, count
 from providers.wire import Json, dig, dumps, loads, present
 from providers.wire.checked import array_of, checked, required, required_objects
@@ -25,16 +26,16 @@ class Embedder:
     encode: Callable[[list[str], str, int | None], Json]  # texts, model, dimensions
     decode: Callable[[Json], Vectors]
 
-    def rows(self, body: bytes, first: int, expected: int, *, packed: bool) -> Inspected:
+    def rows(self, reply: Reply, first: int, expected: int, *, packed: bool) -> Inspected:
         """One call's vectors as OpenAI's rows, without the brackets, ready to be joined."""
-        vectors, tokens = self.decode(checked(loads(body), dict, "reply"))
+        vectors, tokens = self.decode(checked(loads(reply.body), dict, "reply"))
         if len(vectors) != expected or not all(vectors):
             raise EmbeddingsCountMismatchException(f"{len(vectors)} vectors for {expected} inputs", provider_status=200)
         rows = [
             {"object": "embedding", "index": index, "embedding": encoded(vector, packed)}
             for index, vector in enumerate(vectors, first)
         ]
-        return Inspected(dumps(rows)[1:-1], Usage(input=tokens))
+        return Inspected(dumps(rows)[1:-1], Usage(input=tokens or _tokens_in_header(reply)))
 
 
 def join(parts: list[Inspected], model: str) -> Inspected:
@@ -93,6 +94,12 @@ def _from_cohere(reply: Json) -> Vectors:
 
 def _from_titan(reply: Json) -> Vectors:
     return Vectors([required(reply, "embedding", list)], _tokens(reply.get("inputTextTokenCount")))
+
+
+def _tokens_in_header(reply: Reply) -> int:
+    """Bedrock reports them here for Cohere, whose body has no count."""
+    given = reply.headers.get("x-amzn-bedrock-input-token-count", "")
+    return int(given) if given.isdecimal() and len(given) < 10 else 0
 
 
 def _tokens(value: object) -> int:

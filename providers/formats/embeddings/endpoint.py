@@ -39,7 +39,7 @@ class EmbeddingsEndpoint(Endpoint):
         ignored = [name for name in request.fields if name not in ("model", "input", "encoding_format", "dimensions")]
 
         def inspect(first: int, expected: int, got: Reply) -> Inspected:
-            return embedder.rows(got.body, first, expected, packed=packed)
+            return embedder.rows(got, first, expected, packed=packed)
 
         plans = []
         for first in range(0, len(texts), embedder.batch_size):

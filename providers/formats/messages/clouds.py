@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from providers.draft import Draft
-from providers.formats.messages import MESSAGES
 from providers.wire import Json, dig, field
 
 # A cloud refuses a request over one beta flag that it doesn't know, so only these kinds go to it.
@@ -30,7 +29,8 @@ def fit_to_cloud(draft: Draft, headers: Mapping[str, str]) -> dict[str, str]:
     kept = [flag for flag in asked if flag.startswith(_CLOUD_BETAS) or flag in _TOOL_SEARCH_BETAS]
     if kept != asked:
         draft.dropped.append("anthropic-beta")
-    return {**MESSAGES.headers, "anthropic-beta": ",".join(kept)} if kept else dict(MESSAGES.headers)
+    version = {"anthropic-version": headers["anthropic-version"]}
+    return version | {"anthropic-beta": ",".join(kept)} if kept else version
 
 
 def needs_hosted_tools(fields: Json) -> bool:

@@ -10,16 +10,29 @@ from providers.formats.messages.fitting import fit, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, is_filled
 from providers.neutral.images import media_type
-from providers.neutral.types import Conversation, Media, Part, SignedReasoning, Text, Tool, ToolCall, ToolResult, Turn
+from providers.neutral.types import (
+    Conversation,
+    Media,
+    Part,
+    SignedReasoning,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Turn,
+    WebSearch,
+)
 from providers.wire import Json, present
 from providers.wire.checked import MalformedError
 
+_WEB_SEARCH = "web_search"
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     check_arguments(conversation.turns)
-    if not conversation.tools:  # the API reads past tool calls only beside their definitions
+    search = _web_search(conversation, draft)
+    if not (conversation.tools or search):  # the API reads past tool calls only where tools are defined
         conversation = replace(conversation, tools=_tools_in_history(conversation.turns), tool_choice="none")
     destination = draft.destination
     system = list(conversation.system)
@@ -46,15 +59,42 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         stream=stream or None,
     )
     tools = conversation.tools
-    if tools:
+    if tools or search:
         fields["tools"] = [
             _tool(tool, enforces_schemas and tool.strict and limits.admit(tool.schema)) for tool in tools
         ]
         draft.note_lost_strictness(tools, fields["tools"])
         choice = _tool_choice(conversation)
+        if search:
+            fields["tools"].append(_web_search_tool(search))
+            draft.searches_web = True
+        if search and search.is_forced:
+            choice = {"type": "tool", "name": _WEB_SEARCH}
         if choice != {"type": "auto"}:
             fields["tool_choice"] = choice
     fit(draft, None)
+
+
+def _web_search(conversation: Conversation, draft: Draft) -> WebSearch | None:
+    """The search that the request asks for, if this target can run it."""
+    search = conversation.web_search
+    destination = draft.destination
+    if not (search and destination.profile.is_claude and destination.provider.vendor.has_anthropic_tools):
+        return None
+    is_name_taken = any(tool.name == _WEB_SEARCH for tool in conversation.tools)
+    has_both_lists = search.allowed_domains and search.blocked_domains
+    return None if is_name_taken or has_both_lists else search
+
+
+def _web_search_tool(search: WebSearch) -> Json:
+    return present(
+        type="web_search_20250305",  # the version that every cloud with a search has
+        name=_WEB_SEARCH,
+        allowed_domains=search.allowed_domains or None,
+        blocked_domains=search.blocked_domains or None,
+        user_location={"type": "approximate"} | search.location if search.location else None,
+        max_uses=search.max_uses,
+    )
 
 
 def _tools_in_history(turns: list[Turn]) -> list[Tool]:
