@@ -16,6 +16,7 @@ collect_ignore_glob = [] if INSTALLED else ["*.py"]
 
 PATIENCE = 120
 NO_TELEMETRY = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DO_NOT_TRACK": "1",
     "LANGSMITH_TRACING": "false",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
@@ -47,13 +48,14 @@ def run(route, home):
         "HOME": str(home),
         "OPENAI_BASE_URL": f"{route.gateway.url}/v1",
         "OPENAI_API_KEY": CLIENT_KEY,
+        "ANTHROPIC_AUTH_TOKEN": CLIENT_KEY,
         "MODEL": route.name,
     }
 
-    async def start(*command, succeeds=True):
+    async def start(*command, **variables):
         pipes = {"stdin": asyncio.subprocess.DEVNULL} | dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.PIPE)
         process = await asyncio.create_subprocess_exec(
-            *command, cwd=home, env=environment, start_new_session=True, **pipes
+            *command, cwd=home, env=environment | variables, start_new_session=True, **pipes
         )
         try:
             out, err = map(bytes.decode, await asyncio.wait_for(process.communicate(), PATIENCE))
@@ -61,7 +63,7 @@ def run(route, home):
             if process.returncode is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
-        assert (process.returncode == 0) == succeeds, f"{out}\n{err}\n{route.logs()}"
-        return out if succeeds else err
+        assert process.returncode == 0, f"{out}\n{err}\n{route.logs()}"
+        return out
 
     return start

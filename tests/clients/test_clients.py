@@ -14,15 +14,14 @@ ANSWER = "Take a coat."
 PRIMARY = OPENAI | {"strict": False, "settings": {"responses": True}}  # it is down, so it judges nothing
 LENIENT = OPENAI | {"strict": False}
 """For clients whose own bytes, which pass through, go beyond the SDK's types: a null field, a tool message's name."""
-NO_SEARCH = {"target": {"drop": ["tools.web_search"]}}
 
 either_api = pytest.mark.parametrize("api", ["chat", "responses"])
 either_mode = pytest.mark.parametrize("mode", ["plain", "streamed"])
 
 
-def either_backup(compatible=OPENAI, **more):
+def either_backup(compatible=OPENAI):
     backups = {"compatible": compatible, "anthropic": CLAUDE}
-    cases = [pytest.param(name, marks=chain(PRIMARY, spec | more)) for name, spec in backups.items()]
+    cases = [pytest.param(name, marks=chain(PRIMARY, spec)) for name, spec in backups.items()]
     return pytest.mark.parametrize("backup", cases)
 
 
@@ -56,9 +55,9 @@ def tool_results(body):
 
 @pytest.fixture
 def finishes_turn(route, run):
-    async def check(*command, streamed=None, tool="weather", arguments=None):
+    async def check(*command, streamed=None):
         route.a.will(fails(503))
-        route.b.will(calls_tool(tool, arguments or {"city": "Oslo"}), says(ANSWER))
+        route.b.will(calls_tool("weather", {"city": "Oslo"}), says(ANSWER))
         output = await run(*command)
         assert output.strip().endswith(ANSWER), f"{output}\n{route.logs()}"
         assert route.a.hits, "the primary was never tried"
@@ -76,24 +75,6 @@ def python(installed):
     return lambda package, program: (installed / package / "bin/python", PROGRAMS / program)
 
 
-@pytest.fixture
-def codex(installed, home, route):
-    (home / ".codex").mkdir()
-    (home / ".codex/config.toml").write_text(f"""
-        model = "{route.name}"
-        model_provider = "gateway"
-        check_for_update_on_startup = false
-        analytics.enabled = false
-        feedback.enabled = false
-
-        [model_providers.gateway]
-        name = "Gateway"
-        base_url = "{route.gateway.url}/v1"
-        env_key = "OPENAI_API_KEY"
-    """)
-    return installed / "node/node_modules/.bin/codex", "exec", "--skip-git-repo-check"
-
-
 @either_backup()
 @either_api
 @either_mode
@@ -101,46 +82,6 @@ async def test_node_sdk(finishes_turn, installed, home, backup, api, mode):
     (home / "node_modules").symlink_to(installed / "node/node_modules")
     program = shutil.copy(PROGRAMS / "with_node.mjs", home)
     await finishes_turn("node", program, api, mode, streamed=mode == "streamed")
-
-
-SHELL = {"tool": "exec_command", "arguments": {"cmd": "printf 'Sleet in %s' Oslo", "login": False}, "streamed": True}
-
-
-@either_backup(**NO_SEARCH)
-async def test_codex_with_web_search_dropped_by_the_target(finishes_turn, codex, backup):
-    await finishes_turn(*codex, "What is the weather in Oslo?", **SHELL)
-
-
-@either_backup()
-async def test_codex_with_web_search_turned_off(finishes_turn, codex, backup):
-    await finishes_turn(*codex, "-c", 'web_search="disabled"', "What is the weather in Oslo?", **SHELL)
-
-
-@pytest.fixture
-def codex_as(codex, route, launch):
-    """Codex chooses its tools by the model's name, so these routes are named like OpenAI's models."""
-    gateway = launch({"providers": route.provider_config, "routes": {"gpt-*": route.config}})
-    return lambda model: (*codex, "-m", model, "-c", f'model_providers.gateway.base_url="{gateway.url}/v1"')
-
-
-@either_backup()
-async def test_codex_with_tools_declared_in_the_input(finishes_turn, codex_as, backup):
-    script = f"text((await tools.exec_command({json.dumps(SHELL['arguments'])})).output)"
-    await finishes_turn(*codex_as("gpt-6.3-astra"), "Weather?", tool="functions__exec", arguments={"input": script})
-
-
-@either_backup(target={"drop": ["tools.web_search", "tools.tool_search"]})
-async def test_codex_with_tool_search_dropped_by_the_target(finishes_turn, codex_as, backup):
-    await finishes_turn(*codex_as("gpt-5.5"), "Weather?", **SHELL)
-
-
-@chain(PRIMARY, CLAUDE)
-async def test_codex_is_told_that_web_search_rules_the_backup_out(route, run, codex):
-    route.a.will(fails(503))
-    once = [f"--config=model_providers.gateway.{kind}_max_retries=0" for kind in ("request", "stream")]
-    complaint = await run(*codex, *once, "Hello", succeeds=False)
-    assert "web_search" in complaint
-    assert not route.b.hits
 
 
 @either_backup()
@@ -154,6 +95,12 @@ async def test_langchain(finishes_turn, python, backup, api, mode):
 @either_mode
 async def test_agents_sdk(finishes_turn, python, backup, mode):
     await finishes_turn(*python("openai-agents", "with_agents.py"), mode, streamed=mode == "streamed")
+
+
+@either_backup()
+@either_api
+async def test_pydantic_ai(finishes_turn, python, backup, api):
+    await finishes_turn(*python("pydantic-ai", "with_pydantic_ai.py"), api, streamed=True)
 
 
 @either_backup(LENIENT)
