@@ -94,7 +94,7 @@ async def test_qwen_gets_one_system_message_and_loses_no_instruction(route):
     "cap",
     [
         pytest.param(65_536, marks=chain(GEMINI)),
-        pytest.param(100_000, marks=chain(GEMINI | {"model": "gemini-4-argon", "strict": False})),
+        pytest.param(100_000, marks=chain(GEMINI | {"model": "gemini-4-argon"})),
     ],
 )
 async def test_only_older_geminis_have_their_cap_lowered(route, cap):

@@ -40,7 +40,8 @@ def gemini_objections(body, model, issuer, vertex=False):
         yield "stop_sequences: at most 5"
     if not 0 <= config.get("temperature", 0) <= 2:
         yield "temperature must be in the range [0.0, 2.0]"
-    if not 0 < config.get("maxOutputTokens", 1) <= 65_536:
+    cap = config.get("maxOutputTokens", 1)
+    if cap < 1 or (cap > 65_536 and not re.search(r"gemini-[4-9]", model)):
         yield "maxOutputTokens is out of range"
     old = bool(re.search(r"gemini-[12]\.", model))
     if old and "thinkingLevel" in config.get("thinkingConfig", {}):
