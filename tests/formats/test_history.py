@@ -78,6 +78,23 @@ async def test_found_and_deferred_tools_are_sent_whole_without_the_search(route)
     assert "tools.tool_search" in reply.headers["x-gateway-dropped"]
 
 
+@chain(CLAUDE)
+async def test_tool_search_that_the_client_runs_goes_on_working(route):
+    route.a.will(answers(Call("tool_search", {"city": "Oslo"})), answers("Done"))
+    tools = [{"type": "tool_search", "execution": "client", "parameters": CITY}]
+    [call] = (await (await post(route, "responses", HELLO, tools=tools)).json())["output"]
+    assert (call["type"], call["arguments"]) == ("tool_search_call", {"city": "Oslo"})
+    found = {
+        "type": "tool_search_output",
+        "execution": "client",
+        "call_id": call["call_id"],
+        "tools": [{"name": "map"}],
+    }
+    await post(route, "responses", [*HELLO, call, found], tools=tools)
+    assert [tool["name"] for tool in route.a.body["tools"]] == ["tool_search", "map"]
+    assert route.a.body["messages"][-1]["content"][0]["content"] == [text("Tools found: map")]
+
+
 @chain(OPENAI)
 async def test_withdrawn_tool_is_not_offered(route):
     removal = said("system", {"type": "tool_removal", "tool": {"type": "tool_reference", "name": "old"}})
@@ -111,7 +128,7 @@ async def test_later_system_message_and_changing_stamp_leave_the_prefix_alone(ro
     assert route.a.body["contents"][-1]["parts"][-1] == {"text": "<system-message>\nBe brief\n</system-message>"}
 
 
-@chain(OPENAI | {"preset": "openai"})
+@chain(OPENAI | {"settings": {"type": None, "preset": "openai", "responses": False}})
 async def test_later_system_message_keeps_its_role_at_openai(route):
     await post(route, "messages", [*HELLO, said("system", text("Be brief")), *HELLO])
     assert [message["role"] for message in route.a.body["messages"]] == ["user", "system", "user"]

@@ -9,7 +9,7 @@ from providers.formats.responses import reply
 from providers.formats.web_search import is_web_search, read_web_search
 from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
-from providers.wire import Json, dig
+from providers.wire import Json, dig, dumps
 from providers.wire.checked import (
     array_of,
     numbers,
@@ -32,6 +32,7 @@ _FIELDS = (
     "reasoning",
     "max_output_tokens",
 )
+_TOOL_SEARCH = "tool_search"  # the function that stands for a search which the client runs
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
@@ -45,7 +46,7 @@ def parse_request(body: Json) -> Conversation:
     text_settings = optional(fields, "text", dict) or {}
     tools = offered_tools(fields)
     conversation = Conversation(
-        tools=[_tool(tool) for tool in tools if not is_web_search(tool) and tool["type"] != "tool_search"],
+        tools=[_tool(tool) for tool in tools if not (is_web_search(tool) or _is_hosted_tool_search(tool))],
         parallel_tools=bool(fields.get("parallel_tool_calls", True)),
         format=read_format(optional(text_settings, "format", dict) or {}, None),
         max_tokens=optional_integer(fields, "max_output_tokens"),
@@ -54,7 +55,7 @@ def parse_request(body: Json) -> Conversation:
     )
     for tool in filter(is_web_search, tools):
         read_web_search(conversation, tool)
-    if any(tool["type"] == "tool_search" for tool in tools):  # deferred tools are sent whole, so none needs finding
+    if any(map(_is_hosted_tool_search, tools)):  # deferred tools are sent whole, so none needs finding
         conversation.ignored.append("tools.tool_search")
     choose_tools(conversation, fields.get("tool_choice", "auto"))
     if "instructions" in fields:
@@ -75,8 +76,14 @@ def offered_tools(fields: Json) -> list[Json]:
     by_name = {}
     for given in _without_namespaces(declared):
         tool = given | {"type": given.get("type") or "function"}
+        if tool["type"] == "tool_search" and tool.get("execution") == "client":
+            tool["name"] = _TOOL_SEARCH
         by_name[reply.full_name(tool) if "name" in tool else required(tool, "type", str)] = tool
     return list(by_name.values())
+
+
+def _is_hosted_tool_search(tool: Json) -> bool:
+    return tool["type"] == "tool_search" and tool.get("execution") != "client"
 
 
 def _without_namespaces(tools: list[Json]) -> list[Json]:
@@ -111,11 +118,20 @@ def _add_item(conversation: Conversation, item: Json) -> None:
     elif kind == "image_generation_call" and item.get("result"):
         mime = f"image/{optional(item, 'output_format', str) or 'png'}"
         conversation.add("assistant", [Media("image", mime=mime, data=required(item, "result", str))])
-    elif kind == "tool_search_output":  # the definitions are read with the other tools
-        names = [reply.full_name(tool) for tool in _without_namespaces(item["tools"]) if "name" in tool]
-        conversation.add(_author(item), in_words({"type": kind, "tools": names}))
+    elif kind == "tool_search_call" and item.get("execution") == "client":
+        arguments = dumps(item.get("arguments") or {}).decode()
+        conversation.add("assistant", [ToolCall(required(item, "call_id", str), _TOOL_SEARCH, arguments)])
+    elif kind == "tool_search_output":
+        conversation.add(_author(item), [_found_tools(item)])
     elif kind != "additional_tools" and not is_reasoning(kind):
         conversation.add(_author(item), in_words(item))
+
+
+def _found_tools(item: Json) -> Part:
+    """Only their names, as the definitions are sent with the other tools."""
+    names = [reply.full_name(tool) for tool in _without_namespaces(item["tools"]) if "name" in tool]
+    found = Text(f"Tools found: {', '.join(names) or 'none'}")
+    return ToolResult(required(item, "call_id", str), [found]) if item.get("execution") == "client" else found
 
 
 def _author(step: Json) -> str:
@@ -162,7 +178,7 @@ def _tool(tool: Json) -> Tool:
     kind = required(tool, "type", str)
     if kind == "custom":
         return _free_text_tool(tool)
-    if kind != "function":
+    if kind not in ("function", "tool_search"):
         raise unsupported("a tool", kind)
     return Tool(
         name=reply.full_name(tool),

@@ -189,6 +189,9 @@ class ResponsesWriter(Writer):
 
     def _open_call(self, call: ToolCall) -> bytes:
         tool = self._tools.get(call.name, {"type": "function", "name": call.name})
+        if tool.get("type") == "tool_search":
+            search = {"call_id": call.id, "execution": "client", "arguments": {}, "status": "in_progress"}
+            return self._ensure_item("tool_search_call", "tsc", **search)
         shared = present(call_id=call.id, name=tool["name"], namespace=tool.get("namespace"), status="in_progress")
         if tool.get("type") == "custom":
             return self._ensure_item("custom_tool_call", "ctc", input="", **shared)
@@ -232,6 +235,9 @@ class ResponsesWriter(Writer):
                 "function_call_arguments.done", arguments=item["arguments"], name=item.get("name")
             )
         written = "".join(self._pieces)
+        if item["type"] == "tool_search_call":
+            item["arguments"] = arguments_object(ToolCall("", "", written))
+            return b""
         item["input"] = str(arguments_object(ToolCall("", "", written)).get("input", written))
         out = self._delta("custom_tool_call_input", item["input"])
         return out + self._item_event("custom_tool_call_input.done", input=item["input"])
