@@ -45,6 +45,7 @@ class Api:
         endpoint = self._endpoints.get(path)
         try:
             client = config.access.client(http.headers)
+            _refuse_websocket(http)
             endpoint = _client_endpoint(endpoint, http, client)
             if endpoint is None:
                 return json_response(self._models(http, config, client), headers)
@@ -127,10 +128,17 @@ class Api:
         raise BadRequestException(message, http_status=404, code="unknown_url")
 
 
+def _refuse_websocket(http: web.BaseRequest) -> None:
+    """On a 426, Codex falls back to HTTP at once. It would retry any other refusal."""
+    if http.headers.get("upgrade", "").lower() == "websocket":
+        message = "The gateway serves no WebSockets. Send the request over HTTP"
+        raise BadRequestException(message, http_status=426, code="websocket_not_supported")
+
+
 def _client_endpoint(endpoint: Endpoint | None, http: web.BaseRequest, client: Client) -> Endpoint | None:
     """The endpoints that read or write response ids are made for one client."""
     if isinstance(endpoint, ResponsesEndpoint):
-        return ResponsesEndpoint(endpoint.operation, client.response_ids)
+        return type(endpoint)(endpoint.operation, client.response_ids)
     named = None if endpoint else stored.PATH.fullmatch(http.path.rstrip("/"))
     if named and http.method in stored.METHODS[named[2]]:
         query = http.rel_url.raw_query_string

@@ -4,11 +4,13 @@ from abc import abstractmethod
 from collections.abc import Iterable
 
 from providers.destination import Destination
+from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, json_call, own_draft
 from providers.formats.side_effects import acts_at_provider
 from providers.formats.table import choose_format
 from providers.formats.translate import translate
+from providers.formats.wire_format import WireFormat
 from providers.formats.writer import Writer
 from providers.http.transport import Reply
 from providers.neutral.types import Conversation, Inspected, only_refuses, says_something
@@ -100,8 +102,13 @@ class ConversationEndpoint(Endpoint):
     def translated(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
         destination = upstream.destination
         conversation = self.conversation(request, destination)
-        wire_format = choose_format(destination)
+        wire_format = choose_format(destination, conversation)
         draft = translate(conversation, destination, wire_format, upstream.reasoning_filter, stream=request.stream)
+        return self._translated_plan(request, conversation, wire_format, draft)
+
+    def _translated_plan(
+        self, request: ClientRequest, conversation: Conversation, wire_format: WireFormat, draft: Draft
+    ) -> Plan:
         writer = self.writer(request.fields, conversation, draft, request.received)
 
         def inspect(reply: Reply) -> Inspected:

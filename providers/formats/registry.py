@@ -6,13 +6,15 @@ from providers.formats.embeddings.endpoint import EmbeddingsEndpoint
 from providers.formats.endpoint import Endpoint
 from providers.formats.media.endpoint import MediaEndpoint
 from providers.formats.messages.endpoint import CountTokensEndpoint, MessagesEndpoint
-from providers.formats.responses.endpoint import ResponsesEndpoint
+from providers.formats.responses.endpoint import CompactEndpoint, InputTokensEndpoint, ResponsesEndpoint
 
 
 def all_endpoints() -> dict[str, Endpoint]:
     endpoints = (
         ChatEndpoint("chat/completions"),
         ResponsesEndpoint("responses"),
+        CompactEndpoint("responses/compact"),
+        InputTokensEndpoint("responses/input_tokens"),
         MessagesEndpoint("messages"),
         CountTokensEndpoint("messages/count_tokens"),
         CompletionsEndpoint("completions"),

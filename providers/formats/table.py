@@ -5,11 +5,20 @@ from providers.formats.chat import CHAT
 from providers.formats.converse import CONVERSE
 from providers.formats.gemini import GEMINI
 from providers.formats.messages import MESSAGES
+from providers.formats.responses import RESPONSES
+from providers.formats.responses.choice import Need, need_for_responses
 from providers.formats.wire_format import WireFormat
+from providers.neutral.types import Conversation
 
-WIRE_FORMATS = {wire_format.name: wire_format for wire_format in (CHAT, MESSAGES, GEMINI, CONVERSE)}
+WIRE_FORMATS = {wire_format.name: wire_format for wire_format in (CHAT, RESPONSES, MESSAGES, GEMINI, CONVERSE)}
 
 
-def choose_format(destination: Destination) -> WireFormat:
-    """The format to translate into: the first of the destination's that the gateway can write."""
-    return next(WIRE_FORMATS[name] for name in destination.wire_formats if name in WIRE_FORMATS)
+def choose_format(destination: Destination, conversation: Conversation) -> WireFormat:
+    """The format to translate into: the destination's usual one, unless Responses serves the conversation better."""
+    need = need_for_responses(
+        destination,
+        has_tools=bool(conversation.tools),
+        effort=None if conversation.effort == "none" else conversation.effort,  # which leaves the model's default
+        searches_web=conversation.web_search is not None,
+    )
+    return WIRE_FORMATS[destination.wire_formats[0]] if need is Need.NONE else RESPONSES

@@ -91,6 +91,7 @@ def chat_objections(body, headers, issuer=""):
     if reason := mismatch(_without(body, "stream"), CompletionCreateParamsBase):
         yield reason
         return
+    yield from _gpt_in_chat(body)
     if "stream_options" in body and not body.get("stream"):
         yield "stream_options is only allowed when stream is true"
     if not 0 <= (body.get("temperature") or 0) <= 2:
@@ -117,6 +118,36 @@ def chat_objections(body, headers, issuer=""):
         yield "each tool call must be followed by a tool message"
 
 
+def _gpt_version(model):
+    found = re.match(r"gpt-(\d(\.\d)?)", model)
+    return float(found[1]) if found else 0
+
+
+def _gpt_in_chat(body):
+    version, effort = _gpt_version(body["model"]), body.get("reasoning_effort")
+    if version >= 5 and re.search("-(codex|pro)", body["model"]):
+        yield "This model is only supported in v1/responses"
+    reasons = effort != "none" and (effort or version >= 5.6)
+    if version >= 5.4 and reasons and body.get("tools"):
+        yield "Function tools with reasoning_effort are not supported in /v1/chat/completions"
+
+
+def _gpt_in_responses(body):
+    version, effort = _gpt_version(body.get("model", "")), (body.get("reasoning") or {}).get("effort")
+    if version >= 5.1 and effort == "minimal":
+        yield "Unsupported value: 'minimal' is not supported with this model"
+    if effort == "none" and re.search(r"astra|6\.[12]-sol", body.get("model", "")):
+        yield "Unsupported value: 'none' is not supported with this model"
+    if version >= 5 and effort not in (None, "none") and _SAMPLING & body.keys():
+        yield "Unsupported parameter: sampling settings are not supported with this model"
+    if any(_lacks_items(tool.get("parameters") or {}) for tool in body.get("tools", [])):
+        yield "Invalid schema for function: array schema missing items"
+
+
+def _lacks_items(schema):
+    return (schema.get("type") == "array" and "items" not in schema) or any(map(_lacks_items, subschemas(schema)))
+
+
 def _with_defaults(value):
     """The Responses API supplies some fields that its SDK's types demand."""
     if isinstance(value, list):
@@ -137,6 +168,7 @@ def responses_objections(body, headers, issuer=""):
     if reason := mismatch(_with_defaults(_without(body, "stream")), ResponseCreateParamsBase):
         yield reason
         return
+    yield from _gpt_in_responses(body)
     if (body.get("max_output_tokens") or 16) < 16:
         yield "Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16"
     if any(not _NAME.fullmatch(name := tool.get("name", "f")) or len(name) > 64 for tool in body.get("tools", [])):

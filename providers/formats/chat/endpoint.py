@@ -1,13 +1,20 @@
 """/v1/chat/completions."""
 
+from msgspec import Raw
+
+from providers.destination import Destination
+from providers.errors import UntranslatableException
 from providers.formats.chat import CHAT, fitting, reply
 from providers.formats.chat.parse import parse_request
 from providers.formats.chat.soundness import split_if_sound
 from providers.formats.chat.writer import ChatWriter
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft
-from providers.neutral.types import Conversation
-from providers.wire import Json, dig, field
+from providers.formats.responses import RESPONSES, from_chat
+from providers.formats.responses.choice import Need, need_for_responses
+from providers.formats.translate import translate
+from providers.neutral.types import Conversation, Inspected
+from providers.wire import MALFORMED_ERRORS, Json, dig, field
 
 
 class ChatEndpoint(ConversationEndpoint):
@@ -26,6 +33,32 @@ class ChatEndpoint(ConversationEndpoint):
         fields = split_if_sound(body)
         return (fields, True) if fields else super()._split(body)
 
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
+        if self._is_better_in_responses(request.fields, upstream.destination):
+            try:
+                return self._through_responses(request, upstream)
+            except (UntranslatableException, *MALFORMED_ERRORS):
+                # What Responses cannot express, such as `n` or audio, is for chat completions to judge.
+                if not upstream.destination.profile.chat_api:
+                    raise
+        return super().plan(request, upstream)
+
+    def _is_better_in_responses(self, fields: Json, destination: Destination) -> bool:
+        need = need_for_responses(
+            destination,
+            has_tools=_has_tools(fields),
+            effort=None if "reasoning_effort" in destination.drop else field(fields, "reasoning_effort"),
+            searches_web=field(fields, "web_search_options") is not None,
+        )
+        return need is Need.REQUIRED or (need is Need.KEEPS_MORE and from_chat.loses_nothing(fields))
+
+    def _through_responses(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        destination = upstream.destination
+        conversation = self.conversation(request, destination)
+        draft = translate(conversation, destination, RESPONSES, upstream.reasoning_filter, stream=request.stream)
+        from_chat.carry_settings(request.fields, draft)
+        return self._translated_plan(request, conversation, RESPONSES, draft)
+
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = own_draft(request, upstream.destination)
         if request.stream:
@@ -35,3 +68,9 @@ class ChatEndpoint(ConversationEndpoint):
 
     def parse(self, body: Json) -> Conversation:
         return parse_request(body)
+
+
+def _has_tools(fields: Json) -> bool:
+    """Judged by length, since parsing an agent's tools would slow every request that passes as bytes."""
+    tools = fields.get("tools")
+    return isinstance(tools, Raw) and len(tools) > len(b"null")

@@ -6,6 +6,7 @@ from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft, passed_headers
 from providers.formats.heartbeat import Heartbeat
 from providers.formats.messages import MESSAGES, billing_stamp, clouds, fitting, reply
+from providers.formats.messages.errors import message_of
 from providers.formats.messages.parse import parse_request
 from providers.formats.messages.writer import MessagesWriter
 from providers.http.sse import named_event
@@ -75,7 +76,7 @@ class MessagesEndpoint(ConversationEndpoint):
 
     def envelope(self, error: GatewayError, details: Json) -> Json:
         kind = _ERROR_TYPES.get(error.http_status, "invalid_request_error" if error.http_status < 500 else "api_error")
-        inner = {"type": kind, "message": error.message, "param": error.param, "code": error.code}
+        inner = {"type": kind, "message": message_of(error), "param": error.param, "code": error.code}
         return {"type": "error", "error": inner | details, "request_id": details.get("run_id")}
 
     def parse(self, body: Json) -> Conversation:

@@ -1,9 +1,11 @@
-"""/v1/responses."""
+"""/v1/responses, with its compact and input_tokens."""
 
 import re
 from collections.abc import Callable
 
 from providers.destination import Destination
+from providers.errors import UntranslatableException
+from providers.formats.chat.stream import DONE
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Pin, Plan, Sent, Upstream, json_call, own_draft, passed_headers
 from providers.formats.heartbeat import Heartbeat
@@ -11,12 +13,19 @@ from providers.formats.responses import fitting, reply, stored
 from providers.formats.responses.heartbeat import ResponsesHeartbeat, next_sequence_number
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 from providers.formats.responses.parse import parse_request
-from providers.formats.responses.writer import ResponsesWriter, new_id
+from providers.formats.responses.response_object import new_response
+from providers.formats.responses.writer import ResponsesWriter
+from providers.formats.token_estimate import estimate_tokens
 from providers.http.sse import named_event
-from providers.neutral.types import Conversation
-from providers.wire import Json, dig, field
+from providers.neutral.types import Conversation, Inspected
+from providers.wire import Json, dig, dumps, field, load_object, loads
+from providers.wire.checked import required
 
-_RESPONSE_ID = re.compile(rb'"id":\s*"(resp[\w-]*)"')
+_IDENTITY = {
+    "id": re.compile(rb'"id":\s*("resp[\w-]*")'),
+    "model": re.compile(rb'"model":\s*("[\w./:@-]*")'),
+    "created_at": re.compile(rb'"created_at":\s*([1-9]\d{0,11})'),
+}
 
 
 class ResponsesEndpoint(ConversationEndpoint):
@@ -65,25 +74,55 @@ class ResponsesEndpoint(ConversationEndpoint):
             draft.fields["previous_response_id"] = previous.own_id
         fitting.fit(draft, upstream.reasoning_filter)
         call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
-        return Plan(call, draft, lambda got: reply.inspect(got.body, retag), lambda _: reply.ResponsesReader(retag))
+        return Plan(call, draft, lambda got: self._inspect(got.body, retag), lambda _: reply.ResponsesReader(retag))
 
     def error_frame(self, envelope: Json, sent: Sent) -> bytes:
         """The API documents flat fields, and some SDKs raise only on a nested error. Codex and the AI SDK heed
         neither, and wait for `response.failed`."""
         sequence = next_sequence_number(sent.last_sent)
         flat = {name: envelope["error"][name] for name in ("code", "message", "param")}
-        known_id = _RESPONSE_ID.search(sent.first_sent)
-        response: Json = {
-            "id": known_id[1].decode() if known_id else new_id("resp"),
-            "object": "response",
+        response = new_response({}, model="", created=0) | _announced(sent.first_sent)
+        response |= {
             "status": "failed",
             "error": {"code": flat["code"] or "server_error", "message": flat["message"]},
-            "incomplete_details": None,
-            "output": [],
-            "usage": None,
         }
         error = named_event({"type": "error", "sequence_number": sequence} | flat | envelope)
-        return error + named_event({"type": "response.failed", "sequence_number": sequence + 1, "response": response})
+        failed = named_event({"type": "response.failed", "sequence_number": sequence + 1, "response": response})
+        return error + failed + DONE
 
     def parse(self, body: Json) -> Conversation:
         return parse_request(body)
+
+    def _inspect(self, body: bytes, retag: reply.Retag) -> Inspected:
+        return reply.inspect(body, retag)
+
+
+class CompactEndpoint(ResponsesEndpoint):
+    """Only its issuer can read a compacted history, so a request that holds one is pinned there."""
+
+    can_stream = False
+    is_sideline = True
+
+    def translated(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        raise UntranslatableException("only a provider that serves the Responses API can compact a history")
+
+
+class InputTokensEndpoint(ResponsesEndpoint):
+    """Where the target speaks another format, the count is estimated here, and a header says so."""
+
+    can_stream = False
+    tests_health = False
+
+    def translated(self, request: ClientRequest, upstream: Upstream) -> Inspected:
+        tokens = estimate_tokens(self.conversation(request, upstream.destination))
+        return Inspected(dumps({"object": "response.input_tokens", "input_tokens": tokens}), estimated=True)
+
+    def _inspect(self, body: bytes, retag: reply.Retag) -> Inspected:
+        required(load_object(body), "input_tokens", int)
+        return Inspected(body)
+
+
+def _announced(first_sent: bytes) -> Json:
+    """What identifies the response that the client has seen. Only its start is kept, so it can't be parsed whole."""
+    found = {name: pattern.search(first_sent) for name, pattern in _IDENTITY.items()}
+    return {name: loads(match[1]) for name, match in found.items() if match}

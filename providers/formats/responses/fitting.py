@@ -1,4 +1,4 @@
-"""Fits a client's Responses request to one provider and model."""
+"""Fits a Responses request, the client's own or a translated one, to one provider and model."""
 
 from collections.abc import Callable
 from typing import Any, TypedDict
@@ -14,6 +14,7 @@ from providers.wire import Json, dig, field
 
 MIN_OUTPUT_TOKENS = 16
 MAX_CALL_ID = 64
+ENCRYPTED_REASONING = "reasoning.encrypted_content"
 OWN_ID_MARK = "_gw0"  # in the ids of items that the gateway made, which no provider has stored
 
 
@@ -29,6 +30,13 @@ _outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_ItemOutline]).
 
 
 def fit(draft: Draft, reasoning_filter: ReasoningFilter) -> None:
+    fit_settings(draft)
+    if "input" in draft.fields:
+        draft.repair_history("input", _outline, lambda items: _repair(items, reasoning_filter))
+
+
+def fit_settings(draft: Draft) -> None:
+    """The part that a translated request needs too."""
     fields = draft.fields
     profile = draft.destination.profile
     draft.cap("max_output_tokens")
@@ -38,12 +46,10 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter) -> None:
     if profile.never_reasons:
         draft.drop("reasoning")
         included = field(fields, "include")
-        if isinstance(included, list) and "reasoning.encrypted_content" in included:
-            fields["include"] = [name for name in included if name != "reasoning.encrypted_content"]
+        if isinstance(included, list) and ENCRYPTED_REASONING in included:
+            fields["include"] = [name for name in included if name != ENCRYPTED_REASONING]
     elif profile.reasons_with(dig(field(fields, "reasoning"), "effort")):
         draft.drop("temperature", "top_p")
-    if "input" in fields:
-        draft.repair_history("input", _outline, lambda items: _repair(items, reasoning_filter))
 
 
 def _repair(items: list[Json], reasoning_filter: ReasoningFilter) -> list[Json]:

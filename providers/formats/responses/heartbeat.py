@@ -2,9 +2,10 @@
 
 import re
 
+from providers.formats.chat.stream import DONE
 from providers.formats.endpoint import ClientRequest
 from providers.formats.heartbeat import COMMENT, Heartbeat
-from providers.formats.responses.writer import new_response
+from providers.formats.responses.response_object import new_response
 from providers.http.sse import named_event, payload_of
 from providers.wire import Json
 
@@ -40,6 +41,8 @@ class ResponsesHeartbeat(Heartbeat):
         return b"".join(self._fit_frame(frame) for frame in output.split(b"\n\n") if frame)
 
     def _fit_frame(self, frame: bytes) -> bytes:
+        if frame == DONE.rstrip():
+            return DONE
         event = payload_of(frame)
         if not isinstance(event.get("type"), str):
             return frame + b"\n\n"

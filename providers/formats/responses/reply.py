@@ -86,7 +86,7 @@ def inspect(body: bytes, retag: Retag) -> Inspected:
     is_empty = is_finished and not any(item.says_something for item in items)
     return Inspected(
         body=dumps(retagged(response, retag)),
-        usage=_usage(field(response, "usage")),
+        usage=read_usage(field(response, "usage")),
         signed_reasoning=_bound_to_provider(value for item in items for value in (item.id, item.encrypted_content)),
         is_empty=is_empty,
         is_refusal=_only_refuses(response, items),
@@ -114,10 +114,8 @@ class ResponsesReader(SseReader):
         self._calls: list[str] = []
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
-        if data == b"[DONE]":
-            raise InvalidResponseException("the stream ended before the response was complete", provider_status=200)
-        event = load_object(data)
-        kind = event.get("type") or name.decode()
+        event = read_event(name, data)
+        kind = event["type"]
         if kind == "response.output_text.delta":
             piece = required(event, "delta", str)
             return Frame(raw, [Text(piece)] if piece else [])
@@ -131,10 +129,6 @@ class ResponsesReader(SseReader):
             return Frame(raw, [_item_added(required(event, "item", dict))])
         if kind == "response.output_item.done":
             return Frame(raw, self._item_done(required(event, "item", dict)))
-        if kind == "response.failed":
-            raise ReportedError({"error": dig(event, "response", "error") or "the response failed"})
-        if kind == "error" or is_error(event):
-            raise ReportedError(event)
         if kind in PINGS:
             return None
         if "response" in event:
@@ -157,8 +151,8 @@ class ResponsesReader(SseReader):
         response = required(event, "response", dict)
         events: list[Event] = []
         if kind in ("response.completed", "response.incomplete"):
-            self.finish = self._finish(kind, response)
-            self.usage = _usage(response.get("usage"))
+            self.finish = finish_of(response, self._calls, is_incomplete=kind == "response.incomplete")
+            self.usage = read_usage(response.get("usage"))
             self.whole = True
             items = _outline(dumps(response.get("output") or []))
             # Some servers send no deltas, and give the answer only here.
@@ -166,15 +160,31 @@ class ResponsesReader(SseReader):
                 events.append(Opaque())
             # The closing event can carry the same reasoning encrypted afresh.
             self.signed_reasoning += _bound_to_provider(item.encrypted_content for item in items)
-        return Frame(named_event(event | {"type": kind, "response": retagged(response, self._retag)}), events)
+        return Frame(named_event(event | {"response": retagged(response, self._retag)}), events)
 
-    def _finish(self, kind: str, response: Json) -> Finish:
-        if response.get("error") or response.get("status") in ("failed", "cancelled"):
-            raise ReportedError({"error": response.get("error") or "the response failed"})
-        reason = dig(response, "incomplete_details", "reason")
-        if reason or kind == "response.incomplete":
-            return "content_filter" if reason == "content_filter" else "length"
-        return judge_ending("completed", self._calls)
+
+def read_event(name: bytes, data: bytes) -> Json:
+    """A stream's event, which always has a `type`. One that reports a failure is raised."""
+    if data == b"[DONE]":
+        raise InvalidResponseException("the stream ended before the response was complete", provider_status=200)
+    event = load_object(data)
+    kind = event.get("type") or name.decode()
+    if kind == "response.failed":
+        raise ReportedError({"error": dig(event, "response", "error") or "the response failed"})
+    if kind == "error" or is_error(event):
+        raise ReportedError(event)
+    event["type"] = kind
+    return event
+
+
+def finish_of(response: Json, calls: list[str], *, is_incomplete: bool) -> Finish:
+    """`calls` holds the arguments of each tool call."""
+    if response.get("error") or response.get("status") in ("failed", "cancelled"):
+        raise ReportedError({"error": response.get("error") or "the response failed"})
+    reason = dig(response, "incomplete_details", "reason")
+    if reason or is_incomplete:
+        return "content_filter" if reason == "content_filter" else "length"
+    return judge_ending("completed", calls)
 
 
 def _item_added(item: Json) -> Event:
@@ -194,7 +204,7 @@ def custom_arguments(call: Json) -> str:
     return dumps({"input": required(call, "input", str)}).decode()
 
 
-def _usage(usage: object) -> Usage:
+def read_usage(usage: object) -> Usage:
     return Usage(
         input=count(dig(usage, "input_tokens")),
         output=count(dig(usage, "output_tokens")),

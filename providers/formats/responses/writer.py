@@ -1,13 +1,13 @@
 """Writes an answer in the Responses format, whole or as events."""
 
-import secrets
 from functools import cached_property
 from typing import Any
 
 from providers.draft import Draft
-from providers.formats.responses.fitting import OWN_ID_MARK
+from providers.formats.chat.stream import DONE
 from providers.formats.responses.parse import offered_tools
 from providers.formats.responses.reply import full_name
+from providers.formats.responses.response_object import new_id, new_response
 from providers.formats.writer import Writer
 from providers.http.reader import Frame
 from providers.http.sse import named_event, payload_of
@@ -34,7 +34,6 @@ _PART_EVENTS = {  # by the type of the item that they fill
     "message": ("response.content_part", "response.output_text"),
     "reasoning": ("response.reasoning_summary",),
 }
-_ECHOED = ("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text", "top_p")
 
 
 class ResponsesWriter(Writer):
@@ -137,7 +136,7 @@ class ResponsesWriter(Writer):
 
     def _end(self, finish: Finish, usage: Usage) -> bytes:
         before = self._begin() + self._close_last(finish)
-        return before + self._event(_status(finish), response=self._final(finish, usage))
+        return before + self._event(_status(finish), response=self._final(finish, usage)) + DONE
 
     def _can_carry(self, image: Media) -> bool:
         return bool(image.data)
@@ -148,6 +147,7 @@ class ResponsesWriter(Writer):
     def _final(self, finish: Finish, usage: Usage) -> Json:
         return self._response | {
             "status": _status(finish),
+            "completed_at": None if finish in _INCOMPLETE else self.created,  # a writer has no clock
             "incomplete_details": {"reason": _INCOMPLETE[finish]} if finish in _INCOMPLETE else None,
             "output": self._output,
             "usage": {
@@ -257,24 +257,6 @@ class ResponsesWriter(Writer):
         return named_event({"type": f"response.{kind}", "sequence_number": self._sequence - 1, **fields})
 
 
-def new_response(request: Json, model: str, created: int) -> Json:
-    return {
-        "id": new_id("resp"),
-        "object": "response",
-        "created_at": created,
-        "model": model,
-        "status": "in_progress",
-        "output": [],
-        "error": None,
-        "incomplete_details": None,
-        "usage": None,
-        "store": False,
-        "tools": field(request, "tools") or [],
-        "tool_choice": field(request, "tool_choice") or "auto",
-        "parallel_tool_calls": field(request, "parallel_tool_calls") is not False,
-    } | {name: field(request, name) for name in _ECHOED}
-
-
 def _parts_key(item: Json) -> str:
     return "summary" if item["type"] == "reasoning" else "content"
 
@@ -285,7 +267,3 @@ def _status(finish: Finish) -> str:
 
 def _text_part(said: str) -> Json:
     return {"type": "output_text", "text": said, "annotations": [], "logprobs": []}
-
-
-def new_id(prefix: str) -> str:
-    return f"{prefix}{OWN_ID_MARK}{secrets.token_hex(16)}"

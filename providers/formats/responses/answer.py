@@ -1,0 +1,204 @@
+"""Reads a Responses reply, plain or streamed, into the neutral form, for a client of another format."""
+
+from msgspec import Struct
+
+from providers.errors import InvalidResponseException
+from providers.formats.responses.reply import custom_arguments, finish_of, full_name, read_event, read_usage
+from providers.http.reader import PINGS, Frame, SseReader
+from providers.neutral.types import (
+    Answer,
+    Citation,
+    Event,
+    Media,
+    Opaque,
+    Progress,
+    SignedReasoning,
+    Text,
+    Thought,
+    ToolArguments,
+    ToolCall,
+    count,
+)
+from providers.wire import Json, present
+from providers.wire.checked import objects, optional, required, required_objects
+
+_PARAGRAPH = "\n\n"
+_CALLS = ("function_call", "custom_tool_call")
+_FOR_CLIENT_TO_RUN = ("computer_call", "local_shell_call", "apply_patch_call", "mcp_approval_request")
+
+
+def decode(response: Json) -> Answer:
+    reader = AnswerReader()
+    events = reader.read_response(response, is_incomplete=response.get("status") == "incomplete")
+    required_objects(response, "output")
+    return Answer(events, reader.finish or "stop", reader.usage)
+
+
+class _OpenCall(Struct):
+    """The one call whose arguments flow as they come."""
+
+    call_id: str
+    output_index: object
+    pieces: list[str] = []
+
+
+class AnswerReader(SseReader):
+    """Output can come three times: in deltas, in its finished item and in the last event. Servers skip any of these."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._characters = 0
+        self._message_start: int | None = None  # where the open message begins in the answer's text
+        self._has_open_thought = False
+        self._has_signed_reasoning = False
+        self._has_refusal = False
+        self._open_call: _OpenCall | None = None
+        self._waiting_calls: list[Event] = []  # finished while another was open
+        self._finished_calls: dict[str, str] = {}  # arguments, by call id
+
+    def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
+        event = read_event(name, data)
+        if event["type"] in PINGS:
+            return None
+        return Frame(b"", self._events(event) or [Progress()])
+
+    def read_response(self, response: Json, *, is_incomplete: bool) -> list[Event]:
+        """The events of a finished response that no earlier part of the stream gave."""
+        if response.get("status") in ("queued", "in_progress"):
+            raise InvalidResponseException("the response is not finished", provider_status=200)
+        has_text = self._characters > 0
+        has_begun = bool(has_text or self._has_signed_reasoning or self._finished_calls or self._open_call)
+        events: list[Event] = []
+        for item in objects(response, "output"):
+            kind = required(item, "type", str)
+            if not has_begun or kind in _CALLS or (kind == "message" and not has_text):
+                events += self._item_done(item)
+        arguments = list(self._finished_calls.values())
+        if self._open_call:
+            arguments.append("".join(self._open_call.pieces))
+        finish = finish_of(response, arguments, is_incomplete=is_incomplete)
+        self.finish = "content_filter" if self._has_refusal and finish == "stop" else finish
+        self.usage = read_usage(response.get("usage"))
+        self.whole = True
+        return events + self._waiting_calls
+
+    def _events(self, event: Json) -> list[Event]:
+        match event["type"]:
+            case "response.output_text.delta" | "response.refusal.delta":
+                self._has_refusal |= event["type"] == "response.refusal.delta"
+                return self._text(required(event, "delta", str))
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                self._has_open_thought = True
+                return [Thought(required(event, "delta", str))]
+            case "response.reasoning_summary_part.added" if self._has_open_thought:
+                return [Thought(_PARAGRAPH)]
+            case "response.function_call_arguments.delta":
+                return self._arguments(event)
+            case "response.output_item.added":
+                return self._item_added(event)
+            case "response.output_item.done":
+                return self._item_done(required(event, "item", dict))
+            case "response.completed" | "response.incomplete":
+                is_incomplete = event["type"] == "response.incomplete"
+                return self.read_response(required(event, "response", dict), is_incomplete=is_incomplete)
+        return []
+
+    def _text(self, piece: str) -> list[Event]:
+        """Other formats have one message to an answer, so each further one becomes a paragraph."""
+        if not piece:
+            return []
+        separator = ""
+        if self._message_start is None:
+            separator = _PARAGRAPH if self._characters else ""
+            self._message_start = self._characters + len(separator)
+        self._characters += len(separator) + len(piece)
+        return [Text(separator + piece)]
+
+    def _item_added(self, event: Json) -> list[Event]:
+        item = required(event, "item", dict)
+        if item.get("type") != "function_call" or self._open_call:
+            return []
+        self._open_call = _OpenCall(required(item, "call_id", str), event.get("output_index"))
+        return [ToolCall(self._open_call.call_id, full_name(item))]
+
+    def _arguments(self, event: Json) -> list[Event]:
+        call = self._open_call
+        if call is None or call.output_index != event.get("output_index"):
+            return []
+        call.pieces.append(required(event, "delta", str))
+        return [ToolArguments(call.pieces[-1])]
+
+    def _item_done(self, item: Json) -> list[Event]:
+        kind = required(item, "type", str)
+        if kind == "message":
+            return self._message_done(item)
+        if kind == "reasoning":
+            return self._reasoning_done(item)
+        if kind in _CALLS:
+            return self._call_done(item)
+        if kind == "image_generation_call" and item.get("result"):
+            mime = f"image/{optional(item, 'output_format', str) or 'png'}"
+            return [Media("image", mime=mime, data=required(item, "result", str))]
+        if kind in _FOR_CLIENT_TO_RUN:
+            return [Opaque(f"an item of type {kind}")]
+        return []  # a hosted tool's working step
+
+    def _message_done(self, item: Json) -> list[Event]:
+        was_streamed = self._message_start is not None
+        events: list[Event] = []
+        earlier_parts = 0
+        for part in objects(item, "content"):
+            self._has_refusal |= bool(part.get("refusal"))
+            said = optional(part, "text", str) or optional(part, "refusal", str) or ""
+            if not was_streamed:
+                events += self._text(said)
+            events += _citations(part, offset=(self._message_start or 0) + earlier_parts)
+            earlier_parts += len(said)
+        self._message_start = None
+        return events
+
+    def _reasoning_done(self, item: Json) -> list[Event]:
+        events: list[Event] = []
+        pieces = objects(item, "content") or objects(item, "summary")
+        if pieces and not self._has_open_thought:
+            events.append(Thought(_PARAGRAPH.join(required(piece, "text", str) for piece in pieces)))
+        self._has_open_thought = False
+        encrypted = optional(item, "encrypted_content", str)
+        if encrypted:
+            self._has_signed_reasoning = True
+            summary = objects(item, "summary")
+            block = present(type="reasoning", id=item.get("id"), summary=summary, encrypted_content=encrypted)
+            events.append(SignedReasoning("responses", encrypted, block))
+        return events
+
+    def _call_done(self, item: Json) -> list[Event]:
+        call_id = required(item, "call_id", str)
+        if call_id in self._finished_calls:
+            return []
+        arguments = required(item, "arguments", str) if item["type"] == "function_call" else custom_arguments(item)
+        self._finished_calls[call_id] = arguments
+        if self._open_call is None:
+            return [ToolCall(call_id, full_name(item), arguments)]
+        if self._open_call.call_id != call_id:
+            self._waiting_calls.append(ToolCall(call_id, full_name(item), arguments))
+            return []
+        sent = "".join(self._open_call.pieces)
+        rest = arguments[len(sent) :] if arguments.startswith(sent) else ""
+        self._finished_calls[call_id] = sent + rest  # what the client gets is what must be JSON
+        events = [ToolArguments(rest), *self._waiting_calls]
+        self._open_call = None
+        self._waiting_calls = []
+        return events
+
+
+def _citations(part: Json, offset: int) -> list[Citation]:
+    return [
+        Citation(
+            url=required(note, "url", str),
+            title=optional(note, "title", str) or "",
+            start=offset + count(note.get("start_index")),
+            end=offset + count(note.get("end_index")),
+        )
+        for note in objects(part, "annotations")
+        if note.get("type") == "url_citation"
+    ]
