@@ -18,7 +18,7 @@ def choose_format(destination: Destination, conversation: Conversation) -> WireF
     need = need_for_responses(
         destination,
         has_tools=bool(conversation.tools),
-        effort=None if conversation.effort == "none" else conversation.effort,  # which leaves the model's default
+        effort=conversation.effort,
         searches_web=conversation.web_search is not None,
     )
     return WIRE_FORMATS[destination.wire_formats[0]] if need is Need.NONE else RESPONSES

@@ -11,7 +11,8 @@ from tests.rig.wire_formats import signature
 
 GPT = RESPONSES | {"model": "gpt-5.6"}
 CODEX = RESPONSES | {"model": "gpt-5.3-codex"}
-SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+ALWAYS_REASONS = RESPONSES | {"model": "gpt-6-astra"}
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "array"}}}
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]
 CLAUDE_TOOLS = [{"name": "weather", "input_schema": SCHEMA}]
 LOOKS_UP = (Think("Hmm"), "One moment", Call("weather", {"city": "Oslo"}))
@@ -74,6 +75,7 @@ async def test_reasoning_returns_to_its_issuer_alone_even_if_the_client_left_it_
         pytest.param({"web_search_options": {}}, "responses", marks=chain(GPT)),
         pytest.param({"web_search_options": {}}, "chat", marks=chain(GPT | {"model": "gpt-5-search-api"})),
         pytest.param({}, "responses", marks=chain(CODEX)),
+        pytest.param({"tools": TOOLS, "reasoning_effort": "none"}, "responses", marks=chain(ALWAYS_REASONS)),
         pytest.param({"tools": TOOLS}, "chat", marks=chain(RESPONSES)),
         pytest.param({"tools": TOOLS, "reasoning_effort": "low"}, "responses", marks=chain(RESPONSES)),
         pytest.param({"tools": TOOLS, "reasoning_effort": "low", "n": 2}, "chat", marks=chain(RESPONSES)),
@@ -134,7 +136,9 @@ def calls_in(events):
     return [json.loads(arguments) for arguments in calls]
 
 
-@pytest.mark.parametrize("left_out", [(), (b".delta",), (b"item.done",), (b".delta", b"output_item")])
+@pytest.mark.parametrize(
+    "left_out", [(), (b".delta",), (b'"delta": " there"',), (b"item.done",), (b".delta", b"output_item")]
+)
 def test_output_is_read_once_whichever_events_a_server_leaves_out(left_out):
     frames = Answer(["Hi there", Call("f", {"a": 1}), Call("f", {"b": 2})]).frames("responses")
     events = read(frame for frame in frames if not any(kind in frame for kind in left_out))

@@ -118,7 +118,7 @@ async def test_state_from_outside_goes_only_to_the_first_provider_that_stores_an
 
 
 @chain(STORES)
-@pytest.mark.parametrize(("method", "tail"), [("POST", "compact"), ("POST", "input_tokens"), ("GET", "resp_1/cancel")])
+@pytest.mark.parametrize(("method", "tail"), [("POST", "resp_1"), ("GET", "resp_1/cancel")])
 async def test_other_endpoint_under_responses_is_not_mistaken_for_an_id(route, method, tail):
     response = await route.gateway.request(method, f"/v1/responses/{tail}", json={"model": route.name})
     assert (response.status, (await response.json())["error"]["code"]) == (404, "unknown_url")

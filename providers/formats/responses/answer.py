@@ -51,7 +51,6 @@ class AnswerReader(SseReader):
         self._message_start: int | None = None  # where the open message begins in the answer's text
         self._has_open_thought = False
         self._has_signed_reasoning = False
-        self._has_refusal = False
         self._open_call: _OpenCall | None = None
         self._waiting_calls: list[Event] = []  # finished while another was open
         self._finished_calls: dict[str, str] = {}  # arguments, by call id
@@ -76,17 +75,17 @@ class AnswerReader(SseReader):
         arguments = list(self._finished_calls.values())
         if self._open_call:
             arguments.append("".join(self._open_call.pieces))
-        finish = finish_of(response, arguments, is_incomplete=is_incomplete)
-        self.finish = "content_filter" if self._has_refusal and finish == "stop" else finish
+        self.finish = finish_of(response, arguments, is_incomplete=is_incomplete)
         self.usage = read_usage(response.get("usage"))
         self.whole = True
         return events + self._waiting_calls
 
     def _events(self, event: Json) -> list[Event]:
         match event["type"]:
-            case "response.output_text.delta" | "response.refusal.delta":
-                self._has_refusal |= event["type"] == "response.refusal.delta"
+            case "response.output_text.delta":
                 return self._text(required(event, "delta", str))
+            case "response.refusal.delta":
+                return [*self._text(required(event, "delta", str)), Opaque(is_refusal=True)]
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._has_open_thought = True
                 return [Thought(required(event, "delta", str))]
@@ -144,16 +143,16 @@ class AnswerReader(SseReader):
         return []  # a hosted tool's working step
 
     def _message_done(self, item: Json) -> list[Event]:
-        was_streamed = self._message_start is not None
-        events: list[Event] = []
-        earlier_parts = 0
-        for part in objects(item, "content"):
-            self._has_refusal |= bool(part.get("refusal"))
-            said = optional(part, "text", str) or optional(part, "refusal", str) or ""
-            if not was_streamed:
-                events += self._text(said)
-            events += _citations(part, offset=(self._message_start or 0) + earlier_parts)
-            earlier_parts += len(said)
+        parts = objects(item, "content")
+        texts = [optional(part, "text", str) or optional(part, "refusal", str) or "" for part in parts]
+        streamed = 0 if self._message_start is None else self._characters - self._message_start
+        events = self._text("".join(texts)[streamed:])
+        if any(part.get("refusal") for part in parts):
+            events.append(Opaque(is_refusal=True))
+        offset = self._message_start or 0
+        for part, text in zip(parts, texts, strict=True):
+            events += _citations(part, offset)
+            offset += len(text)
         self._message_start = None
         return events
 

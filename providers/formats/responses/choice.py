@@ -1,17 +1,15 @@
 """When a model that has chat completions is spoken to in Responses."""
 
-import re
 from enum import Enum, auto
 
 from providers.destination import Destination
+from providers.profiles.efforts import nearest_effort
 
 # A target whose `override` names one of these was set up for chat completions.
 _CHAT_SETTINGS = (
     "reasoning_effort max_tokens max_completion_tokens response_format verbosity stop seed n logit_bias logprobs"
     " presence_penalty frequency_penalty stream_options web_search_options"
 )
-# OpenAI's search models have only chat completions, and its others search only through Responses.
-_SEARCHES_IN_RESPONSES = re.compile(r"(gpt-(4o|4\.1|[5-9])|o[3-9])(?!.*-search-)", re.IGNORECASE)
 
 
 class Need(Enum):
@@ -28,10 +26,11 @@ def need_for_responses(destination: Destination, *, has_tools: bool, effort: obj
         return Need.REQUIRED
     if destination.override and destination.override.keys() & _CHAT_SETTINGS.split():
         return Need.NONE
-    if searches_web and _SEARCHES_IN_RESPONSES.match(destination.model):
+    if searches_web and not profile.always_searches:  # only a search model searches in chat completions
         return Need.REQUIRED
-    if not (has_tools and profile.reasons_with(effort)):
+    sent_effort = nearest_effort(str(effort), profile.missing_efforts) if effort else None
+    if not (has_tools and profile.reasons_with(sent_effort)):
         return Need.NONE
     if not profile.chat_tools_with_reasoning:
         return Need.REQUIRED
-    return Need.KEEPS_MORE if effort else Need.NONE
+    return Need.NONE if effort in (None, "none") else Need.KEEPS_MORE

@@ -10,6 +10,7 @@ from providers.formats.responses.reply import item_signature
 from providers.neutral.history import short_id
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import SignedReasoning
+from providers.profiles.efforts import nearest_effort
 from providers.wire import Json, dig, field
 
 MIN_OUTPUT_TOKENS = 16
@@ -48,7 +49,13 @@ def fit_settings(draft: Draft) -> None:
         included = field(fields, "include")
         if isinstance(included, list) and ENCRYPTED_REASONING in included:
             fields["include"] = [name for name in included if name != ENCRYPTED_REASONING]
-    elif profile.reasons_with(dig(field(fields, "reasoning"), "effort")):
+        return
+    reasoning = field(fields, "reasoning")
+    effort = dig(reasoning, "effort")
+    if effort in profile.missing_efforts:
+        effort = nearest_effort(effort, profile.missing_efforts)
+        fields["reasoning"] = reasoning | {"effort": effort}
+    if profile.reasons_with(effort):
         draft.drop("temperature", "top_p")
 
 

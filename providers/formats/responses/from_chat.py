@@ -1,7 +1,6 @@
 """The settings that OpenAI's two APIs share and the neutral form lacks. A chat request keeps them in Responses."""
 
 from providers.draft import Draft
-from providers.formats.responses.fitting import fit_settings
 from providers.wire import Json, field
 
 _SAME_NAME = (
@@ -24,16 +23,13 @@ def loses_nothing(chat: Json) -> bool:
 
 
 def carry_settings(chat: Json, draft: Draft) -> None:
-    given = {name: field(chat, name) for name in (*_SAME_NAME, "verbosity", "reasoning_effort", "store")}
+    given = {name: field(chat, name) for name in (*_SAME_NAME, "verbosity", "store")}
     given = {name: value for name, value in given.items() if value is not None and name not in draft.destination.drop}
     if given.get("store"):
         del given["store"]  # the client would have no id to find it by
     for name, value in given.items():
         if name == "verbosity":
             draft.fields.setdefault("text", {})["verbosity"] = value
-        elif name == "reasoning_effort":
-            draft.fields["reasoning"] = {"effort": value}
         else:
             draft.fields[name] = value
     draft.dropped = [name for name in draft.dropped if name not in given]
-    fit_settings(draft)

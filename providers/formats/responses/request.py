@@ -19,6 +19,7 @@ from providers.neutral.types import (
     ToolResult,
     WebSearch,
 )
+from providers.profiles.efforts import LEVELS
 from providers.wire import Json, present
 
 _FORCED_SEARCH = {"type": "allowed_tools", "mode": "required", "tools": [{"type": "web_search"}]}
@@ -41,8 +42,9 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         _add_tools(conversation, draft)
     if destination.profile.openai_reasoning:
         draft.fields["include"] = [ENCRYPTED_REASONING]
-    if conversation.effort not in (None, "none"):
-        draft.fields["reasoning"] = {"effort": conversation.plain_effort}
+    if conversation.effort:
+        is_named_level = conversation.effort in LEVELS and not conversation.thinking_budget
+        draft.fields["reasoning"] = {"effort": conversation.effort if is_named_level else conversation.plain_effort}
     fit_settings(draft)
 
 
@@ -124,7 +126,7 @@ def _tool(tool: Tool) -> Json:
         type="function",
         name=tool.name,
         description=tool.description,
-        parameters=schemas.as_object(tool.schema),
+        parameters=schemas.with_items(schemas.as_object(tool.schema)),
         strict=tool.strict and schemas.fits_openai_strict(tool.schema),
     )
 
