@@ -74,7 +74,7 @@ def _url(value: str) -> str:
         valid = False
     if not valid or not re.fullmatch(r"[!-~]+", value):
         raise problem("not a URL; write it like https://host/v1")
-    if parts.username or parts.query or parts.fragment:
+    if parts.username or parts.password or parts.query or parts.fragment:
         raise problem("must hold no password, query or fragment; use api_key, headers or api_version")
     return parts.geturl().rstrip("/").removesuffix("/chat/completions")
 

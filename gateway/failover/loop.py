@@ -70,7 +70,8 @@ class Failover(Generic[P, T, R]):
                     self._runner.end(attempt, error)
                     self._decide(attempt, error)
                 finally:
-                    self._runner.end(attempt, StoppedException("the call was closed"))  # unless it has ended
+                    if not attempt.has_ended:
+                        self._runner.end(attempt, StoppedException("the call was closed"))
         finally:
             self._end_race(winner=None)
 

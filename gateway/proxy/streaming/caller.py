@@ -91,6 +91,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
         assert isinstance(plan, Plan)
         health = self._services.failover.health
         now = self._services.clock.now
+        call = attempt.call  # the stream must not refer to its attempt, or the two would wait for the garbage collector
         silence = self._written_timeout(attempt.target) or SILENCE
         exchange = await self._open(plan, attempt.deployment, headers)
         stream = ProviderStream(exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target))
@@ -100,8 +101,8 @@ class StreamCaller(UpstreamCaller[Incoming]):
             )
             if self._moves_on_from_refusals(attempt.target) and stream.opens_with_refusal:
                 raise refusal_in_a_200()
-            health.answered(attempt.call, now())
-            incoming = Incoming(stream, plan, on_flow=lambda: health.flowed(attempt.call, now()))
+            health.answered(call, now())
+            incoming = Incoming(stream, plan, on_flow=lambda: health.flowed(call, now()))
             if attempt.is_shadow:
                 await incoming.read_ahead(for_as_long_as=lambda: attempt.is_shadow)
         except BaseException:
