@@ -11,10 +11,13 @@ from providers.formats.wire_format import WireFormat
 from providers.neutral.types import Conversation
 
 WIRE_FORMATS = {wire_format.name: wire_format for wire_format in (CHAT, RESPONSES, MESSAGES, GEMINI, CONVERSE)}
+_MAX_CHAT_TOOLS = 128
 
 
 def choose_format(destination: Destination, conversation: Conversation) -> WireFormat:
     """The format to translate into: the destination's usual one, unless Responses serves the conversation better."""
+    if len(conversation.tools) > _MAX_CHAT_TOOLS and "responses" in destination.wire_formats:
+        return RESPONSES
     need = need_for_responses(
         destination,
         has_tools=bool(conversation.tools),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig import GEMINI, HELLO, VERTEX, chain
+from tests.rig import GEMINI, HELLO, VERTEX, chain, says
 
 SCHEMA = {"type": "object", "properties": {"items": {"type": "array"}}}
 CHAT_TOOL = {"type": "function", "function": {"name": "label", "parameters": SCHEMA}}
@@ -70,6 +70,21 @@ async def test_an_array_gets_items_from_either_endpoint(route):
     await as_claude(route, tools=[CLAUDE_TOOL])
     schemas = [hit.body["tools"][0]["function"]["parameters"] for hit in route.a.hits]
     assert [schema["properties"]["items"] for schema in schemas] == [{"type": "array", "items": {}}] * 2
+
+
+@pytest.mark.parametrize("model", [pytest.param(name, marks=at(name)) for name in ("gpt-6-luna", "grok-4.7")])
+@pytest.mark.parametrize("stream", [False, True])
+async def test_the_gateway_enforces_stop_strings_for_a_model_that_refuses_them(route, model, stream):
+    route.a.will(says("one, two END three"))
+    assert await route.ask(stop=[" END"], stream=stream) == "one, two"
+    assert "stop" not in route.a.body
+
+
+@chain({"model": "gpt-5.4", "settings": {"responses": True}})
+async def test_more_tools_than_chat_takes_go_through_responses(route):
+    for count in (128, 129):
+        await as_claude(route, tools=[CLAUDE_TOOL | {"name": f"tool{index}"} for index in range(count)])
+    assert [hit.wire_format for hit in route.a.hits] == ["chat", "responses"]
 
 
 @at("kimi-k3")

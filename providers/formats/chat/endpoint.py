@@ -41,6 +41,8 @@ class ChatEndpoint(ConversationEndpoint):
                 # What Responses cannot express, such as `n` or audio, is for chat completions to judge.
                 if not upstream.destination.profile.chat_api:
                     raise
+        if not upstream.destination.profile.stop_strings and field(request.fields, "stop"):
+            return self.translated(request, upstream)  # so that the gateway ends the answer at the stop string
         return super().plan(request, upstream)
 
     def _is_better_in_responses(self, fields: Json, destination: Destination) -> bool:

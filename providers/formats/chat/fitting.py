@@ -27,8 +27,6 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None, *, is_sound: boo
     _fit_sampling(draft)
     if profile.arrays_need_items and "tools" in fields:
         _add_array_items(draft)
-    if not profile.stop_strings and field(fields, "stop"):
-        raise UntranslatableException("this reasoning model takes no stop strings")
     if not server.json_schema and dig(field(fields, "response_format"), "type") == "json_schema":
         raise UntranslatableException("this provider cannot enforce a JSON schema")
     if server.thinking_blocks_forced_tools and field(fields, "tool_choice") not in (None, "auto", "none"):
