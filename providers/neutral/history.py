@@ -6,7 +6,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -23,6 +23,8 @@ CARRY_ON = (
 
 PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _PORTABLE_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
+
+_Part = TypeVar("_Part", bound=Part)
 
 
 class _RenamedCall(NamedTuple):
@@ -103,9 +105,9 @@ def system_as_notes(parts: list[Part]) -> list[Part]:
     ]
 
 
-def runs_by_role(parts: Sequence[Part]) -> Iterator[tuple[str, list[Part]]]:
+def runs_by_role(parts: Sequence[_Part]) -> Iterator[tuple[str, list[_Part]]]:
     """A user's turn as messages, for a target that takes a system message anywhere."""
-    for is_system, run in groupby(parts, lambda part: type(part) is Text and part.is_system):
+    for is_system, run in groupby(parts, lambda part: isinstance(part, Text) and part.is_system):
         yield "system" if is_system else "user", list(run)
 
 

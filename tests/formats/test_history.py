@@ -128,10 +128,21 @@ async def test_later_system_message_and_changing_stamp_leave_the_prefix_alone(ro
     assert route.a.body["contents"][-1]["parts"][-1] == {"text": "<system-message>\nBe brief\n</system-message>"}
 
 
-@chain(OPENAI | {"settings": {"type": None, "preset": "openai", "responses": False}})
-async def test_later_system_message_keeps_its_role_at_openai(route):
-    await post(route, "messages", [*HELLO, said("system", text("Be brief")), *HELLO])
-    assert [message["role"] for message in route.a.body["messages"]] == ["user", "system", "user"]
+def openai_with(**settings):
+    return chain(OPENAI | {"model": "gpt-5", "settings": {"type": None, "preset": "openai", **settings}})
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        pytest.param("messages", marks=openai_with(responses=False)),
+        pytest.param("input", marks=openai_with(responses=True)),
+    ],
+)
+async def test_later_system_message_keeps_its_role_at_openai(route, key):
+    options = AGENTS["messages"].tools("f") | AGENTS["messages"].thinking()
+    await post(route, "messages", [*HELLO, said("system", text("Be brief")), *HELLO], **options)
+    assert [message["role"] for message in route.a.body[key]] == ["user", "system", "user"]
 
 
 @pytest.mark.parametrize("endpoint", SEARCHES)

@@ -12,4 +12,5 @@ RESPONSES = WireFormat(
     encode=encode,
     decode=decode,
     reader=lambda _: AnswerReader(),
+    system_turns=True,
 )

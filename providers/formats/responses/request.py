@@ -6,7 +6,7 @@ from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.responses.fitting import ENCRYPTED_REASONING, fit_settings
 from providers.neutral import schemas
-from providers.neutral.history import framed, result_text
+from providers.neutral.history import framed, result_text, runs_by_role
 from providers.neutral.types import (
     Conversation,
     Format,
@@ -64,8 +64,8 @@ def _user(parts: list[Part]) -> Iterator[Json]:
         if type(part) is ToolResult:
             yield {"type": "function_call_output", "call_id": part.id, "output": _output(part)}
     said = [part for part in parts if isinstance(part, Text | Media)]
-    if said:
-        yield {"role": "user", "content": _content(said)}
+    for role, run in runs_by_role(said):
+        yield {"role": role, "content": _content(run)}
 
 
 def _output(result: ToolResult) -> str | list[Json]:
