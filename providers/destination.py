@@ -9,6 +9,8 @@ from providers.profiles.catalog import ModelAddress
 from providers.profiles.models import ModelProfile, profile_of
 from providers.profiles.servers import ServerProfile
 from providers.provider import Provider
+from providers.vendors.vendor import ApiRequest
+from providers.wire import Json, dumps
 
 _JSON_HEADERS = {"content-type": "application/json", "accept": "application/json, */*;q=0.9"}
 _CAP_OF_UNKNOWN_MODEL = 8192
@@ -83,6 +85,10 @@ class Destination:
 
     def capped(self, tokens: int) -> int:
         return min(tokens, self.max_output or tokens)
+
+    def json_call(self, operation: str, fields: Json, headers: Mapping[str, str]) -> Call:
+        request = self.provider.vendor.repackage(ApiRequest(operation, fields, headers))
+        return self.call(request.operation, dumps(request.fields), request.headers)
 
     def call(self, operation: str, body: bytes, headers: Mapping[str, str], method: str = "POST") -> Call:
         """Address a body to this model. It is JSON unless `headers` say otherwise."""

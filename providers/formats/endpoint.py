@@ -17,7 +17,6 @@ from providers.http.reader import StreamReader
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Conversation, Inspected
-from providers.vendors.vendor import ApiRequest
 from providers.wire import MALFORMED_ERRORS, Json, dumps, field, whole_characters
 from providers.wire.limits import MAX_FIELDS, LimitError
 from providers.wire.splitting import split_request
@@ -186,8 +185,7 @@ def compatible_draft(request: ClientRequest, destination: Destination, operation
 
 def json_call(draft: Draft, operation: str, headers: Mapping[str, str] | None = None) -> Call:
     draft.apply_overrides()
-    request = draft.destination.provider.vendor.repackage(ApiRequest(operation, draft.fields, headers or {}))
-    return draft.destination.call(request.operation, dumps(request.fields), request.headers)
+    return draft.destination.json_call(operation, draft.fields, headers or {})
 
 
 def passed_headers(request: ClientRequest, *names: str) -> dict[str, str]:

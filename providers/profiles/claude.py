@@ -34,7 +34,7 @@ def claude_fields(name: str) -> dict[str, Any]:
         "enforces_schemas": version >= 4.1,
         "converse_schemas": 4.5 <= version < 4.7,
         "converse_strict_tools": 4.5 <= version < 4.7,
-        "bedrock_messages": version >= 4.6,
+        "bedrock_messages": version >= 4.7,  # from which Converse takes no schemas
         "converse_rich_blocks": True,
         "converse_cache_points": version >= 3.7 or "3-5-haiku" in name,
         "converse_tool_cache_points": True,

@@ -10,6 +10,7 @@ from providers.errors import DependencyError, ProviderAuthException
 from providers.profiles.models import profile_of
 from providers.vendors.credentials import CredentialLookup
 from providers.vendors.vendor import (
+    CLOUD_BETA_NAMES,
     ApiRequest,
     MissingSettingError,
     Vendor,
@@ -27,6 +28,7 @@ _ANTHROPIC_VERSION = "bedrock-2023-05-31"
 class Bedrock(Vendor):
     name = "bedrock"
     resells_claude = True
+    renamed_betas = CLOUD_BETA_NAMES
     has_anthropic_tools = False
     uses_aws_event_stream = True
 

@@ -7,6 +7,7 @@ from providers.errors import DependencyError, ProviderAuthException, ProviderCon
 from providers.profiles.models import profile_of
 from providers.vendors.credentials import CredentialLookup
 from providers.vendors.vendor import (
+    CLOUD_BETA_NAMES,
     ApiRequest,
     MissingSettingError,
     Vendor,
@@ -42,6 +43,7 @@ class Gemini(Vendor):
 class Vertex(Vendor):
     name = "vertex"
     resells_claude = True
+    renamed_betas = CLOUD_BETA_NAMES
 
     @classmethod
     def configure(cls, settings: VendorSettings) -> Self:

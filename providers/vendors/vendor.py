@@ -13,6 +13,8 @@ from providers.wire import Json
 # Given the method, URL and body, returns the headers that authenticate them.
 Signer = Callable[[str, str, bytes], Awaitable[dict[str, str]]]
 
+CLOUD_BETA_NAMES = {"advanced-tool-use-2025-11-20": "tool-search-tool-2025-10-19"}
+
 
 class MissingSettingError(Exception):
     """The message continues a sentence that begins with the provider's name."""
@@ -49,6 +51,7 @@ class Vendor(ABC):
     may_serve_responses: ClassVar[bool] = False  # whether a provider's `responses` setting applies
     relays_prefill: ClassVar[bool] = True  # whether a final assistant message reaches the model as one to carry on
     resells_claude: ClassVar[bool] = False  # a cloud, which lacks some of the features of Anthropic's own API
+    renamed_betas: ClassVar[Mapping[str, str]] = {}  # its own names for Anthropic's beta flags
     has_anthropic_tools: ClassVar[bool] = True  # whether its Messages API runs hosted tools, such as web search
     uses_aws_event_stream: ClassVar[bool] = False  # in place of server-sent events
 

@@ -10,7 +10,7 @@ from providers.vendors.vendor import VendorSettings
 from tests.rig import CLAUDE, CUT, HELLO, Call, Think, answers, chain, replies
 from tests.rig.wire_formats import overloaded_frame
 
-OPUS = "claude-opus-4-6"
+OPUS = "claude-opus-4-8"
 CLOUDS = {
     "vertex": {"type": "vertex", "model": f"{OPUS}@1", "settings": {"project": "rig", "location": "europe-west4"}},
     "bedrock": {"type": "bedrock", "model": f"anthropic.{OPUS}-v1"},

@@ -10,8 +10,8 @@ _STAMP = "x-anthropic-billing-header:"
 
 
 def is_read_by(destination: Destination) -> bool:
-    """Any server of Anthropic's type that runs Claude is Anthropic, or a relay to it."""
-    return destination.provider.vendor.name == "anthropic" and destination.profile.is_claude
+    """A server that runs Claude and is no cloud is Anthropic, or a relay to it."""
+    return destination.profile.is_claude and not destination.provider.vendor.resells_claude
 
 
 def remove(fields: Json) -> None:

@@ -7,6 +7,7 @@ from providers.wire import Json, dig, field
 
 # A cloud refuses a request over one beta flag that it doesn't know, so only these kinds go to it.
 _CLOUD_BETAS = (
+    "advanced-tool-use-",
     "compact-",
     "computer-use-",
     "context-1m-",
@@ -15,7 +16,6 @@ _CLOUD_BETAS = (
     "interleaved-thinking-",
     "tool-search-tool-",
 )
-_TOOL_SEARCH_BETAS = {"advanced-tool-use-2025-11-20": "tool-search-tool-2025-10-19"}
 _ANTHROPIC_ONLY_FIELDS = ("service_tier", "speed")
 _HOSTED_TOOLS = ("web_search_", "web_fetch_", "code_execution_")
 
@@ -23,10 +23,9 @@ _HOSTED_TOOLS = ("web_search_", "web_fetch_", "code_execution_")
 def fit_to_cloud(draft: Draft, headers: Mapping[str, str]) -> dict[str, str]:
     """Drop the fields that a cloud refuses, and return the headers for it."""
     draft.drop(*_ANTHROPIC_ONLY_FIELDS)
-    asked = headers.get("anthropic-beta", "").replace(",", " ").split()
-    if draft.destination.provider.vendor.name != "azure":  # which has Anthropic's name for it
-        asked = [_TOOL_SEARCH_BETAS.get(flag, flag) for flag in asked]
-    kept = [flag for flag in asked if flag.startswith(_CLOUD_BETAS) or flag in _TOOL_SEARCH_BETAS]
+    renamed = draft.destination.provider.vendor.renamed_betas
+    asked = [renamed.get(flag, flag) for flag in headers.get("anthropic-beta", "").replace(",", " ").split()]
+    kept = [flag for flag in asked if flag.startswith(_CLOUD_BETAS)]
     if kept != asked:
         draft.dropped.append("anthropic-beta")
     version = {"anthropic-version": headers["anthropic-version"]}
