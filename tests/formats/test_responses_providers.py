@@ -6,7 +6,7 @@ import pytest
 
 from providers.formats.responses.answer import AnswerReader, decode
 from providers.neutral.types import Citation, Text, ToolArguments, ToolCall
-from tests.rig import CLAUDE, CUT, HELLO, RESPONSES, Answer, Call, Think, answers, chain, fails, refusal
+from tests.rig import AZURE, CLAUDE, CUT, HELLO, RESPONSES, Answer, Call, Think, answers, chain, fails, refusal
 from tests.rig.wire_formats import signature
 
 GPT = RESPONSES | {"model": "gpt-5.6"}
@@ -75,6 +75,7 @@ async def test_reasoning_returns_to_its_issuer_alone_even_if_the_client_left_it_
         pytest.param({"web_search_options": {}}, "responses", marks=chain(GPT)),
         pytest.param({"web_search_options": {}}, "chat", marks=chain(GPT | {"model": "gpt-5-search-api"})),
         pytest.param({}, "responses", marks=chain(CODEX)),
+        pytest.param({"functions": [TOOLS[0]["function"]]}, "responses", marks=chain(GPT)),
         pytest.param({"tools": TOOLS, "reasoning_effort": "none"}, "responses", marks=chain(ALWAYS_REASONS)),
         pytest.param({"tools": TOOLS}, "chat", marks=chain(RESPONSES)),
         pytest.param({"tools": TOOLS, "reasoning_effort": "low"}, "responses", marks=chain(RESPONSES)),
@@ -102,6 +103,12 @@ async def test_chat_keeps_its_settings_in_responses(route, stream):
     sent = route.a.body
     assert (sent["service_tier"], sent["prompt_cache_key"], sent["max_output_tokens"]) == ("flex", "k", 16)
     assert (sent["text"], sent["reasoning"]) == ({"verbosity": "low"}, {"effort": "xhigh"})
+
+
+@chain(AZURE | {"model": "gpt-5.3-codex"})
+async def test_later_system_message_keeps_its_place_and_role(route):
+    await route.ask([*HELLO, {"role": "system", "content": "Be brief"}, *HELLO])
+    assert kinds(route.a.body["input"]) == ["user", "system", "user"]
 
 
 @chain(GPT)

@@ -74,5 +74,5 @@ class ChatEndpoint(ConversationEndpoint):
 
 def _has_tools(fields: Json) -> bool:
     """Judged by length, since parsing an agent's tools would slow every request that passes as bytes."""
-    tools = fields.get("tools")
+    tools = fields.get("tools", fields.get("functions"))
     return isinstance(tools, Raw) and len(tools) > len(b"null")

@@ -48,7 +48,8 @@ class AnswerReader(SseReader):
     def __init__(self) -> None:
         super().__init__()
         self._characters = 0
-        self._message_start: int | None = None  # where the open message begins in the answer's text
+        self._message_start = 0  # where the open message begins in the answer's text
+        self._message_pieces: list[str] = []
         self._has_open_thought = False
         self._has_signed_reasoning = False
         self._open_call: _OpenCall | None = None
@@ -107,9 +108,10 @@ class AnswerReader(SseReader):
         if not piece:
             return []
         separator = ""
-        if self._message_start is None:
+        if not self._message_pieces:
             separator = _PARAGRAPH if self._characters else ""
             self._message_start = self._characters + len(separator)
+        self._message_pieces.append(piece)
         self._characters += len(separator) + len(piece)
         return [Text(separator + piece)]
 
@@ -145,15 +147,14 @@ class AnswerReader(SseReader):
     def _message_done(self, item: Json) -> list[Event]:
         parts = objects(item, "content")
         texts = [optional(part, "text", str) or optional(part, "refusal", str) or "" for part in parts]
-        streamed = 0 if self._message_start is None else self._characters - self._message_start
-        events = self._text("".join(texts)[streamed:])
+        events = self._text(_rest("".join(texts), sent="".join(self._message_pieces)))
         if any(part.get("refusal") for part in parts):
             events.append(Opaque(is_refusal=True))
-        offset = self._message_start or 0
+        offset = self._message_start
         for part, text in zip(parts, texts, strict=True):
             events += _citations(part, offset)
             offset += len(text)
-        self._message_start = None
+        self._message_pieces = []
         return events
 
     def _reasoning_done(self, item: Json) -> list[Event]:
@@ -182,12 +183,17 @@ class AnswerReader(SseReader):
             self._waiting_calls.append(ToolCall(call_id, full_name(item), arguments))
             return []
         sent = "".join(self._open_call.pieces)
-        rest = arguments[len(sent) :] if arguments.startswith(sent) else ""
+        rest = _rest(arguments, sent)
         self._finished_calls[call_id] = sent + rest  # what the client gets is what must be JSON
         events = [ToolArguments(rest), *self._waiting_calls]
         self._open_call = None
         self._waiting_calls = []
         return events
+
+
+def _rest(whole: str, sent: str) -> str:
+    """What the deltas left out at the end. If they said something else, they stand, as the client has them."""
+    return whole[len(sent) :] if whole.startswith(sent) else ""
 
 
 def _citations(part: Json, offset: int) -> list[Citation]:
