@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from gateway.routes import Target
-from providers.errors import GatewayError
+from providers.errors import GatewayError, Receipt
 from providers.neutral.types import Usage
 from providers.wire import Json, present
 
@@ -23,6 +23,8 @@ class Run(Struct, frozen=True):
     agent_id: str
     route: str
     trace: Trace | None = None
+    client: str = ""  # who authenticated; no header can change it
+    is_game_day: bool = False  # it asked for providers to be skipped, so it says nothing of their health
 
 
 class Outcome(Struct, frozen=True):
@@ -32,6 +34,7 @@ class Outcome(Struct, frozen=True):
     error: GatewayError | None
     seconds: float = 0
     skipped: str | None = None
+    receipt: Receipt | None = None
 
     def describe(self, *, for_client: bool) -> Json:
         """Only the client sees the provider's own words, since they can quote the prompt."""
@@ -43,7 +46,12 @@ class Outcome(Struct, frozen=True):
             "status": error.provider_status if error else 200,
             "duration_ms": round(self.seconds * 1000, 1),
             "reason": error and (error.message if for_client else error.reason),
-        } | present(skipped=self.skipped)
+        } | present(
+            skipped=self.skipped,
+            provider_request_id=self.receipt and self.receipt.request_id,
+            code=error and error.code,
+            param=error and error.param,
+        )
 
 
 class ProviderFailedOver(Struct, frozen=True):
@@ -113,6 +121,17 @@ class TestCallEnded(Struct, frozen=True):
     usage: Usage | None
 
 
+class Rehearsed(Struct, frozen=True):
+    """A backup was tried with a request that another target had answered."""
+
+    run: Run
+    target: Target
+    # Of a dry run, `expressible` or `unsupported`. Of a real call, `answered` or an error category.
+    outcome: str
+    reason: str | None = None
+    usage: Usage | None = None
+
+
 class CircuitChanged(Struct, frozen=True):
     """A target is passed by from now on, or is back."""
 
@@ -134,6 +153,8 @@ class RequestFinished(Struct, frozen=True):
     seconds: float
     first_output_seconds: float | None
     usage: Usage | None
+    outcomes: list[Outcome]
+    on_first_choice: bool  # of an answered request
 
 
 class RequestRefused(Struct, frozen=True):
@@ -142,6 +163,7 @@ class RequestRefused(Struct, frozen=True):
     run_id: str
     status: int
     code: str
+    client: str = ""
 
 
 class ConfigReloaded(Struct, frozen=True):
@@ -172,6 +194,7 @@ Event = (
     | StreamRescued
     | RequestHedged
     | TestCallEnded
+    | Rehearsed
     | CircuitChanged
     | RequestFinished
     | RequestRefused

@@ -89,6 +89,7 @@ class Route:
     on_stream_break: str = "auto"
     max_buffer_mb: float = 0
     hedge_after: float | Literal["auto", "off"] = "auto"
+    rehearse: float = 0  # the share of answered requests that is also sent to each backup
     session_ttl: float = 0
     has_peers: bool = False  # whether any targets share a rank
 

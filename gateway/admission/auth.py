@@ -12,7 +12,7 @@ from providers.errors import BadRequestException, RateLimitedException
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 
 _EXPOSED = (
-    "x-request-id, retry-after, x-should-retry,"
+    "x-request-id, retry-after, x-should-retry, x-gateway-provider-request-id,"
     " x-gateway-provider, x-gateway-model, x-gateway-attempts, x-gateway-dropped, x-gateway-estimated"
 )
 
@@ -22,6 +22,7 @@ class Client:
     name: str = ""
     routes: frozenset[str] | None = None
     requests_per_minute: int | None = None
+    may_skip: bool = False
     response_ids: ResponseIds = NO_OWNER
 
     def may_use(self, route: str) -> bool:
@@ -40,7 +41,7 @@ class Client:
         limits.post(self.name, "", share, now, "add")
 
 
-ANYONE = Client()
+ANYONE = Client(may_skip=True)
 
 
 class Access:

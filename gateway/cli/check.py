@@ -160,5 +160,6 @@ async def _call(transport: Transport, deployment: Deployment) -> _Result:
     except TimeoutError:
         return _Result("FAIL", f"timeout: no answer within {timeout:g} s")
     except GatewayError as error:
-        return _Result("FAIL", f"{error.category}: {error.message[:300]!r}")
+        message = error.message if error.said or not error.hint else f"{error.reason}: {error.hint}"
+        return _Result("FAIL", f"{error.category}: {message[:300]!r}")
     return _Result("ok", f"{(time.monotonic() - started) * 1000:.0f} ms")

@@ -70,6 +70,7 @@ class Resolver:
             on_stream_break=settings.on_stream_break,
             max_buffer_mb=settings.max_buffer_mb,
             hedge_after=settings.hedge_after,
+            rehearse=settings.rehearse,
             session_ttl=settings.session_ttl,
             has_peers=len({target.rank for target in targets}) < len(targets),
         )

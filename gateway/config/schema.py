@@ -133,6 +133,7 @@ class RouteDefaults(Section):
     on_stream_break: AnyCase[Literal["auto", "error", "buffer", "continue"]] = "auto"
     max_buffer_mb: float = Field(default=16, gt=0, le=4096)
     hedge_after: HedgeAfter = "auto"
+    rehearse: float = Field(default=0, ge=0, le=1)
     vector_space: Name | None = None
 
 
@@ -148,6 +149,7 @@ class ClientSettings(Section):
     key: OneOrMore[Annotated[Secret, Field(min_length=1)]] = Field(min_length=1, repr=False)
     routes: OneOrMore[Name] | None = None
     requests_per_minute: Positive | None = None
+    may_skip: bool = False
 
     @classmethod
     def from_short_form(cls, value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from gateway.failover.call import Call, Work
 from gateway.routes import Deployment, Target
-from providers.errors import GatewayError, ProviderTimeoutException
+from providers.errors import GatewayError, ProviderTimeoutException, Receipt
 from providers.neutral.types import Usage
 
 P = TypeVar("P")  # a request made ready for one target
@@ -38,6 +38,7 @@ class Attempt(Generic[P, T]):
         self.company_reason = company_reason  # why it was started beside another
         self.is_shadow = False  # a probe beside a healthy target, whose stream counts only once it is whole
         self.usage: Usage | None = None
+        self.receipt: Receipt | None = None
         self.won_at: float | None = None
         self.has_ended = False
         self._cut_by: GatewayError | None = None

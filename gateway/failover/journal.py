@@ -16,7 +16,7 @@ from gateway.events import (
 )
 from gateway.failover.attempt import Attempt
 from gateway.routes import Target
-from providers.errors import GatewayError, ProviderTimeoutException
+from providers.errors import GatewayError, ProviderOverloadedException, ProviderTimeoutException
 
 
 class Journal:
@@ -37,6 +37,11 @@ class Journal:
             self.skipped.add(target)
             self.detoured |= reason not in ("disabled", "busy")
             self._emit(TargetSkipped(self.run, target, reason))
+
+    def told_to_skip(self, target: Target) -> None:
+        error = ProviderOverloadedException("treated as down, as x-gateway-skip asks")
+        self.outcomes.append(Outcome(target, error, skipped="requested"))
+        self._emit(TargetSkipped(self.run, target, "requested"))
 
     def unsupported(self, target: Target, error: GatewayError) -> None:
         self.outcomes.append(Outcome(target, error, skipped="unsupported"))
@@ -59,7 +64,8 @@ class Journal:
 
     def ended(self, attempt: Attempt[Any, Any], error: GatewayError | None, now: float) -> None:
         seconds = now - attempt.call.began
-        self.outcomes.append(Outcome(attempt.target, error, seconds))
+        receipt = error.receipt if error else attempt.receipt
+        self.outcomes.append(Outcome(attempt.target, error, seconds, receipt=receipt))
         self._emit(AttemptEnded(self.run, attempt.target, error, seconds=seconds, usage=attempt.usage))
 
     def failed(self, attempt: Attempt[Any, Any], error: GatewayError) -> None:

@@ -4,6 +4,7 @@ Pick a target and call it, or give a late call company. The first output wins, a
 during the delivery, is recorded, and then it is decided whether the search goes on.
 """
 
+from collections.abc import Collection
 from functools import partial
 from typing import Generic
 
@@ -16,7 +17,7 @@ from gateway.failover.runner import AttemptRunner
 from gateway.failover.selector import Pause, Selector
 from gateway.failover.shared import FailoverState
 from gateway.failover.time_limits import TimeLimits
-from gateway.routes import Deployment, Route
+from gateway.routes import Deployment, Route, Target
 from providers.errors import (
     REFUSALS,
     ContentFilterException,
@@ -40,6 +41,7 @@ class Failover(Generic[P, T, R]):
         route: Route,
         state: FailoverState,
         journal: Journal,
+        treated_as_down: Collection[Target] = (),
     ) -> None:
         self._caller = caller
         self._policy = route.policy
@@ -53,6 +55,9 @@ class Failover(Generic[P, T, R]):
             deployments, policy=route.policy, work=caller.work, health=state.health, draw=state.draw, now=self._now()
         )
         self._limits = TimeLimits(caller, route, self._selector)
+        for target in treated_as_down:
+            self._selector.strike(target)
+            journal.told_to_skip(target)
         state.rations.count_request(route)
 
     async def answer(self) -> R:

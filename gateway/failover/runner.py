@@ -39,6 +39,7 @@ class AttemptRunner(Generic[P, T, R]):
                 code=refusal.code,
                 scope="key",
             )
+            error.receipt = refusal.receipt
             self._state.health.convict(attempt.deployment, error, self._state.clock.now())
             raise error from None
 
@@ -53,6 +54,8 @@ class AttemptRunner(Generic[P, T, R]):
         if attempt.has_ended:
             return
         attempt.has_ended = True
+        if error and error.receipt is None:
+            error.receipt = attempt.receipt
         now = self._state.clock.now()
         needs_test_call = self._state.health.ended(attempt.call, error, now)
         self._journal.ended(attempt, error, now)

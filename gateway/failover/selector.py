@@ -94,7 +94,7 @@ class Selector:
                 self._queue_again(deployment, now)
             return
         if error.scope not in ("key", "account") and error.category not in ("rate_limit", "billing", "auth"):
-            self._strike(target)
+            self.strike(target)
         if error.is_retryable and error.scope != "request" and not isinstance(error, ProviderTimeoutException):
             retries = self._called.count(deployment) - 1
             back_off = min(FIRST_RETRY_PAUSE * 2**retries, LONGEST_RETRY_PAUSE) * (1 + self._draw()) / 2
@@ -113,9 +113,9 @@ class Selector:
 
     def cannot_express(self, target: Target) -> None:
         self._unable.append(target)
-        self._strike(target)
+        self.strike(target)
 
-    def _strike(self, target: Target) -> None:
+    def strike(self, target: Target) -> None:
         self.pending = [deployment for deployment in self.pending if deployment.target is not target]
 
     def keep_only(self, target: Target) -> None:

@@ -3,7 +3,7 @@ from msgspec import Struct
 
 from gateway.admission.capacity import Lease
 from gateway.events import Run
-from gateway.routes import Route
+from gateway.routes import Route, Target
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin
 
 
@@ -16,6 +16,7 @@ class RequestContext(Struct, kw_only=True):
     route: Route
     pin: Pin | None
     session: str | None
+    treated_as_down: list[Target]  # by x-gateway-skip
     run: Run
     lease: Lease
     reply_headers: dict[str, str]

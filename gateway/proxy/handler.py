@@ -7,16 +7,17 @@ from aiohttp import web
 
 from gateway.admission import headers as request_headers
 from gateway.admission import model_fields
-from gateway.admission.auth import Client
+from gateway.admission.auth import ANYONE, Client
 from gateway.admission.body import read_body
 from gateway.admission.idempotency import only_one
 from gateway.config.load import Config
 from gateway.events import RequestRefused, Run
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response, json_response
+from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
-from gateway.routes import Route
+from gateway.routes import Route, Target
 from gateway.routing.balancer import deployment_order, pinned_deployments, stored_state_unavailable
 from gateway.routing.router import is_glob
 from providers.errors import BadRequestException, GatewayError
@@ -32,6 +33,7 @@ class Api:
         self._services = services
         self._gateway_id = gateway_id
         self._endpoints = all_endpoints()
+        self._rehearsals = Rehearsals()
         self._client_services: dict[str, Services] = {}
 
     async def handle(self, http: web.BaseRequest, config: Config, headers: dict[str, str]) -> web.StreamResponse:
@@ -43,6 +45,7 @@ class Api:
             return web.Response(status=204, headers=headers)
         path = http.path.rstrip("/")
         endpoint = self._endpoints.get(path)
+        client = ANYONE
         try:
             client = config.access.client(http.headers)
             _refuse_websocket(http)
@@ -56,7 +59,7 @@ class Api:
                     return await self._serve(http, endpoint, config, client, headers)
             return await self._serve(http, endpoint, config, client, headers)
         except GatewayError as error:
-            self._services.emit(RequestRefused(run_id, error.http_status, error.code or error.category))
+            self._services.emit(RequestRefused(run_id, error.http_status, error.code or error.category, client.name))
             envelope = (endpoint.envelope if endpoint else openai_envelope)(
                 error, error_details(error, run_id, None, ())
             )
@@ -81,11 +84,14 @@ class Api:
             session = services.sessions.name(client.name, route, request)
             if session:
                 deployments = services.sessions.prefer(session, deployments, services.clock.now())
+            treated_as_down = _treated_as_down(http, route, config, client)
             run = Run(
                 run_id=headers["x-request-id"],
                 agent_id=request_headers.label(http.headers, "x-gateway-agent") or client.name or route.name,
                 route=route.name,
                 trace=services.tracer.begin(endpoint.operation, http.headers) if services.tracer else None,
+                client=client.name,
+                is_game_day=bool(treated_as_down),
             )
             context = RequestContext(
                 http=http,
@@ -94,6 +100,7 @@ class Api:
                 route=route,
                 pin=pin,
                 session=session,
+                treated_as_down=treated_as_down,
                 run=run,
                 lease=lease,
                 reply_headers=headers,
@@ -102,7 +109,7 @@ class Api:
                 client_timeout=request_headers.client_timeout(http.headers),
                 stalled_client_timeout=config.limits.client_timeout,
             )
-            return await respond(services, context, deployments)
+            return await respond(services, context, deployments, self._rehearsals)
         except msgspec.MsgspecError as error:  # a value is parsed only when it is first needed
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
         finally:
@@ -154,6 +161,20 @@ def _route(model: str, config: Config, client: Client) -> Route:
         message = f"Client '{client.name}' may not use this route, only: {', '.join(_visible(config, client))}"
         raise BadRequestException(message, http_status=403, code="route_not_allowed", param="model")
     return route
+
+
+def _treated_as_down(http: web.BaseRequest, route: Route, config: Config, client: Client) -> list[Target]:
+    if "x-gateway-skip" not in http.headers:
+        return []
+    if not client.may_skip:
+        message = f"Client '{client.name}' may not send x-gateway-skip; it needs 'may_skip: true'"
+        raise BadRequestException(message, http_status=403, code="skip_not_allowed")
+    names = {name.strip().lower() for name in ",".join(http.headers.getall("x-gateway-skip")).split(",")} - {""}
+    if not names <= config.router.providers.keys():  # or a game day with a typing error would prove nothing
+        known = ", ".join(dict.fromkeys(target.provider for target in route.targets))
+        message = f"x-gateway-skip names an unknown provider. This route has: {known}"
+        raise BadRequestException(message, code="invalid_header")
+    return [target for target in route.targets if target.provider.lower() in names]
 
 
 def _keep_to_routes(request: ClientRequest, route: Route, allowed: frozenset[str], config: Config) -> None:

@@ -11,7 +11,6 @@ from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import SLICE_BYTES
 from gateway.proxy.upstream import Prepared, UpstreamCaller, refusal_in_a_200
-from gateway.routes import Deployment
 from providers.errors import GatewayError
 from providers.formats.endpoint import Plan
 from providers.neutral.types import Inspected
@@ -28,7 +27,7 @@ class PlainCaller(UpstreamCaller[Inspected]):
 
     async def deliver(self, attempt: Attempt[Prepared, Inspected], output: Inspected) -> Inspected:
         plan = attempt.plan.plan
-        self._reply.served_by(attempt.deployment, dropped=plan.draft.dropped if isinstance(plan, Plan) else [])
+        self._reply.served_by(attempt, dropped=plan.draft.dropped if isinstance(plan, Plan) else [])
         self._reply.add_usage(output.usage)
         memory = self._services.reasoning_memory
         memory.note_issuer(output.signed_reasoning, attempt.target.provider)
@@ -59,10 +58,10 @@ class PlainCaller(UpstreamCaller[Inspected]):
             answer = plan
         elif plan.batch:
             self._batches = self._batches or BatchFetcher(state)
-            fetch = partial(self._fetch, deployment=attempt.deployment, headers=headers)
+            fetch = partial(self._fetch, attempt=attempt, headers=headers)
             answer = plan.batch.join(await self._batches.fetch_all([plan, *plan.batch.rest], attempt.call, fetch))
         else:
-            answer = await self._fetch(plan, attempt.deployment, headers)
+            answer = await self._fetch(plan, attempt, headers)
         attempt.usage = answer.usage
         if answer.is_empty:
             self._judge_empty(attempt.target, answer.usage)
@@ -71,6 +70,6 @@ class PlainCaller(UpstreamCaller[Inspected]):
         state.health.answered(attempt.call, state.clock.now())
         return answer
 
-    async def _fetch(self, plan: Plan, deployment: Deployment, headers: dict[str, str]) -> Inspected:
-        exchange = await self._open(plan, deployment, headers)
+    async def _fetch(self, plan: Plan, attempt: Attempt[Prepared, Inspected], headers: dict[str, str]) -> Inspected:
+        exchange = await self._open(plan, attempt, headers)
         return await exchange.answer(plan.inspect, self._context.lease.hold)

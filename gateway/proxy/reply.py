@@ -1,18 +1,20 @@
 """The reply to one routed request while it takes shape: its headers, and what the final accounting needs."""
 
 import contextlib
+from typing import Any
 from urllib.parse import quote
 
 from aiohttp import web
 
 from gateway.events import AgentFailed, RequestFinished
+from gateway.failover.attempt import Attempt
 from gateway.failover.journal import Journal
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import EVENT_STREAM, Downstream
-from gateway.routes import Deployment, Target
-from providers.errors import FailoverableException, GatewayError, StoppedException
+from gateway.routes import Target
+from providers.errors import FailoverableException, GatewayError, Receipt, StoppedException
 from providers.formats.heartbeat import Heartbeat
 from providers.neutral.types import Usage
 from providers.wire import Json
@@ -26,31 +28,33 @@ class ClientReply:
         self._journal = journal
         self._started = services.clock.now()
         self._downstream: Downstream | None = None
-        self._target: Target | None = None
+        self.target: Target | None = None
+        self._provider_headers: dict[str, str] = {}
         self._first_output_seconds: float | None = None
-        self._usage: Usage | None = None
+        self.usage: Usage | None = None
 
     def open_downstream(self, heartbeat: Heartbeat | None) -> Downstream:
         context = self._context
         self._downstream = Downstream(context.http, self.headers, heartbeat, context.stalled_client_timeout)
         return self._downstream
 
-    def served_by(self, deployment: Deployment, dropped: list[str]) -> None:
+    def served_by(self, attempt: Attempt[Any, Any], dropped: list[str]) -> None:
+        deployment = attempt.deployment
         context = self._context
         now = self._services.clock.now()
-        self._target = deployment.target
+        self.target = deployment.target
         if context.request.stream and self._first_output_seconds is None:
             self._first_output_seconds = now - self._started
-        if context.session and context.endpoint.tests_health:
+        if context.session and context.endpoint.tests_health and not context.treated_as_down:
             self._services.sessions.served(context.session, context.route, deployment, now)
-        self._name_target(deployment.target)
+        self._name_target(deployment.target, attempt.receipt)
         self.headers["x-gateway-attempts"] = str(self._journal.calls)
         self.headers.pop("x-gateway-dropped", None)
         if dropped:
             self.headers["x-gateway-dropped"] = _header_text(",".join(dropped)[:500])
 
     def add_usage(self, usage: Usage) -> None:
-        self._usage = self._usage + usage if self._usage else usage
+        self.usage = self.usage + usage if self.usage else usage
 
     async def fail(self, error: GatewayError) -> web.StreamResponse:
         context = self._context
@@ -64,8 +68,8 @@ class ClientReply:
             await self._fail_in_stream(self._downstream, envelope)
             return self._downstream.response
         self.headers["x-gateway-attempts"] = str(self._journal.calls)
-        if called := [outcome.target for outcome in outcomes if not outcome.skipped]:
-            self._name_target(called[-1])
+        if called := [outcome for outcome in outcomes if not outcome.skipped]:
+            self._name_target(called[-1].target, called[-1].receipt)
         headers = {name: value for name, value in self.headers.items() if name not in EVENT_STREAM}
         return error_response(error, envelope, headers)
 
@@ -84,13 +88,15 @@ class ClientReply:
                 endpoint=context.endpoint.operation,
                 status=error.http_status if error else 200,
                 error=error,
-                served_by=self._target,
+                served_by=self.target,
                 rescued=self._journal.detoured and not error,
                 attempts=self._journal.calls,
                 stream=context.request.stream,
                 seconds=self._services.clock.now() - self._started,
                 first_output_seconds=self._first_output_seconds,
-                usage=self._usage,
+                usage=self.usage,
+                outcomes=self._journal.outcomes,
+                on_first_choice=self.target is not None and context.route.is_first_choice(self.target),
             )
         )
 
@@ -101,7 +107,13 @@ class ClientReply:
         with contextlib.suppress(StoppedException):
             await downstream.end(self._context.endpoint.error_frame(envelope, downstream))
 
-    def _name_target(self, target: Target) -> None:
+    def _name_target(self, target: Target, receipt: Receipt | None) -> None:
+        for name in self._provider_headers:  # of a stream that broke before anything was sent
+            del self.headers[name]
+        self._provider_headers = dict(receipt.rate_limits) if receipt else {}
+        if receipt and receipt.request_id:
+            self._provider_headers["x-gateway-provider-request-id"] = receipt.request_id
+        self.headers |= self._provider_headers
         self.headers["x-gateway-provider"] = _header_text(target.provider)
         self.headers["x-gateway-model"] = _header_text(target.model)
 

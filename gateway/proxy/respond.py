@@ -1,33 +1,52 @@
 """One routed request, from the failover loop to the client. Every way out leads through here."""
 
 import asyncio
+from collections.abc import Awaitable
 
 from aiohttp import web
 
+from gateway.failover.attempt import Caller, R, T
 from gateway.failover.journal import Journal
 from gateway.failover.loop import Failover
 from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import ShuttingDownException
 from gateway.proxy.plain import PlainCaller
+from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.caller import StreamCaller
+from gateway.proxy.upstream import Prepared
 from gateway.routes import Deployment
 from providers.errors import GatewayError, StoppedException
 
 
-async def respond(services: Services, context: RequestContext, deployments: list[Deployment]) -> web.StreamResponse:
+async def respond(
+    services: Services, context: RequestContext, deployments: list[Deployment], rehearsals: Rehearsals
+) -> web.StreamResponse:
     journal = Journal(context.run, services.emit)
     reply = ClientReply(services, context, journal)
     failure: GatewayError | None = None
+
+    def search(caller: Caller[Prepared, T, R]) -> Awaitable[R]:
+        return Failover(
+            caller,
+            deployments,
+            route=context.route,
+            state=services.failover,
+            journal=journal,
+            treated_as_down=context.treated_as_down,
+        ).answer()
+
     try:
         if context.request.stream:
             stream = StreamCaller(services, context, reply)
-            search = Failover(stream, deployments, route=context.route, state=services.failover, journal=journal)
-            return await stream.finish(search.answer())
-        plain = PlainCaller(services, context, reply)
-        failover = Failover(plain, deployments, route=context.route, state=services.failover, journal=journal)
-        return await plain.finish(await failover.answer())
+            response = await stream.finish(search(stream))
+        else:
+            plain = PlainCaller(services, context, reply)
+            response = await plain.finish(await search(plain))
+        if reply.target:
+            rehearsals.consider(services, context, served_by=reply.target, usage=reply.usage)
+        return response
     except asyncio.CancelledError:
         if services.cutoff.take_back_cancellation():
             failure = ShuttingDownException()

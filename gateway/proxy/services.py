@@ -8,6 +8,7 @@ from gateway.proxy.cutoff import Cutoff
 from gateway.proxy.lessons import Lessons
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.routing.affinity import Sessions
+from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry.tracing import Tracer
 from providers.http.transport import Transport
@@ -23,6 +24,7 @@ class Services:
     failover: FailoverState
     reasoning_memory: ReasoningMemory
     lessons: Lessons
+    listings: Listings
     sessions: Sessions
     capacity: Capacity
     cutoff: Cutoff

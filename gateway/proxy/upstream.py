@@ -1,7 +1,7 @@
 """Joins an endpoint to the failover loop: how one request is prepared for a target, timed and sent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable
+from collections.abc import Collection
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -124,10 +124,13 @@ class UpstreamCaller(ABC, Generic[T]):
             return self._prepare(attempt.deployment, stricter, prepared.trials)
         plan = prepared.plan
         if len(prepared.trials) < MAX_TRIALS and isinstance(plan, Plan) and self._may_adjust(attempt.target, plan):
-            adjustment = adjustment_for(error, plan.call.body, kept=attempt.target.destination.override)
+            adjustment = adjustment_for(error, plan.call.body, kept=self._kept_fields(attempt.target))
             if adjustment:
                 return self._prepare(attempt.deployment, prepared.reasoning_filter, (*prepared.trials, adjustment))
         return None
+
+    def _kept_fields(self, target: Target) -> Collection[str]:
+        return target.destination.override
 
     def _may_adjust(self, target: Target, plan: Plan) -> bool:
         """The first choice judges a request that is in the client's own words."""
@@ -158,6 +161,9 @@ class UpstreamCaller(ABC, Generic[T]):
             return
         raise InvalidResponseException("the answer is empty", provider_status=200, scope="request")
 
-    def _open(self, plan: Plan, deployment: Deployment, headers: dict[str, str]) -> Awaitable[Exchange]:
+    async def _open(self, plan: Plan, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> Exchange:
         plan.call.headers |= headers
-        return self._services.transport.open(plan.call, deployment.key, deployment.target.connect_timeout)
+        transport = self._services.transport
+        exchange = await transport.open(plan.call, attempt.deployment.key, attempt.target.connect_timeout)
+        attempt.receipt = exchange.receipt()
+        return exchange

@@ -20,6 +20,7 @@ from gateway.proxy.services import Services
 from gateway.routing.affinity import Sessions
 from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport
 from gateway.server.tuning import open_files_limit
+from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.hub import Telemetry
@@ -60,6 +61,7 @@ class Gateway:
             failover=failover,
             reasoning_memory=ReasoningMemory(tables.issuers, clock),
             lessons=Lessons(tables.lessons),
+            listings=Listings(),
             sessions=Sessions(tables.sessions, health),
             capacity=capacity,
             cutoff=Cutoff(),
@@ -72,6 +74,8 @@ class Gateway:
     def configure(self, config: Config) -> None:
         self.config = config
         self.telemetry.configure(config)
+        routes = config.router.routes.values()
+        self.services.listings.configure(target.destination for route in routes for target in route.targets)
 
     def emit(self, event: Event) -> None:
         self.telemetry.emit(event)

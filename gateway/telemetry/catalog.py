@@ -69,6 +69,11 @@ TEST_CALLS = Counter(
     "Tiny calls made to learn whose fault a failure was: success, or the error category",
     labels=("route", "provider", "model", "outcome"),
 )
+REHEARSALS = Counter(
+    "rehearsals",
+    "Sampled requests tried on a backup: expressible or unsupported in a dry run; answered or an error in a real call",
+    labels=("route", "provider", "model", "outcome"),
+)
 TOKENS = Counter(
     "tokens", "Tokens as providers reported them; input includes cached", labels=("route", "provider", "model", "kind")
 )

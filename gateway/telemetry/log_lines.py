@@ -4,6 +4,7 @@ import msgspec
 
 from gateway import events
 from gateway.routes import Target
+from providers.errors import GatewayError
 from providers.wire import Json, present
 
 
@@ -12,11 +13,13 @@ def describe(event: events.Event) -> Json | None:
     match event:
         case events.RequestFinished():
             return _request_finished(event)
-        case events.AttemptEnded() | events.TargetSkipped():
+        case events.AttemptEnded() | events.TargetSkipped() | events.Rehearsed(reason=None):
             return None
         case events.ProviderFailedOver(error=error):
             cause = {"error_category": error.category, "exception": type(error).__name__, "reason": error.reason}
-            return _head(event, "warning", event.run) | _hop(event.target, event.to_target) | cause
+            return (
+                _head(event, "warning", event.run) | _hop(event.target, event.to_target) | cause | _for_support(error)
+            )
         case events.StreamRescued():
             rescue = {"error_category": event.error.category, "mode": event.mode}
             return _head(event, "info", event.run) | _hop(event.target, event.to_target) | rescue
@@ -26,6 +29,9 @@ def describe(event: events.Event) -> Json | None:
                 | _hop(event.target, event.to_target)
                 | {"won": event.won, "reason": event.reason}
             )
+        case events.Rehearsed():
+            result = {"outcome": event.outcome, "reason": event.reason}
+            return _head(event, "info", event.run) | _target(event.target) | result
         case events.TestCallEnded():
             outcome = {"error_category": event.error and event.error.category}
             return _head(event, "info", event.run) | _target(event.target) | outcome
@@ -61,6 +67,8 @@ def describe(event: events.Event) -> Json | None:
 
 def _request_finished(event: events.RequestFinished) -> Json:
     target = event.served_by
+    # The call that answered is the last to end, after any that it overtook.
+    receipt = next((outcome.receipt for outcome in reversed(event.outcomes) if not outcome.skipped), None)
     return {
         **_head(event, "info", event.run),
         "endpoint": event.endpoint,
@@ -68,6 +76,7 @@ def _request_finished(event: events.RequestFinished) -> Json:
         "error_category": event.error and event.error.category,
         "provider": target and target.provider,
         "model": target and target.model,
+        "provider_request_id": receipt and receipt.request_id,
         "attempts": event.attempts,
         "stream": event.stream,
         "duration_ms": round(event.seconds * 1000, 1),
@@ -79,7 +88,12 @@ def _request_finished(event: events.RequestFinished) -> Json:
 
 def _head(event: events.Event, level: str, run: events.Run) -> Json:
     name = type(event).__name__
-    return {"event": name, "level": level, "run_id": run.run_id, "agent_id": run.agent_id, "route": run.route}
+    caller = {"run_id": run.run_id, "agent_id": run.agent_id, "client": run.client or None}
+    return {"event": name, "level": level, **caller, "route": run.route}
+
+
+def _for_support(error: GatewayError) -> Json:
+    return present(provider_request_id=error.receipt and error.receipt.request_id, code=error.code, param=error.param)
 
 
 def _target(target: Target) -> Json:

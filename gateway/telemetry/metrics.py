@@ -104,6 +104,11 @@ class Metrics:
                 self._call(catalog.ATTEMPTS, route, event)
             case events.TestCallEnded():
                 self._call(catalog.TEST_CALLS, route, event)
+            case events.Rehearsed(target=target, outcome=outcome, usage=usage):
+                model = self._model(target.model)
+                counts[catalog.REHEARSALS][route, target.provider, model, outcome] += 1
+                if usage:
+                    self._tokens(route, target, model, usage)
             case events.RequestFinished():
                 self._request(route, event)
             case events.TargetSkipped(target=target, reason=reason):

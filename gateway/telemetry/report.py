@@ -18,7 +18,13 @@ from providers.wire import Json
 
 RECENT_EVENTS = 50
 
-_UNREMARKABLE = (events.AttemptEnded, events.RequestFinished, events.AgentFailedOver, events.RequestRefused)
+_UNREMARKABLE = (
+    events.AttemptEnded,
+    events.Rehearsed,
+    events.RequestFinished,
+    events.AgentFailedOver,
+    events.RequestRefused,
+)
 
 
 class Report(Struct, kw_only=True):

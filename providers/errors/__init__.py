@@ -18,7 +18,7 @@ GatewayError
 └── DependencyError
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # How far a failure reaches. It harms nothing outside its scope.
 Scope = Literal[
@@ -29,6 +29,13 @@ Scope = Literal[
     "route",  # one model, for the route whose patience it exceeded
     "replica",  # one model, from this machine: its network or proxy may be at fault
 ]
+
+
+class Receipt(NamedTuple):
+    """What a provider's reply headers say of a call."""
+
+    request_id: str | None
+    rate_limits: dict[str, str]
 
 
 class GatewayError(Exception):
@@ -61,7 +68,8 @@ class GatewayError(Exception):
         self.param = param
         self.retry_after = retry_after
         self.scope = scope or self.scope
-        self.hint = ""  # the provider's text where it may quote a key, so that it is only ever searched
+        self.hint = ""  # the provider's text without any word that could be part of a key
+        self.receipt: Receipt | None = None
         self.is_unclear = is_unclear  # this one request may have caused it, or the target may fail every request so
 
     @property

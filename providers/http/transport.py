@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import re
 import ssl
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,10 +19,12 @@ from providers.errors import (
     ProviderAuthException,
     ProviderConnectionException,
     ProviderTimeoutException,
+    Receipt,
 )
 from providers.errors.classify import classify
 from providers.errors.fault import MAX_MESSAGE, ReportedError, is_error, parse_error_body
 from providers.http.connector import Connector
+from providers.http.receipt import rate_limit_headers, request_id
 from providers.http.shortage import own_shortage
 from providers.neutral.types import Inspected
 from providers.provider import Provider
@@ -43,6 +46,7 @@ _CLOSING_SECONDS = 0.001
 _SHORTEST_SECRET_IN_ANSWERS = 16
 _SHORTEST_SECRET_IN_ERRORS = 4
 _SECRET_HEADERS = ("authorization", "x-amz-security-token")  # a signer also adds a date or a project
+_KEY_LIKE = re.compile(r"(?<!\S)(?=\S*(?:[\d*…]|\w\.\.\.|\.\.\.\w|\w_\w|sk-)|[^\s/]{20})\S+")
 
 
 class Reply(Struct, frozen=True):
@@ -170,7 +174,15 @@ class Exchange:
         error.said = self._scrub(error.said)[:MAX_MESSAGE]
         error.code = error.code and self._scrub(error.code)[:100]
         error.param = error.param and self._scrub(error.param)[:200]
+        error.hint = _without_key_like_words(self._scrub(error.hint))
+        error.receipt = self.receipt()
         return error
+
+    def receipt(self) -> Receipt:
+        headers = self.response.headers
+        found = request_id(headers)
+        limits = {name: self._scrub(value) for name, value in rate_limit_headers(headers).items()}
+        return Receipt(request_id=found and self._scrub(found), rate_limits=limits)
 
     def redact(self, output: bytes) -> bytes:
         for secret in self._long_secrets:
@@ -197,6 +209,11 @@ class Exchange:
         finally:
             self.response.close()
         return b"".join(pieces)
+
+
+def _without_key_like_words(said: str) -> str:
+    """Vendors quote the ends of a key that they reject, which no exact match would find."""
+    return _KEY_LIKE.sub("[redacted]", said)
 
 
 def _describe(error: Exception) -> str:

@@ -112,3 +112,11 @@ def test_schema_accepts_what_the_gateway_accepts(tmp_path, text):
 def test_schema_rejects_a_misspelling(word):
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(SHORT_FORMS.replace(word, word[:-1])), SCHEMA)
+
+
+def test_live_says_why_a_key_was_rejected_without_any_of_it(tmp_path, a):
+    a.will(fails(401, "invalid_api_key", f"Incorrect API key provided: {a.key[:7]}***{a.key[-4:]}. It has expired."))
+    file = tmp_path / "gateway.yaml"
+    file.write_text(json.dumps({"providers": {"a": a.config}, "routes": {"chat": [a.target]}}))
+    shown = run_cli("check", "--live", "--config", file).stdout
+    assert "provided: [redacted] It has expired" in shown and a.key[-4:] not in shown

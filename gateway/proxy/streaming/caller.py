@@ -48,7 +48,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
         return limits
 
     async def deliver(self, attempt: Attempt[Prepared, Incoming], output: Incoming) -> bytes:
-        self._reply.served_by(attempt.deployment, dropped=output.plan.draft.dropped)
+        self._reply.served_by(attempt, dropped=output.plan.draft.dropped)
         try:
             # In a task of its own, an event does not have to wake every coroutine above this one.
             return await asyncio.create_task(self._policy.deliver(output))
@@ -93,7 +93,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
         now = self._services.clock.now
         call = attempt.call  # the stream must not refer to its attempt, or the two would wait for the garbage collector
         silence = self._written_timeout(attempt.target) or SILENCE
-        exchange = await self._open(plan, attempt.deployment, headers)
+        exchange = await self._open(plan, attempt, headers)
         stream = ProviderStream(exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target))
         try:
             await stream.first_output(

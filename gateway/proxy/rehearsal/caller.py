@@ -1,0 +1,109 @@
+"""One request, tried on one backup: as a dry run, or as a real call with a tiny output cap that is thrown away."""
+
+from collections.abc import Collection
+from dataclasses import replace as replace_settings
+
+from msgspec.structs import replace
+
+from gateway.events import Rehearsed
+from gateway.failover.attempt import Attempt
+from gateway.failover.call import Work
+from gateway.failover.journal import Journal
+from gateway.failover.loop import Failover
+from gateway.proxy.context import RequestContext
+from gateway.proxy.services import Services
+from gateway.proxy.upstream import Prepared, UpstreamCaller
+from gateway.routes import Deployment, Target
+from providers.errors import BadRequestException, GatewayError, UntranslatableException
+from providers.formats.conversation import ConversationEndpoint
+from providers.formats.endpoint import ClientRequest, Plan
+from providers.neutral.types import Inspected, Usage
+from providers.wire import field
+
+OUTPUT_CAP = 16
+DEADLINE = 60.0
+TOKENIZER_SLACK = 1.1  # another model counts the same text differently
+
+_CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
+
+
+class RehearsalCaller(UpstreamCaller[Inspected]):
+    is_rewritten = False
+    rescue_mode = ""
+
+    def __init__(self, services: Services, context: RequestContext) -> None:
+        super().__init__(services, context)
+        self.work = Work(operation="rehearsal", may_race=False, tests_health=False)
+        self.client_timeout = None
+
+    async def deliver(self, attempt: Attempt[Prepared, Inspected], output: Inspected) -> Usage:
+        return output.usage
+
+    def recover(self, error: GatewayError) -> None:
+        raise error
+
+    def discard(self, attempt: Attempt[Prepared, Inspected], output: Inspected) -> None:
+        """A whole answer holds nothing open."""
+
+    def _kept_fields(self, target: Target) -> Collection[str]:
+        """Without its cap, a rehearsal would cost as much as the request."""
+        return (*super()._kept_fields(target), *_CAP_FIELDS)
+
+    async def _send(self, attempt: Attempt[Prepared, Inspected], headers: dict[str, str]) -> Inspected:
+        plan = attempt.plan.plan
+        assert isinstance(plan, Plan)
+        try:
+            exchange = await self._open(plan, attempt, headers)
+            return await exchange.answer(plan.inspect, self._context.lease.hold)
+        except BadRequestException as refusal:
+            if "output limit was reached" in refusal.said:  # how OpenAI says that reasoning used up the tiny cap
+                return Inspected(b"")
+            raise
+
+
+def dry_run(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> Rehearsed:
+    reason = _obstacle(services, context, target, usage)
+    return Rehearsed(context.run, target, outcome="unsupported" if reason else "expressible", reason=reason)
+
+
+async def rehearse(services: Services, context: RequestContext, deployment: Deployment) -> Rehearsed:
+    """It goes through the failover loop, so that it honours rate limits and teaches what the backup refuses."""
+    policy = replace_settings(context.route.policy, deadline=DEADLINE, max_attempts=1, max_retry_after=0)
+    route = replace_settings(context.route, policy=policy)
+    run = replace(context.run, trace=None)
+    context = replace(context, request=_made_tiny(context), run=run, own_timeout=None)
+    journal = Journal(run, emit=lambda event: None)
+    search = Failover(
+        RehearsalCaller(services, context), [deployment], route=route, state=services.failover, journal=journal
+    )
+    try:
+        usage = await search.answer()
+    except GatewayError as error:
+        cause = next((outcome.error for outcome in journal.outcomes if outcome.error), error)
+        reason = f"{cause.reason}, over '{cause.param}'" if cause.param else cause.reason
+        return Rehearsed(run, deployment.target, outcome=cause.category, reason=reason)
+    return Rehearsed(run, deployment.target, outcome="answered", usage=usage)
+
+
+def _obstacle(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> str | None:
+    if context.pin:
+        return "they name state that one provider stores"
+    listing = services.listings.get(target.destination)
+    if usage and listing and listing.context_window and usage.input > TOKENIZER_SLACK * listing.context_window:
+        return "they are too long"
+    try:
+        RehearsalCaller(services, context).prepare(target.deployments[0])
+    except UntranslatableException as error:
+        return error.reason
+    return None
+
+
+def _made_tiny(context: RequestContext) -> ClientRequest:
+    endpoint = context.endpoint
+    fields = {name: value for name, value in context.request.fields.items() if name not in ("stream", "stream_options")}
+    if isinstance(endpoint, ConversationEndpoint):
+        caps = [name for name in endpoint.cap_fields if field(fields, name) is not None] or endpoint.cap_fields[:1]
+        fields = endpoint.capped(fields, dict.fromkeys(caps, OUTPUT_CAP))
+        if endpoint.format_name == "responses" or field(fields, "store"):
+            fields["store"] = False
+    return replace(context.request, fields=fields, stream=False, conversation=None)
