@@ -7,17 +7,18 @@ from providers.profiles.models import profile_of
 from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings, path_segment
 
 _JWT_PREFIX = "eyJ"
+_FIRST_VERSION_WITH_RESPONSES = "2025-03-01"
 
 
 class Azure(Vendor):
     name = "azure"
-    may_serve_responses = True
     resells_claude = True
 
     def __init__(self, base_url: str, api_version: str | None = None) -> None:
         super().__init__(base_url)
         self._resource = base_url.removesuffix("/v1").removesuffix("/openai").removesuffix("/anthropic")
         self._root = f"{self._resource}/openai"
+        self.may_serve_responses = not api_version or api_version >= _FIRST_VERSION_WITH_RESPONSES
         self._api_version = api_version  # of the dated API; without one, v1 is used
 
     @classmethod

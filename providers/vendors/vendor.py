@@ -48,7 +48,7 @@ class Vendor(ABC):
     """One vendor's API at one address."""
 
     name: ClassVar[str]
-    may_serve_responses: ClassVar[bool] = False  # whether a provider's `responses` setting applies
+    may_serve_responses = False  # whether a provider's `responses` setting applies
     relays_prefill: ClassVar[bool] = True  # whether a final assistant message reaches the model as one to carry on
     resells_claude: ClassVar[bool] = False  # a cloud, which lacks some of the features of Anthropic's own API
     renamed_betas: ClassVar[Mapping[str, str]] = {}  # its own names for Anthropic's beta flags

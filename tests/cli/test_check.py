@@ -118,5 +118,5 @@ def test_live_says_why_a_key_was_rejected_without_any_of_it(tmp_path, a):
     a.will(fails(401, "invalid_api_key", f"Incorrect API key provided: {a.key[:7]}***{a.key[-4:]}. It has expired."))
     file = tmp_path / "gateway.yaml"
     file.write_text(json.dumps({"providers": {"a": a.config}, "routes": {"chat": [a.target]}}))
-    shown = run_cli("check", "--live", "--config", file).stdout
+    shown = run_cli("check", "--live", "--config", file, cwd=tmp_path).stdout
     assert "provided: [redacted] It has expired" in shown and a.key[-4:] not in shown

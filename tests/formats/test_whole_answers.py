@@ -327,7 +327,7 @@ async def test_broken_response_ends_in_response_failed(route, first):
     route.a.will(answers("one two three four", edit=lambda frames: [*frames[:-5], 0.05, CUT]))
     body = {"model": route.name, "input": "Hello", "instructions": "Be brief. " * 500, "stream": True}
     raw = await (await route.gateway.request("POST", "/v1/responses", json=body)).text()
-    events = [json.loads(line.removeprefix("data: ")) for line in raw.splitlines() if line.startswith("data: ")]
+    events = [json.loads(line.removeprefix("data: ")) for line in raw.splitlines() if line.startswith("data: {")]
     assert [event["type"] for event in events[-2:]] == ["error", "response.failed"]
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     failed = events[-1]["response"]

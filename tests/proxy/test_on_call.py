@@ -17,7 +17,7 @@ async def test_dry_run_is_always_on_and_calls_nobody(route):
     await route.post(logprobs=True)
     await eventually(lambda: rehearsals(route, "unsupported"))
     assert (await rehearsals(route, "expressible"), route.calls) == (1, [2, 0])
-    [line] = route.logs("Rehearsed")
+    [line] = await eventually(lambda: route.logs("Rehearsed"))
     assert "logprobs" in line["reason"]
 
 

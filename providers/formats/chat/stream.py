@@ -22,6 +22,7 @@ from providers.neutral.types import (
     Progress,
     SignedReasoning,
     Text,
+    Thought,
     count,
 )
 from providers.wire import Json, dig, field, loads
@@ -79,6 +80,7 @@ class ChatReader(SseReader):
         self._tools: dict[int, ToolCalls] = {}
         self._after_tools: list[Event] = []
         self._text_to_sign: list[str] = []
+        self._has_reasoning_field = False
         self._last: Json = {}
         self._is_corrected = False  # whether the chunk in hand differs from its bytes
 
@@ -153,6 +155,10 @@ class ChatReader(SseReader):
 
     def _read_delta(self, index: int, delta: Json) -> list[Event]:
         events = events_of(delta)
+        if delta.get("reasoning_content") or delta.get("reasoning"):
+            self._has_reasoning_field = True
+        elif self._has_reasoning_field and delta.get("reasoning_details"):
+            events = [event for event in events if type(event) is not Thought]  # the details only repeat that field
         if delta.get("reasoning_details"):
             events = self._with_signed_text(events, objects(delta, "reasoning_details"))
         self.signed_reasoning += [event for event in events if type(event) is SignedReasoning]

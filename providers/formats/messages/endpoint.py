@@ -9,23 +9,15 @@ from providers.formats.messages import MESSAGES, billing_stamp, clouds, fitting,
 from providers.formats.messages.errors import message_of
 from providers.formats.messages.parse import parse_request
 from providers.formats.messages.writer import MessagesWriter
+from providers.formats.token_estimate import estimate_tokens
 from providers.http.sse import named_event
 from providers.http.transport import Reply
 from providers.neutral.types import (
     Conversation,
     Inspected,
-    Media,
-    Part,
-    Text,
-    ToolCall,
-    ToolResult,
 )
 from providers.wire import Json, dig, dumps, field, loads
 from providers.wire.checked import checked, required
-
-TOKENS_PER_TURN = 4
-TOKENS_PER_MEDIA = 1600
-BYTES_PER_TOKEN = 3.5
 
 _PING = named_event({"type": "ping"})
 _ERROR_TYPES = {
@@ -102,17 +94,4 @@ class CountTokensEndpoint(MessagesEndpoint):
 
     def translated(self, request: ClientRequest, upstream: Upstream) -> Inspected:
         conversation = self.conversation(request, upstream.destination)
-        tools = [[tool.name, tool.description, tool.schema] for tool in conversation.tools]
-        size = sum(map(_size, conversation.system)) + len(dumps(tools))
-        size += sum(TOKENS_PER_TURN * BYTES_PER_TOKEN + sum(map(_size, turn.parts)) for turn in conversation.turns)
-        return Inspected(dumps({"input_tokens": round(size / BYTES_PER_TOKEN)}), estimated=True)
-
-
-def _size(part: Part) -> float:
-    if isinstance(part, ToolResult):
-        return sum(map(_size, part.parts))
-    if isinstance(part, ToolCall):
-        return len(part.name) + len(part.arguments.encode())
-    if isinstance(part, Media):
-        return TOKENS_PER_MEDIA * BYTES_PER_TOKEN
-    return len(part.text.encode()) if isinstance(part, Text) else 0
+        return Inspected(dumps({"input_tokens": estimate_tokens(conversation)}), estimated=True)
