@@ -31,3 +31,6 @@ routes:
 # clients:
 #   refund-bot: {key: "${REFUND_BOT_KEY}", routes: [chat], requests_per_minute: 600}
 # server: {host: 0.0.0.0, admin_key: "${GATEWAY_ADMIN_KEY}"}
+
+# One message when a route leaves its first choice, fails or returns:
+# notify: ["${SLACK_WEBHOOK_URL}"]

@@ -179,6 +179,12 @@ class SharedStateChanged(Struct, frozen=True):
     reason: str | None
 
 
+class WebhookCalled(Struct, frozen=True):
+    webhook: int  # its place under `notify`, from 1, since its URL is a secret
+    outcome: str  # `delivered`, `retried` or `failed`
+    reason: str | None
+
+
 class WorkerReplaced(Struct, frozen=True):
     exit_code: int
     frozen: bool  # it had stopped answering, and was killed
@@ -201,6 +207,7 @@ Event = (
     | ConfigReloaded
     | ConfigRejected
     | SharedStateChanged
+    | WebhookCalled
     | WorkerReplaced
 )
 Emit = Callable[[Event], None]

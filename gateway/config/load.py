@@ -1,7 +1,7 @@
 """Builds a Config from the priority file, or from the environment when there is none."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,12 +23,20 @@ MAX_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True, slots=True)
+class Webhook:
+    number: int  # its place under `notify`, from 1
+    url: str = field(repr=False)
+    proxy: str | None = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Config:
     server: ServerSettings
     shared_state: SharedStateSettings | None
     router: Router
     access: Access
     limits: Limits
+    webhooks: list[Webhook]
     files: Snapshot
     fixed_at_start: dict[str, Any]  # the settings that a reload cannot change
 
@@ -89,6 +97,10 @@ class Source:
                 max_buffered_mb=server.max_buffered_mb,
                 client_timeout=server.client_timeout,
             ),
+            webhooks=[
+                Webhook(number, url=given.url, proxy=resolver.proxy_for(given.url))
+                for number, given in enumerate(settings.notify, 1)
+            ],
             files=document.files,
             fixed_at_start=fixed,
         )

@@ -36,6 +36,7 @@ _PLACEHOLDER = re.compile(
 )
 # People give these to local servers that want no key. They protect nothing of ours.
 _FILLER = re.compile(r"placeholder|x{3,}|undefined|null", re.IGNORECASE)
+_SAMPLE_IN_URL = re.compile(r"<.+>|\$?\{.+\}|x{3,}|your(?:[_-][a-z_-]*(?:webhook|url))?", re.IGNORECASE)
 _CREDENTIAL_HEADER = re.compile(rf"auth|cookie|credential|{_SECRET_WORD}", re.IGNORECASE)
 _SCHEME = re.compile(r"(?:bearer|basic|token|api-?key|key) +", re.IGNORECASE)
 
@@ -69,6 +70,14 @@ def fault_in_url(url: str) -> str | None:
     except ValueError:
         return "is not a URL; percent-encode any brackets in its password"
     return fault_in_provider_key(url) or fault_in_provider_key(password)
+
+
+def fault_in_webhook_url(url: str) -> str | None:
+    """A webhook's secret is the end of its path, and the services' manuals show samples of it."""
+    parts = urlsplit(url)
+    if any(_SAMPLE_IN_URL.fullmatch(piece) for piece in re.split("[/=&]", f"{parts.path}/{parts.query}")):
+        return _advice("a placeholder")
+    return fault_in_provider_key(parts.path.rstrip("/").rpartition("/")[2])
 
 
 def _advice(kind: str, name: str = "NAME") -> str:

@@ -131,7 +131,7 @@ class Resolver:
             catalog_vendor=preset.catalog_vendor,
             responses=responses and vendor.may_serve_responses,
             rules=tuple(custom_rule(rule.category, rule.status, rule.phrase) for rule in given.errors),
-            proxy=self._proxy(vendor.base_url),
+            proxy=self.proxy_for(vendor.base_url),
             tls=self._tls((*path, "ca_file"), given.ca_file) if given.ca_file else True,
         )
 
@@ -164,7 +164,7 @@ class Resolver:
         except (MissingSettingError, DependencyError) as error:
             raise SettingError(path, str(error)) from None
 
-    def _proxy(self, base_url: str) -> str | None:
+    def proxy_for(self, base_url: str) -> str | None:
         """Looked up once here, as aiohttp would do it for every request and would read ~/.netrc too."""
         url = urlsplit(base_url)
         proxy, exempt = (

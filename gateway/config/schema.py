@@ -21,6 +21,7 @@ from gateway.config.values import (
     Section,
     Timeout,
     Url,
+    WebhookUrl,
     Word,
     problem,
 )
@@ -191,6 +192,14 @@ class SharedStateSettings(Section):
         return self
 
 
+class WebhookSettings(Section):
+    url: WebhookUrl = Field(repr=False)
+
+    @classmethod
+    def from_short_form(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+
 class Settings(Section):
     providers: dict[Annotated[str, Field(pattern=r"^[^/,|\s]{1,64}$")], ProviderSettings] = Field(min_length=1)
     routes: dict[Name, RouteSettings] = Field(default_factory=dict)
@@ -199,3 +208,4 @@ class Settings(Section):
     clients: dict[Name, ClientSettings] = Field(default_factory=dict)
     server: ServerSettings = Field(default_factory=ServerSettings)
     shared_state: SharedStateSettings | None = None
+    notify: OneOrMore[WebhookSettings] = Field(default_factory=list)

@@ -66,14 +66,25 @@ def _seconds(value: Any) -> Any:
     return float(amount) * {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}[unit]
 
 
-def _url(value: str) -> str:
+def _is_http_url(value: str) -> bool:
     try:
         parts = urlsplit(value)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        valid = False
-    if not valid or not re.fullmatch(r"[!-~]+", value):
+        return False
+    return bool(valid and re.fullmatch(r"[!-~]+", value))
+
+
+def _webhook_url(value: str) -> str:
+    if not _is_http_url(value):
+        raise problem("not a URL; write it like https://host/path")
+    return value
+
+
+def _url(value: str) -> str:
+    if not _is_http_url(value):
         raise problem("not a URL; write it like https://host/v1")
+    parts = urlsplit(value)
     if parts.username or parts.password or parts.query or parts.fragment:
         raise problem("must hold no password, query or fragment; use api_key, headers or api_version")
     return parts.geturl().rstrip("/").removesuffix("/chat/completions")
@@ -134,6 +145,7 @@ HeaderText = Annotated[str, AfterValidator(_header_text)]
 Secret = Annotated[HeaderText, _refusing(placeholders.fault_in_own_key)]
 ProviderKey = Annotated[HeaderText, _refusing(placeholders.fault_in_provider_key)]
 SecretUrl = Annotated[HeaderText, _refusing(placeholders.fault_in_url)]
+WebhookUrl = Annotated[SecretUrl, AfterValidator(_webhook_url), _refusing(placeholders.fault_in_webhook_url)]
 Parameters = Annotated[dict[str, Any], BeforeValidator(_typed)]
 AnyCase = Annotated[T, BeforeValidator(_lower)]
 HedgeAfter = Annotated[

@@ -36,6 +36,12 @@ class Histogram(Metric):
 REQUESTS = Counter(
     "requests", "Routed requests: answered, rescued by failover, failed or stopped", labels=("route", "outcome")
 )
+REQUESTS_ABANDONED = Counter(
+    "requests_abandoned", "Requests whose client left: at_once, unanswered or mid_answer", labels=("route", "stage")
+)
+REQUESTS_ON_BACKUP = Counter(
+    "requests_on_backup", "Requests answered by a target that is not the route's first choice", labels=("route",)
+)
 REQUESTS_REFUSED = Counter("requests_refused", "Requests refused before they reached a route", labels=("code",))
 ATTEMPTS = Counter(
     "attempts", "Calls to providers: success, or the error category", labels=("route", "provider", "model", "outcome")
@@ -78,6 +84,9 @@ TOKENS = Counter(
     "tokens", "Tokens as providers reported them; input includes cached", labels=("route", "provider", "model", "kind")
 )
 COST = Counter("cost", "Tokens times the prices in the priority file", labels=("route", "provider", "model"))
+WEBHOOK_CALLS = Counter(
+    "webhook_calls", "Posts to each webhook under notify: delivered, retried or failed", labels=("webhook", "outcome")
+)
 LOG_LINES_DROPPED = Counter("log_lines_dropped", "Log lines lost because nothing read the log")
 
 REQUESTS_IN_FLIGHT = Gauge("requests_in_flight", "Requests being served")

@@ -12,6 +12,7 @@ from gateway.telemetry import catalog
 from gateway.telemetry.listeners import Listener, tell
 from gateway.telemetry.logs import Log
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.notify.notifier import Notifier
 from gateway.telemetry.report import Recorder, Report
 from gateway.telemetry.samples import Sample
 from gateway.telemetry.tracing import Tracer
@@ -28,17 +29,20 @@ class Telemetry:
         self._metrics = Metrics(tables, clock)
         self._recorder = Recorder()
         self._called = CalledTargets()
+        self.notifier = Notifier(tables, self.emit, clock)
         self._listeners: list[Listener] = [
             self._metrics.listen,
             self._log.listen,
             self._recorder.listen,
             self._called.listen,
+            self.notifier.listen,
         ]
         self._pending: list[tuple[Event, float]] = []
         self._dropped_lines_reported = 0
 
     def configure(self, config: Config) -> None:
         self._metrics.configure(config)
+        self.notifier.configure(config)
 
     def emit(self, event: Event) -> None:
         """Listeners get events in batches, which costs half as much. The tracer can't wait: it times its spans."""

@@ -23,6 +23,8 @@ def initial_series(config: Config) -> Iterator[Series]:
     The dashboard and the alerts allow for a series that appears later.
     """
     yield from _each(catalog.REQUESTS_REFUSED, _REFUSALS)
+    webhooks = [str(webhook.number) for webhook in config.webhooks]
+    yield from _each(catalog.WEBHOOK_CALLS, webhooks, ("delivered", "retried", "failed"))
     routes = config.router.routes.values()
     for route in routes:
         yield from _each(catalog.REQUESTS, [route.name], _REQUEST_OUTCOMES)
@@ -40,6 +42,8 @@ def _detailed(route: Route, config: Config) -> Iterator[Series]:
     agents = {client.name for client in clients if client.may_use(name)} if clients else {name}
     providers = {target.provider for target in route.targets}
     yield from _each(catalog.REQUEST_DURATION_SECONDS, [name])
+    yield from _each(catalog.REQUESTS_ABANDONED, [name], ("at_once", "unanswered", "mid_answer"))
+    yield from _each(catalog.REQUESTS_ON_BACKUP, [name])
     yield from _each(catalog.FIRST_OUTPUT_SECONDS, [name], providers)
     yield from _each(catalog.AGENT_FAILED_OVER, [name], agents)
     yield from _each(catalog.AGENT_FAILED, [name], agents, [*BY_CATEGORY, "stream_error"])

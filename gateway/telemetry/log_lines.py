@@ -61,6 +61,10 @@ def describe(event: events.Event) -> Json | None:
         case events.SharedStateChanged():
             level = "info" if event.up else "error"
             return {"event": "SharedStateChanged", "level": level, "up": event.up} | present(reason=event.reason)
+        case events.WebhookCalled():
+            level = {"delivered": "info", "retried": "warning", "failed": "error"}[event.outcome]
+            call = {"webhook": event.webhook, "outcome": event.outcome}
+            return {"event": "WebhookCalled", "level": level} | call | present(reason=event.reason)
         case _:
             return {"event": type(event).__name__, "level": "warning"} | msgspec.structs.asdict(event)
 

@@ -18,6 +18,7 @@ from providers.errors import StoppedException
 from providers.neutral.types import Usage
 
 MAX_CLIENT_VALUES = 100
+AT_ONCE_SECONDS = 2  # a client that leaves sooner did not tire of waiting
 
 
 class BoundedLabel:
@@ -59,6 +60,12 @@ def _zero(series: Series) -> Sample:
     return _Observations().sample(series) if is_histogram else Sample(series, 0.0)
 
 
+def _stage_left_at(request: events.RequestFinished) -> str:
+    if request.served_by:
+        return "mid_answer"
+    return "at_once" if request.seconds < AT_ONCE_SECONDS else "unanswered"
+
+
 class Metrics:
     """Values live in plain dicts, so that counting costs one addition."""
 
@@ -96,6 +103,8 @@ class Metrics:
         counts = self._counts
         if isinstance(event, events.RequestRefused):
             counts[catalog.REQUESTS_REFUSED][(event.code,)] += 1
+        elif isinstance(event, events.WebhookCalled):
+            counts[catalog.WEBHOOK_CALLS][str(event.webhook), event.outcome] += 1
         if not hasattr(event, "run"):
             return
         route = self._route(event.run.route)
@@ -149,11 +158,16 @@ class Metrics:
             self._counts[catalog.COST][route, provider, model] += max(cost, 0) / 1e6
 
     def _request(self, route: str, event: events.RequestFinished) -> None:
-        if event.error:
-            outcome = "stopped" if isinstance(event.error, StoppedException) else "failed"
+        if isinstance(event.error, StoppedException):
+            outcome = "stopped"
+            self._counts[catalog.REQUESTS_ABANDONED][route, _stage_left_at(event)] += 1
+        elif event.error:
+            outcome = "failed"
         else:
             outcome = "rescued" if event.rescued else "answered"
             self._histograms[catalog.REQUEST_DURATION_SECONDS][(route,)].add(event.seconds)
+            if event.served_by and not (event.on_first_choice or event.run.is_game_day):
+                self._counts[catalog.REQUESTS_ON_BACKUP][(route,)] += 1
         self._counts[catalog.REQUESTS][route, outcome] += 1
         if event.served_by and event.first_output_seconds is not None:
             labels = (route, event.served_by.provider)
