@@ -105,6 +105,11 @@ def bars(title, queries, colour, unit="short", empty="none"):
     return _colours(panel.orientation("horizontal").display_mode("basic").min(0), colour)
 
 
+def coverage(title, queries):
+    panel = bars(title, queries, "red", "percentunit", "no backup was rehearsed").max(1)
+    return _colours(panel, "red", {0.95: "yellow", 0.99: "green"})
+
+
 def graph(title, queries, unit, *, stacked=False, empty="none"):
     panel = _panel(timeseries, title, queries, unit, empty, instant=False).min(0).fill_opacity(40 if stacked else 5)
     panel.legend(common.VizLegendOptions().show_legend(True).display_mode("list").placement("bottom"))
@@ -142,6 +147,34 @@ FILE_STATES = {0: ("applied", "green"), 1: ("restart needed", "yellow"), 2: ("re
 # A gateway with no store has no such series. One that is not scraped has neither, and shows "no data".
 STORE = "min(gateway_shared_state_up) or 2 * group(gateway_requests_in_flight)"
 STORE_STATES = {0: ("out of reach", "red"), 1: ("connected", "green"), 2: ("not configured", "#808080")}
+STATE_COUNTS = {name: f"count(({STATE}) == {value}) or vector(0)" for value, (name, _) in STATES.items() if value}
+USUAL = f"max by (provider, model, mode) ({_series('target_usual_seconds')})"
+OVERTAKEN = rate("hedges_total", "provider", 'outcome="won"')
+LATE = f"{OVERTAKEN} / ({rate('attempts_total', 'provider')} > 0)"
+DRY = "expressible|unsupported"
+# A probe of a degraded target runs as a race. Any other probe is a client's own call, and no extra one.
+EXTRA_CALLS = {
+    "races and probes": rate("hedges_total"),
+    "test calls": rate("test_calls_total"),
+    "rehearsals": rate("rehearsals_total", where=f'outcome!~"{DRY}"'),
+}
+ON_BACKUP = "{} / ({} > 0)".format(
+    rate("requests_on_backup_total", "route"), rate("requests_total", "route", 'outcome=~"answered|rescued"')
+)
+BACKUP = "route, provider, model"
+PASSING = "rate_limit|overloaded|busy|stopped"  # these say nothing of what a backup can take
+
+
+def _rehearsed_share(good, among):
+    everything = total("rehearsals_total", BACKUP, among)
+    passed = total("rehearsals_total", BACKUP, f'outcome="{good}"')
+    return f"({passed} or 0 * {everything}) / ({everything} > 0)"
+
+
+EXPRESSIBLE = _rehearsed_share("expressible", f'outcome=~"{DRY}"')
+ACCEPTED = _rehearsed_share("answered", f'outcome!~"{DRY}|{PASSING}"')
+COVERAGE = f"({EXPRESSIBLE}) * ({ACCEPTED}) or ({EXPRESSIBLE})"  # only what is expressible is really sent
+GAPS = total("rehearsals_total", "route, provider, outcome", f'outcome!~"expressible|answered|{PASSING}"')
 
 # Each panel has a width out of 24, and a full line wraps.
 ROWS = {
@@ -168,8 +201,18 @@ ROWS = {
             ),
         ),
         (12, graph("Hedges", {"{{provider}}: {{outcome}}": rate("hedges_total", "provider, outcome")}, "ops")),
+        (8, graph("Targets that are not healthy", STATE_COUNTS, "short", stacked=True)),
+        (8, graph("Answered by a backup", {"{{route}}": ON_BACKUP}, "percentunit")),
+        (8, graph("Clients that left", {"{{stage}}": rate("requests_abandoned_total", "stage")}, "reqps")),
+    ],
+    "Will the backups hold?": [
+        (8, coverage("Share that each backup could take", {"{{route}}: {{provider}}/{{model}}": COVERAGE})),
+        (8, bars("Why a backup could not", {"{{route}}: {{provider}}: {{outcome}}": f"round({GAPS}) > 0"}, "red")),
+        (8, graph("Extra calls", EXTRA_CALLS, "ops", stacked=True)),
     ],
     "Time": [
+        (12, graph("Usual time to an answer or first output", {"{{provider}}/{{model}} {{mode}}": USUAL}, "s")),
+        (12, graph("Calls so late that they lost a race", {"{{provider}}": LATE}, "percentunit")),
         (12, graph("Latency", quantiles("request_duration_seconds", "route"), "s")),
         (12, graph("Time to first output", quantiles("first_output_seconds", "provider"), "s")),
         (12, graph("Retry-After waits", {"{{provider}}": rate(WAITS[0], "provider")}, "ops")),

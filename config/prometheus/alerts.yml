@@ -33,6 +33,52 @@ groups:
           summary: "Route {{ $labels.route }} has no healthy backup left"
           runbook_url: docs/runbooks.md#gatewayonlastprovider
 
+      # No error reaches these clients, so GatewayClientsFailing is silent. Leaving at once or mid-answer is a choice.
+      - alert: GatewayClientsGivingUp
+        expr: |
+          sum by (route) (increase(gateway_requests_abandoned_total{stage="unanswered"}[5m])) > 2
+          and sum by (route) (increase(gateway_requests_abandoned_total{stage="unanswered"}[5m]))
+            / sum by (route) (increase(gateway_requests_total[5m])) > 0.05
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 5% of the clients of {{ $labels.route }} give up before any answer"
+          runbook_url: docs/runbooks.md#gatewayclientsgivingup
+
+      - alert: GatewayLivingOnBackup
+        expr: |
+          sum by (route) (increase(gateway_requests_on_backup_total[10m]))
+            / sum by (route) (increase(gateway_requests_total{outcome=~"answered|rescued"}[10m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Backups answer most requests to {{ $labels.route }}"
+          runbook_url: docs/runbooks.md#gatewaylivingonbackup
+
+      # Every rehearsed backup has a gap, in dry runs or in real calls. A passing outage of a backup is no gap.
+      - alert: GatewayRouteNotCovered
+        expr: |
+          count by (route) (
+            (sum by (route, provider, model) (increase(gateway_rehearsals_total{outcome="unsupported"}[1h])) > 2)
+              / sum by (route, provider, model) (increase(gateway_rehearsals_total{outcome=~"expressible|unsupported"}[1h])) > 0.05
+            or
+            (sum by (route, provider, model) (increase(gateway_rehearsals_total{outcome!~"expressible|unsupported|answered|rate_limit|overloaded|busy|stopped"}[1h])) > 2)
+              / sum by (route, provider, model) (increase(gateway_rehearsals_total{outcome!~"expressible|unsupported|rate_limit|overloaded|busy|stopped"}[1h])) > 0.05
+          ) == count by (route) (sum by (route, provider, model) (increase(gateway_rehearsals_total[1h])) > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No backup could take 95% of the requests to {{ $labels.route }}"
+          runbook_url: docs/runbooks.md#gatewayroutenotcovered
+
+      # Messages are rare, so the alert stays for an hour.
+      - alert: GatewayWebhookFailing
+        expr: sum by (webhook) (increase(gateway_webhook_calls_total{outcome="failed"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A message to webhook {{ $labels.webhook }} under notify was lost"
+          runbook_url: docs/runbooks.md#gatewaywebhookfailing
+
       # The attempts show one bad key among several. The state shows a model that the file does not name.
       - alert: GatewayOutOfCredits
         expr: |

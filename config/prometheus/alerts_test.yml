@@ -224,3 +224,84 @@ tests:
               summary: a cannot reach the shared store and carries on alone
               runbook_url: docs/runbooks.md#gatewaysharedstatedown
       - {alertname: GatewaySharedStateDown, eval_time: 5m, exp_alerts: []}
+
+  - name: clients that give up unanswered fire; a few, or those that leave at once or mid-answer, do not
+    interval: 1m
+    input_series:
+      - {series: 'gateway_requests_abandoned_total{route="hung", stage="unanswered"}', values: 0+10x10}
+      - {series: 'gateway_requests_total{route="hung", outcome="stopped"}', values: 0+10x10}
+      - {series: 'gateway_requests_abandoned_total{route="chat", stage="at_once"}', values: 0+10x10}
+      - {series: 'gateway_requests_abandoned_total{route="chat", stage="mid_answer"}', values: 0+10x10}
+      - {series: 'gateway_requests_abandoned_total{route="chat", stage="unanswered"}', values: 0+1x10}
+      - {series: 'gateway_requests_total{route="chat", outcome="stopped"}', values: 0+21x10}
+      - {series: 'gateway_requests_total{route="chat", outcome="answered"}', values: 0+50x10}
+    alert_rule_test:
+      - {alertname: GatewayClientsGivingUp, eval_time: 2m, exp_alerts: []}
+      - alertname: GatewayClientsGivingUp
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, route: hung}
+            exp_annotations:
+              summary: Over 5% of the clients of hung give up before any answer
+              runbook_url: docs/runbooks.md#gatewayclientsgivingup
+
+  - name: a route that stays on its backup fires; a short outage, or a few sessions, do not
+    interval: 1m
+    input_series:
+      - {series: 'gateway_requests_on_backup_total{route="stuck"}', values: 0+10x30}
+      - {series: 'gateway_requests_total{route="stuck", outcome="rescued"}', values: 0+10x30}
+      - {series: 'gateway_requests_on_backup_total{route="short"}', values: 0+10x5 50+0x24}
+      - {series: 'gateway_requests_total{route="short", outcome="answered"}', values: 0+10x30}
+      - {series: 'gateway_requests_on_backup_total{route="sessions"}', values: 0+2x30}
+      - {series: 'gateway_requests_total{route="sessions", outcome="answered"}', values: 0+10x30}
+    alert_rule_test:
+      - {alertname: GatewayLivingOnBackup, eval_time: 14m, exp_alerts: []}
+      - alertname: GatewayLivingOnBackup
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: stuck}
+            exp_annotations:
+              summary: Backups answer most requests to stuck
+              runbook_url: docs/runbooks.md#gatewaylivingonbackup
+
+  - name: a route fires when every backup has a gap; one whole backup, or a rate limit, does not
+    interval: 1m
+    input_series:
+      - {series: 'gateway_rehearsals_total{route="dry", provider="b", model="m", outcome="unsupported"}', values: 0+10x30}
+      - {series: 'gateway_rehearsals_total{route="dry", provider="b", model="m", outcome="expressible"}', values: 0+50x30}
+      - {series: 'gateway_rehearsals_total{route="real", provider="b", model="m", outcome="expressible"}', values: 0+60x30}
+      - {series: 'gateway_rehearsals_total{route="real", provider="b", model="m", outcome="context_overflow"}', values: 0+1x30}
+      - {series: 'gateway_rehearsals_total{route="real", provider="b", model="m", outcome="answered"}', values: 0+2x30}
+      - {series: 'gateway_rehearsals_total{route="covered", provider="b", model="m", outcome="unsupported"}', values: 0+60x30}
+      - {series: 'gateway_rehearsals_total{route="covered", provider="c", model="m", outcome="expressible"}', values: 0+60x30}
+      - {series: 'gateway_rehearsals_total{route="covered", provider="c", model="m", outcome="answered"}', values: 0+1x30}
+      - {series: 'gateway_rehearsals_total{route="covered", provider="c", model="m", outcome="rate_limit"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: GatewayRouteNotCovered, eval_time: 14m, exp_alerts: []}
+      - alertname: GatewayRouteNotCovered
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: dry}
+            exp_annotations:
+              summary: No backup could take 95% of the requests to dry
+              runbook_url: docs/runbooks.md#gatewayroutenotcovered
+          - exp_labels: {severity: warning, route: real}
+            exp_annotations:
+              summary: No backup could take 95% of the requests to real
+              runbook_url: docs/runbooks.md#gatewayroutenotcovered
+
+  - name: a lost message fires; one that a retry delivered does not
+    interval: 1m
+    input_series:
+      - {series: 'gateway_webhook_calls_total{webhook="1", outcome="failed"}', values: 0 0 0 1 1}
+      - {series: 'gateway_webhook_calls_total{webhook="2", outcome="failed"}', values: 0+0x4}
+      - {series: 'gateway_webhook_calls_total{webhook="2", outcome="retried"}', values: 0 1 2 2 2}
+    alert_rule_test:
+      - {alertname: GatewayWebhookFailing, eval_time: 2m, exp_alerts: []}
+      - alertname: GatewayWebhookFailing
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, webhook: "1"}
+            exp_annotations:
+              summary: A message to webhook 1 under notify was lost
+              runbook_url: docs/runbooks.md#gatewaywebhookfailing

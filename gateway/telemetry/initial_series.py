@@ -60,6 +60,10 @@ def _detailed(route: Route, config: Config) -> Iterator[Series]:
         yield from _each(catalog.ATTEMPTS, *labels, BY_CATEGORY)
         yield from _each(catalog.TARGETS_SKIPPED, *labels, _SKIP_REASONS)
         yield from _each(catalog.TOKENS, *labels, ("input", "output", "cached"))
+        if len(route.targets) > 1:
+            yield from _each(catalog.REHEARSALS, *labels, ("expressible", "unsupported"))
+        if route.rehearse:
+            yield from _each(catalog.REHEARSALS, *labels, ["answered", *BY_CATEGORY])
         if target.price:
             yield from _each(catalog.COST, *labels)
 

@@ -145,6 +145,33 @@ async def test_frozen_primary_fails_no_request_with_default_settings(servers, la
     assert await gateway.metric("gateway_agent_failed_total") == 0
 
 
+async def test_a_backup_with_a_small_context_shows_as_uncovered_before_any_outage(launch, tmp_path):
+    for need in (PROGRAM, MODEL):
+        require(need, install="scripts/install-llama")
+    async with (
+        LlamaServer(tmp_path / "large.log") as large,
+        LlamaServer(tmp_path / "small.log", context_per_slot=256) as small,
+    ):
+        providers = {
+            "large": {"type": "openai", "base_url": f"{large.url}/v1"},
+            "small": {"type": "openai", "base_url": f"{small.url}/v1"},
+        }
+        route = {"targets": ["large/smol", "small/smol"], "rehearse": 1, "hedge_after": "off"}
+        gateway = launch({"providers": providers, "routes": {"chat": route}})
+        long_question = [{"role": "user", "content": "France is a country in Europe. " * 45 + QUESTION[0]["content"]}]
+        async with gateway.client(timeout=PATIENCE_S) as client:
+            for messages in (QUESTION, long_question):
+                await client.chat.completions.create(model="chat", messages=messages, temperature=0, max_tokens=2)
+
+        def rehearsed(outcome):
+            return gateway.metric("gateway_rehearsals_total", route="chat", provider="small", outcome=outcome)
+
+        assert await eventually(lambda: rehearsed("answered")) == 1
+        assert await eventually(lambda: rehearsed("context_overflow")) == 1
+        assert await gateway.metric("gateway_requests_total", outcome="answered") == 2
+        assert await gateway.metric("gateway_attempts_total", provider="small") == 0
+
+
 async def crash_under_traffic(server, client):
     """Kill `server` while one stream is flowing and four requests queue behind it, unanswered."""
     cut, waiting = Exchange(), [Exchange() for _ in range(4)]

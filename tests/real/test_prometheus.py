@@ -21,6 +21,15 @@ from tests.rig.process import CLIENT_KEY
 CONFIG = Path(__file__).parents[2] / "config"
 DASHBOARD = json.loads((CONFIG / "grafana/dashboards/gateway.json").read_text())
 QUERIES = {panel["title"]: panel["targets"] for panel in DASHBOARD["panels"] if panel["type"] != "row"}
+EXPECTED_ALERTS = {
+    "ClientsFailing",
+    "OnLastProvider",
+    "LivingOnBackup",
+    "RouteNotCovered",
+    "OutOfCredits",
+    "KeyRejected",
+    "ReloadFailed",
+}
 ADMIN_KEY = "admin-key-for-the-scraper"
 
 
@@ -92,6 +101,8 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
     require("prometheus")
     main, backup, broke, locked = providers = [upstream.provider(n) for n in ("main", "backup", "broke", "locked")]
     brittle, slow, spare = others = [upstream.provider(n) for n in ("brittle", "slow", "spare")]
+    steady, small = upstream.provider("steady"), upstream.provider("small")
+    others += [steady, small]
     priced = {"provider": backup.name, "model": backup.model, "price": {"input": 2, "output": 10}}
     config = {
         "providers": {provider.name: provider.config | {"stream_usage": True} for provider in providers + others},
@@ -100,6 +111,7 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
             "unpriced": [broke.target, locked.target],
             "buffered": {"targets": [brittle.target, spare.target], "on_stream_break": "buffer"},
             "hedged": {"targets": [slow.target, spare.target], "hedge_after": 0.05},
+            "rehearsed": {"targets": [steady.target, small.target], "rehearse": 1},
         },
     }
     env = {"GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_ADMIN_KEY": ADMIN_KEY}
@@ -129,13 +141,18 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         brittle.will(streams(f"data: {json.dumps(half)}\n\n", 0.05, CUT))
         slow.will(hangs)
         assert [await ask(two, route, stream=True) for route in ("buffered", "hedged")] == [200, 200]
+        small.will(says("fits"), fails(400, "context_length_exceeded"))
+        assert [await ask(one, "rehearsed") for _ in range(6)] == [200] * 6
+        await eventually(lambda: len(one.logs(event="Rehearsed", outcome="context_overflow")) == 5)
+        steady.will(fails(418), says("the test call is answered"))
+        await ask(two, "rehearsed")
         two.write_config("routes: [\n")
         await eventually(lambda: two.logs(event="ConfigRejected"))
         await prometheus.catch_up()
 
         for title, queries in QUERIES.items():
             for query in queries:
-                for route in (".*", "chat|unpriced"):
+                for route in (".*", "chat|unpriced|rehearsed"):
                     assert await prometheus.query(query["expr"], route), f"no data in '{title}': {query['expr']}"
 
         # Only the first replica has seen main go down.
@@ -152,14 +169,22 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         assert await prometheus.panel("Shared state") == {(): 2}, "not configured"
         assert (await prometheus.panel("Broken streams rescued"))["buffer", "brittle"] > 0
         assert (await prometheus.panel("Hedges"))["won", "slow"] > 0
+        assert (await prometheus.panel("Calls so late that they lost a race"))["slow",] > 0
+        assert (await prometheus.panel("Answered by a backup"))["hedged",] == pytest.approx(1)
+        covered = await prometheus.panel("Share that each backup could take")
+        assert covered[model, "small", "rehearsed"] == pytest.approx(1 / 6, abs=0.1)
+        assert set(await prometheus.panel("Why a backup could not")) == {("context_overflow", "small", "rehearsed")}
         cost = "Cost, in the currency of the prices"
         assert (await prometheus.panel(cost, "chat"))["backup",] > 0
         assert await prometheus.panel(cost, "unpriced") == {("no prices given",): 0}
 
-        async def every_alert_but_the_stores_is_raised():
-            return len(await prometheus.query("count by (alertname) (ALERTS)")) == 5
+        async def an_alert_is_raised_for_each_fault():
+            raised = {
+                name.removeprefix("Gateway") for (name,) in await prometheus.query("count by (alertname) (ALERTS)")
+            }
+            return raised == EXPECTED_ALERTS
 
-        await eventually(every_alert_but_the_stores_is_raised)
+        await eventually(an_alert_is_raised_for_each_fault)
 
     metrics = await one.request("GET", "/metrics", headers={"Authorization": f"Bearer {ADMIN_KEY}"})
     assert metrics.status == 200
