@@ -9,16 +9,26 @@ from gateway.clock import Clock
 from gateway.config.load import Config
 from gateway.failover.health import Health
 from gateway.proxy.error_replies import error_response, json_response
-from gateway.telemetry import status
+from gateway.routes import Route
 from gateway.telemetry.exposition import CONTENT_TYPE, Exposition
 from gateway.telemetry.health_gauges import state_samples, usual_time_samples
-from gateway.telemetry.report import Report, routes_in_use
+from gateway.telemetry.report import Report, StatusQuery, routes_in_use
+from gateway.telemetry.status import page
+from gateway.telemetry.status.view import View
 from providers.errors import GatewayError
 from providers.formats.endpoint import openai_envelope
+from providers.wire import Json
 
 ADMIN_PATHS = ("/metrics", "/status", "/status.json")
+ROUTES_PER_TURN = 100
 
-WholeReport = Callable[[], Awaitable[Report | None]]  # of all workers together; None if the supervisor does not answer
+# Of all workers together; None if the supervisor does not answer.
+WholeReport = Callable[[StatusQuery | None], Awaitable[Report | None]]
+
+
+def redirect_to_page(relative_path: str) -> web.Response:
+    """A relative path also works behind a proxy that adds a prefix."""
+    return web.Response(status=302, headers={"Location": relative_path})
 
 
 class Admin:
@@ -32,9 +42,12 @@ class Admin:
         try:
             config.access.admit_admin(http.headers)
         except GatewayError as error:
-            challenge = {"WWW-Authenticate": 'Basic realm="llm-gateway"'} if error.http_status == 401 else {}
+            # A challenge to the page's own refresh would hang it behind the browser's password prompt.
+            may_prompt = error.http_status == 401 and http.headers.get("x-requested-with") != "status-page"
+            challenge = {"WWW-Authenticate": 'Basic realm="llm-gateway"'} if may_prompt else {}
             return error_response(error, openai_envelope(error, {}), challenge)
-        report = await self._whole_report()
+        query = StatusQuery(search=http.query.get("request", ""), wall=self._clock.wall())
+        report = await self._whole_report(None if http.path == "/metrics" else query)
         if report is None:  # one worker's numbers would look like a counter reset
             return json_response({"status": "the supervisor does not answer"}, status=503)
         await asyncio.sleep(0)  # with a large file each step takes some milliseconds, so requests get a turn
@@ -44,7 +57,15 @@ class Admin:
             samples = report.samples() + state_samples(routes, lambda target: self._health.best_condition(target, now))
             samples += usual_time_samples(routes, report.usual_times)
             return web.Response(body=await self._exposition.render(samples), headers={"Content-Type": CONTENT_TYPE})
-        view = status.view(routes, report, self._health, now) | {"draining": draining}
+        view = await self._status(routes, report) | {"draining": draining}
         if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):
-            return status.as_json(view)
-        return status.page(view)
+            return page.as_json(view)
+        return page.as_html(view)
+
+    async def _status(self, routes: list[Route], report: Report) -> Json:
+        view = View(report, self._health, self._clock)
+        statuses = []
+        for start in range(0, len(routes), ROUTES_PER_TURN):
+            statuses += [view.route(route) for route in routes[start : start + ROUTES_PER_TURN]]
+            await asyncio.sleep(0)
+        return view.whole(statuses)

@@ -18,14 +18,14 @@ from gateway.proxy.lessons import Lessons
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.services import Services
 from gateway.routing.affinity import Sessions
-from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport
+from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_page
 from gateway.server.tuning import open_files_limit
 from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.hub import Telemetry
 from gateway.telemetry.logs import Log
-from gateway.telemetry.report import Report, Totals
+from gateway.telemetry.report import Report, StatusQuery, Totals
 from gateway.telemetry.tracing import Tracer
 from providers.formats.endpoint import openai_envelope
 from providers.formats.registry import all_endpoints
@@ -99,6 +99,10 @@ class Gateway:
             return json_response({"status": "ok"})
         if path in ADMIN_PATHS:
             return await self._admin.handle(http, self.config, draining=self.draining)
+        if path == "/status/":
+            return redirect_to_page("../status")
+        if path == "/" and "text/html" in http.headers.get("accept", ""):
+            return redirect_to_page("status")
         self.last_request = self.services.clock.now()
         return await self._serve_until_cutoff(http)
 
@@ -128,7 +132,7 @@ class Gateway:
         headers = {"Connection": "close", "x-request-id": run_id} | self.config.access.cors_headers(http.headers)
         return error_response(error, envelope, headers)
 
-    async def _own_report(self) -> Report:
+    async def _own_report(self, query: StatusQuery | None) -> Report:
         report = self.take_report()
         self._totals.add(report)
-        return self._totals.whole([report])
+        return self._totals.whole([report], query)

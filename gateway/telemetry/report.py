@@ -13,6 +13,8 @@ from gateway.routing.router import Router
 from gateway.telemetry import catalog
 from gateway.telemetry.log_lines import describe
 from gateway.telemetry.samples import Sample, Series
+from gateway.telemetry.status.history import Activity, History
+from gateway.telemetry.status.tally import Tally
 from gateway.telemetry.usual_times import UsualTimes, over_workers
 from providers.wire import Json
 
@@ -27,11 +29,19 @@ _UNREMARKABLE = (
 )
 
 
+class StatusQuery(Struct, frozen=True):
+    """Asks for a whole report to include recent activity, which /metrics has no use for."""
+
+    search: str
+    wall: float
+
+
 class Report(Struct, kw_only=True):
     counts: list[Sample] = field(default_factory=list)
     gauges: dict[str, float] = field(default_factory=dict)  # those with no labels, by name; /status.json has them too
     usual_times: UsualTimes = field(default_factory=dict)
     recent: list[Json] = field(default_factory=list)
+    activity: Activity = field(default_factory=Activity)  # like the counts: a process sends only what is new
     reload_error: str | None = None
     restart_needed: list[str] = field(default_factory=list)
 
@@ -75,17 +85,19 @@ def _with_called_models(route: Route, models_by_provider: Mapping[str, list[str]
 
 
 class Totals:
-    """The sum of every report's counts. It outlives the workers that sent them."""
+    """The sum of every report's counts and activity. It outlives the workers that sent them."""
 
     def __init__(self) -> None:
         self._counts: dict[Series, Sample] = {}
+        self._history = History()
 
     def add(self, report: Report) -> None:
+        self._history.add(report.activity)
         for sample in report.counts:
             before = self._counts.get(sample.series)
             self._counts[sample.series] = before.plus(sample) if before else sample
 
-    def whole(self, latest: list[Report]) -> Report:
+    def whole(self, latest: list[Report], query: StatusQuery | None) -> Report:
         """`latest` has each process's last report. The state of the priority file is taken from the first."""
         gauges: Counter[str] = Counter()
         for report in latest:
@@ -95,6 +107,7 @@ class Totals:
             gauges=dict(gauges),
             usual_times=over_workers([report.usual_times for report in latest]),
             recent=recent_events(latest),
+            activity=self._history.read(query.search, query.wall) if query else Activity(),
             reload_error=latest[0].reload_error,
             restart_needed=latest[0].restart_needed,
         )
@@ -109,11 +122,13 @@ class Recorder:
 
     def __init__(self) -> None:
         self._recent: deque[Json] = deque(maxlen=RECENT_EVENTS)
+        self._tally = Tally()
         self._reload_error: str | None = None
         self._restart_needed: list[str] = []
         self._gauges: dict[catalog.Gauge, float] = {}
 
     def listen(self, event: events.Event, when: float) -> None:
+        self._tally.listen(event, when)
         if isinstance(event, _UNREMARKABLE):
             return
         if isinstance(event, events.ConfigRejected):
@@ -133,6 +148,7 @@ class Recorder:
             gauges={gauge.name: value for gauge, value in {**gauges, **self._gauges}.items()},
             usual_times=usual_times,
             recent=list(self._recent),
+            activity=self._tally.take(),
             reload_error=self._reload_error,
             restart_needed=self._restart_needed,
         )

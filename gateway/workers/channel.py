@@ -9,7 +9,7 @@ from msgspec import Struct, msgpack
 
 from gateway.state.ttl_table import Fact
 from gateway.telemetry.encodable import encode_anyway
-from gateway.telemetry.report import Report
+from gateway.telemetry.report import Report, StatusQuery
 
 MAX_UNSENT_BYTES = 64 * 2**20
 HEARTBEAT_SECONDS = 1.0  # a worker that dies takes at most this much of its counting with it
@@ -35,6 +35,8 @@ class Facts(Struct, tag=True):
 
 class ReportRequest(Struct, tag=True):
     """To a worker: for its own report. To the supervisor: for the whole gateway's."""
+
+    query: StatusQuery | None = None
 
 
 class ReportReply(Struct, tag=True):
@@ -79,12 +81,12 @@ class Channel:
     def send_facts(self, facts: list[Fact]) -> None:
         self.send(Facts(facts))
 
-    async def ask(self, timeout: float) -> Report | None:
+    async def ask(self, timeout: float, query: StatusQuery | None = None) -> Report | None:
         """Return the other side's report, or None if it is too slow or gone."""
         try:
             async with asyncio.timeout(timeout), self._asking:
                 self._answer = asyncio.get_running_loop().create_future()
-                self.send(ReportRequest())
+                self.send(ReportRequest(query))
                 return await self._answer
         except TimeoutError:
             return None

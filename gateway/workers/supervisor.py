@@ -15,7 +15,7 @@ from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import Log
-from gateway.telemetry.report import Recorder, Report, Totals, recent_events
+from gateway.telemetry.report import Recorder, Report, StatusQuery, Totals, recent_events
 from gateway.workers.channel import (
     HEARTBEAT_SECONDS,
     Channel,
@@ -131,16 +131,16 @@ class Supervisor:
                     worker.report = message.report
                     worker.is_up = True
                 elif isinstance(message, ReportRequest):
-                    answers.create_task(self._send_whole_report(worker.channel))
+                    answers.create_task(self._send_whole_report(worker.channel, message.query))
 
-    async def _send_whole_report(self, channel: Channel) -> None:
+    async def _send_whole_report(self, channel: Channel, query: StatusQuery | None) -> None:
         await self._refresh_reports()
         own = self._recorder.report(
             [], {catalog.WORKERS: sum(worker.is_up for worker in self._workers)}, usual_times={}
         )
-        channel.send(
-            ReportReply(self._totals.whole([own, self._departed, *(worker.report for worker in self._workers)]))
-        )
+        self._totals.add(own)
+        latest = [own, self._departed, *(worker.report for worker in self._workers)]
+        channel.send(ReportReply(self._totals.whole(latest, query)))
 
     async def _watch(self) -> None:
         """Kills frozen workers. It counts its own rounds and not seconds, so a paused supervisor kills none."""

@@ -15,7 +15,7 @@ from gateway.server.lifecycle import Shutdown, run_until_stopped
 from gateway.server.tuning import process
 from gateway.state.gossip import Gossip
 from gateway.telemetry.logs import Log
-from gateway.telemetry.report import Report
+from gateway.telemetry.report import Report, StatusQuery
 from gateway.telemetry.tracing import tracer_from
 from gateway.workers.channel import (
     HEARTBEAT_SECONDS,
@@ -74,8 +74,8 @@ class Worker:
                     self._shutdown.at_once |= at_once
         self._shutdown.begin(signal.SIGINT)  # the supervisor is gone
 
-    async def _whole_report(self) -> Report | None:
-        return await self._channel.ask(WHOLE_REPORT_SECONDS)
+    async def _whole_report(self, query: StatusQuery | None) -> Report | None:
+        return await self._channel.ask(WHOLE_REPORT_SECONDS, query)
 
     def _load(self, files: dict[str, bytes | None]) -> Config:
         return self._source.load(self._source.document({Path(path): content for path, content in files.items()}))

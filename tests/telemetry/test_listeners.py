@@ -12,12 +12,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.events import ConfigRejected
 from gateway.state.ttl_table import Fact
-from gateway.telemetry import status
 from gateway.telemetry.exposition import Exposition
 from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import PROBLEM_REPEATS, Log
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import Sample, Series
+from gateway.telemetry.status import page
 from gateway.workers.channel import Channel, Facts, ReportReply
 from tests.rig import fails
 from tests.rig.fleet import ask
@@ -75,8 +75,8 @@ async def test_odd_event_reaches_the_supervisor_and_the_status_page(odd):
     report = (await anext(messages)).report
     assert (report.counts, report.recent[0]["time"]) == ([Sample(Series("requests", ("\\ud800", "failed")), 1)], 1)
     assert (await anext(messages)).facts[0].key == "\\ud800"
-    assert json.loads(status.as_json({"events": [odd], "tasks": 1}).body)["tasks"] == 1
-    assert status.page({"events": [odd]}).status == 200
+    assert json.loads(page.as_json({"events": [odd], "tasks": 1}).body)["tasks"] == 1
+    assert page.as_html({"events": [odd]}).status == 200
 
 
 async def test_labels_stay_text_and_histograms_add_up():

@@ -43,6 +43,7 @@ async def stay_up(port: int) -> None:
         screen.snippet(CURL.format(url=url))
         screen.heading("or with the OpenAI SDK:")
         screen.snippet(SDK.format(url=url))
+        screen.heading(f"Watch it in a browser at {url}/status")
         screen.heading(f"Counters are at {url}/metrics. Events follow; Ctrl-C stops.")
         while True:
             screen.show_event(await stage.gateway.next_event())

@@ -1,0 +1,146 @@
+"""Gathers /status.json from the routes, their health and the whole gateway's report."""
+
+from collections import defaultdict
+
+import msgspec
+
+from gateway.clock import Clock
+from gateway.failover.condition import State
+from gateway.failover.health import Health
+from gateway.routes import Route, Target
+from gateway.telemetry import catalog
+from gateway.telemetry.report import Report
+from gateway.telemetry.samples import LabelValues
+from gateway.telemetry.status import coverage, verdicts
+from gateway.telemetry.status.history import SLOT_SECONDS, account_key
+from gateway.telemetry.status.ring import SLOTS, Ring
+from gateway.telemetry.status.shapes import Calls, KeyInCooldown, LastFailure, Requests, RouteStatus, TargetStatus
+from gateway.telemetry.usual_times import key_of
+from providers.wire import Json
+
+MINUTE = 60 // SLOT_SECONDS  # in slots
+JUST_NOW = 2
+
+
+class View:
+    def __init__(self, report: Report, health: Health, clock: Clock) -> None:
+        self._report = report
+        self._activity = report.activity
+        self._health = health
+        self._now = clock.now()
+        self._wall = clock.wall()
+        self._requests = _by_outcome(report, catalog.REQUESTS)
+        self._attempts = _by_outcome(report, catalog.ATTEMPTS)
+
+    def whole(self, routes: list[RouteStatus]) -> Json:
+        report = self._report
+        activity = self._activity
+        problems = verdicts.problems(routes)
+        refused = {code: activity.refused.total(code, MINUTE) for code in activity.refused.series}
+        return {
+            "time": self._wall,
+            "verdict": verdicts.headline(routes, problems),
+            "problems": problems,
+            "routes": routes,
+            "plots": {"slots": SLOTS, "slot_seconds": SLOT_SECONDS},
+            "refused_last_minute": {code: count for code, count in refused.items() if count},
+            "troubled_requests": [
+                msgspec.structs.asdict(request) | {"attempts": msgspec.json.decode(request.attempts)}
+                for request in activity.requests
+            ],
+            "changes": activity.changes,
+            "config": {"reload_error": report.reload_error, "restart_needed": report.restart_needed},
+            "events": report.recent[::-1],
+            **report.gauges,
+        }
+
+    def route(self, route: Route) -> RouteStatus:
+        ring = self._activity.routes.get(route.name) or Ring()
+        status = RouteStatus(
+            name=route.name,
+            targets=[self._target(route, target) for target in route.targets],
+            requests=self._requests[(route.name,)],
+            last_minute=Requests(
+                first_choice=ring.total("first_choice", MINUTE),
+                backup=ring.total("backup", MINUTE),
+                failed=ring.total("failed", MINUTE),
+                gave_up=ring.total("gave_up", MINUTE),
+            ),
+            recent=ring.series,
+        )
+        _mark_serving(status.targets)
+        status.verdict = verdicts.of_route(status)
+        return status
+
+    def _target(self, route: Route, target: Target) -> TargetStatus:
+        key = key_of(target)
+        condition = self._health.best_condition(target, self._now)
+        status = TargetStatus(
+            place=1 + len({other.rank for other in route.targets if other.rank < target.rank}),
+            is_backup=not route.is_first_choice(target),
+            provider=target.provider,
+            model=target.model or "*",
+            state=condition.state.name.lower(),
+            reason=condition.category or None,
+            why=condition.reason or None,
+            usual_seconds=self._report.usual_times.get(key, {}),
+            seconds_left=round(condition.seconds_left, 1),
+            keys=len(target.deployments),
+            keys_resting=int(condition.state is not State.HEALTHY),
+            attempts=self._attempts[route.name, target.provider, target.model],
+            last_failure=self._last_failure(target),
+        )
+        if status.keys > 1:
+            status.keys_in_cooldown = self._keys_in_cooldown(target)
+            status.keys_resting = len(status.keys_in_cooldown)
+        calls = self._activity.calls.get(key)
+        if calls:
+            status.recent = calls.series
+            status.last_minute = Calls(
+                answered=calls.total("answered", MINUTE),
+                failed=calls.total("failed", MINUTE),
+                unanswered=calls.total("unanswered", MINUTE),
+            )
+        rehearsals = self._activity.rehearsals.get(key)
+        if rehearsals:
+            status.coverage = coverage.measure(target.provider, rehearsals)
+        status.verdict = verdicts.of_target(status, self._wall)
+        return status
+
+    def _keys_in_cooldown(self, target: Target) -> list[KeyInCooldown]:
+        conditions = [self._health.condition(deployment, self._now) for deployment in target.deployments]
+        return [
+            KeyInCooldown(position=position, state=one.state.name.lower(), seconds_left=round(one.seconds_left, 1))
+            for position, one in enumerate(conditions, start=1)
+            if one.state is not State.HEALTHY
+        ]
+
+    def _last_failure(self, target: Target) -> LastFailure | None:
+        latest = None
+        for name in (target.circuit, account_key(target)):
+            failure = self._activity.last_failures.get(name)
+            if failure and (latest is None or failure.time > latest.time):
+                latest = LastFailure(
+                    time=failure.time,
+                    category=failure.category,
+                    reason=failure.reason,
+                    answered_since=self._activity.last_answers.get(name, 0) > failure.time,
+                )
+        return latest
+
+
+def _mark_serving(targets: list[TargetStatus]) -> None:
+    """Those that answered just now, or on a quiet route within the minute."""
+    able = [target for target in targets if target.last_minute.answered and target.verdict.level != "down"]
+    busy = [target for target in able if any(target.recent["answered"][:JUST_NOW])]
+    for target in busy or able:
+        target.serving = True
+
+
+def _by_outcome(report: Report, metric: catalog.Counter) -> dict[LabelValues, dict[str, int]]:
+    """The counts of a metric whose last label is `outcome`, grouped by its other labels."""
+    counts: dict[LabelValues, dict[str, int]] = defaultdict(dict)
+    for sample in report.above_zero(metric):
+        *others, outcome = sample.series.label_values
+        counts[tuple(others)][outcome] = int(sample.value)
+    return counts

@@ -1,0 +1,73 @@
+"""The status page's history and verdicts."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.telemetry.status import coverage, verdicts
+from gateway.telemetry.status.history import Activity, History
+from gateway.telemetry.status.request_log import LoggedRequest
+from gateway.telemetry.status.ring import SLOTS, Ring
+from gateway.telemetry.status.shapes import Requests, RouteStatus, TargetStatus, Verdict
+
+
+@given(st.lists(st.lists(st.integers(0, 12), max_size=5), max_size=12))
+def test_reports_add_up_to_the_last_slots(reports):
+    whole, expected, slot = Ring(), Counter(), 1000
+    for steps in reports:
+        new = Ring()
+        for step in steps:
+            slot += step
+            new.add(slot, "calls")
+            expected[slot] += 1
+        whole.merge(new)
+    whole.advance(slot)
+    for slots in (1, 6, SLOTS):
+        assert whole.total("calls", slots) == sum(expected[slot - age] for age in range(slots))
+
+
+def test_flood_neither_wipes_an_earlier_request_nor_shuts_out_a_quiet_route():
+    def failed(name, route, time):
+        return LoggedRequest(id=name, time=time, result="failed", status=502, client="", route=route)
+
+    history = History()
+    history.add(Activity(requests=[failed("early", "busy", 0)]))
+    for second in range(120):
+        flood = [failed("flood", "busy", second)] * 500
+        history.add(Activity(requests=[*flood, failed(f"quiet-{second}.", f"route{second}", second)]))
+    for name in ("early", "quiet-59."):
+        assert [request.id for request in history.read(name, 120).requests] == [name]
+
+
+def test_dry_runs_and_real_calls_are_measured_together():
+    ring = Ring(series={"expressible": [90], "they are too long": [10], "answered": [2], "call:HTTP 400": [1]})
+    text = "b could take 60% of this route; 30% would fail: HTTP 400; 10% are too long"
+    assert coverage.measure("b", ring).text == text
+
+
+@pytest.mark.parametrize(
+    ("requests", "first_choice", "backup_share", "level"),
+    [
+        (Requests(first_choice=100), "well", 0.97, "well"),
+        (Requests(first_choice=100), "well", 0.5, "warning"),
+        (Requests(first_choice=99, gave_up=1), "well", 1, "well"),
+        (Requests(first_choice=80, gave_up=20), "well", 1, "warning"),
+        (Requests(first_choice=999, failed=1), "well", 1, "warning"),
+        (Requests(first_choice=90, failed=10), "well", 1, "hurt"),
+        (Requests(backup=100), "down", 1, "warning"),
+        (Requests(), "down", 0, "hurt"),
+        (Requests(), "idle", 1, "well"),
+    ],
+)
+def test_route_and_headline_follow_what_clients_get(requests, first_choice, backup_share, level):
+    covered = coverage.Coverage(backup_share, 100, "")
+    targets = [
+        TargetStatus(provider="a", model="m", verdict=Verdict(first_choice, "")),
+        TargetStatus(provider="b", model="m", place=2, is_backup=True, coverage=covered),
+    ]
+    route = RouteStatus(name="chat", targets=targets, last_minute=requests)
+    route.verdict = verdicts.of_route(route)
+    assert route.verdict.level == level
+    assert verdicts.headline([route], verdicts.problems([route])).level == level
