@@ -1,7 +1,7 @@
 """What happened, as frozen values. Logs, metrics, traces and the status page listen to them."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -132,6 +132,22 @@ class Rehearsed(Struct, frozen=True):
     usage: Usage | None = None
 
 
+# Why a call was made. All but the first are what failover itself costs.
+Purpose = Literal["first_choice", "backup", "failed", "lost_race", "test_call", "rehearsal"]
+
+
+class Charged(Struct, frozen=True, kw_only=True):
+    """What one call to a provider used."""
+
+    client: str  # empty where there are no client keys, and for calls that are billed to no client
+    route: str
+    target: Target
+    purpose: Purpose
+    usage: Usage
+    cost: float | None  # None where the target has no price
+    is_estimate: bool
+
+
 class CircuitChanged(Struct, frozen=True):
     """A target is passed by from now on, or is back."""
 
@@ -201,6 +217,7 @@ Event = (
     | RequestHedged
     | TestCallEnded
     | Rehearsed
+    | Charged
     | CircuitChanged
     | RequestFinished
     | RequestRefused

@@ -93,6 +93,13 @@ class Route:
     session_ttl: float = 0
     has_peers: bool = False  # whether any targets share a rank
 
+    @property
+    def races_late_calls(self) -> bool:
+        """A route that does not fail over on a timeout is raced only if it says when."""
+        if self.hedge_after == "auto":
+            return "timeout" in self.policy.failover_on
+        return self.hedge_after != "off"
+
     def is_first_choice(self, target: Target) -> bool:
         """Peers that share the first enabled rank all are."""
         return not any(other.enabled and other.rank < target.rank for other in self.targets)

@@ -4,6 +4,7 @@ import asyncio
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from gateway.failover.call import Call, Work
+from gateway.failover.condition import Condition
 from gateway.routes import Deployment, Target
 from providers.errors import GatewayError, ProviderTimeoutException, Receipt
 from providers.neutral.types import Usage
@@ -80,6 +81,9 @@ class Caller(Protocol[P, T, R]):
 
     def limits(self, target: Target) -> list[Limit]:
         """The limits that somebody wrote for the wait for an answer or a first output."""
+
+    def quota_obstacle(self, deployment: Deployment, now: float) -> Condition | None:
+        """The rate or budget that a call would exceed. It is asked before every call."""
 
     def prepare(self, deployment: Deployment) -> P:
         """Raise UntranslatableException to have the target skipped."""

@@ -1,5 +1,6 @@
 """A deployment's health, as the selector, the metrics and the status page see it."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
 from msgspec import Struct
@@ -23,11 +24,17 @@ class Condition(Struct, frozen=True):
     category: str = ""  # of the failure that led here
     reason: str = ""
     seconds_left: float = 0
+    is_quota: bool = False  # a rate or a budget that the operator set, and no finding about the provider
 
     @property
     def is_guess(self) -> bool:
         """A rate limit and the file are binding. Any other condition is overruled when nothing better is left."""
-        return self.state not in (State.RATE_LIMITED, State.DISABLED)
+        return not self.is_quota and self.state not in (State.RATE_LIMITED, State.DISABLED)
+
+
+def best_of(conditions: Iterable[Condition]) -> Condition:
+    """A target is as well as its best key."""
+    return min(conditions, key=lambda condition: (condition.seconds_left, condition.state))
 
 
 HEALTHY = Condition(State.HEALTHY)

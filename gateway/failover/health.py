@@ -7,7 +7,7 @@ from gateway.failover.breakers import BY_SCOPE, FOR_STREAMS, ROUTE, STREAMS, Bre
 from gateway.failover.call import Call, Work
 from gateway.failover.circuit import Signal
 from gateway.failover.concurrency import Concurrency
-from gateway.failover.condition import DISABLED, HEALTHY, Condition
+from gateway.failover.condition import DISABLED, HEALTHY, Condition, best_of
 from gateway.failover.cooldown import Cooldowns
 from gateway.failover.slowness import Slowness
 from gateway.routes import Deployment, Target
@@ -34,8 +34,7 @@ class Health:
         return readings[0].condition if readings else HEALTHY
 
     def best_condition(self, target: Target, now: float) -> Condition:
-        conditions = [self.condition(deployment, now) for deployment in target.deployments]
-        return min(conditions, key=lambda condition: (condition.seconds_left, condition.state))
+        return best_of(self.condition(deployment, now) for deployment in target.deployments)
 
     def obstacle(self, deployment: Deployment, work: Work, now: float) -> Condition | None:
         """Why a new call should pass this deployment by, if it should."""

@@ -62,7 +62,7 @@ class Hedging:
             return None
         if call.is_costly_probe and call.rival_waits is None and now - call.began < MARGIN:
             return Company("it is being probed")
-        if self._route.hedge_after == "off" or call.has_output:
+        if not self._route.races_late_calls or call.has_output:
             return None
         wait = call.waits[-1]
         waited = wait.seconds(now)

@@ -5,10 +5,10 @@ during the delivery, is recorded, and then it is decided whether the search goes
 """
 
 from collections.abc import Collection
-from functools import partial
 from typing import Generic
 
 from gateway.failover.attempt import Attempt, Caller, P, R, T
+from gateway.failover.condition import Condition, best_of
 from gateway.failover.final_error import final_error, skipped_outcome
 from gateway.failover.hedging import Hedging
 from gateway.failover.journal import Journal
@@ -52,7 +52,13 @@ class Failover(Generic[P, T, R]):
         self._runner = AttemptRunner(caller, state, journal)
         self._hedging = Hedging(route, state.health, state.rations, caller.client_timeout)
         self._selector = Selector(
-            deployments, policy=route.policy, work=caller.work, health=state.health, draw=state.draw, now=self._now()
+            deployments,
+            policy=route.policy,
+            work=caller.work,
+            health=state.health,
+            quota_obstacle=caller.quota_obstacle,
+            draw=state.draw,
+            now=self._now(),
         )
         self._limits = TimeLimits(caller, route, self._selector)
         for target in treated_as_down:
@@ -176,9 +182,13 @@ class Failover(Generic[P, T, R]):
 
     def _give_up(self) -> GatewayError:
         now = self._now()
+
+        def condition_of(target: Target) -> Condition:
+            return best_of(self._selector.condition(deployment, now) for deployment in target.deployments)
+
         outcomes = self._journal.outcomes
         tried = {outcome.target for outcome in outcomes}
         for target in dict.fromkeys(deployment.target for deployment in self._selector.pending):
             if target in self._journal.skipped and target not in tried:
-                outcomes.append(skipped_outcome(target, self._health.best_condition(target, now)))
-        return final_error(outcomes, partial(self._health.best_condition, now=now))
+                outcomes.append(skipped_outcome(target, condition_of(target)))
+        return final_error(outcomes, condition_of)

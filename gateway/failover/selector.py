@@ -34,6 +34,7 @@ class Selector:
         policy: Policy,
         work: Work,
         health: Health,
+        quota_obstacle: Callable[[Deployment, float], Condition | None],
         draw: Callable[[], float],
         now: float,
     ) -> None:
@@ -45,6 +46,7 @@ class Selector:
         self._policy = policy
         self._work = work
         self._health = health
+        self._quota_obstacle = quota_obstacle
         self._draw = draw
         self._called: list[Deployment] = []
         self._retry: Retry | None = None
@@ -71,9 +73,13 @@ class Selector:
             found = self._last_resort(now, running, degraded=False) or self._last_resort(now, running, degraded=True)
         return found
 
+    def condition(self, deployment: Deployment, now: float) -> Condition:
+        condition = self._health.condition(deployment, now)
+        return (self._quota_obstacle(deployment, now) or condition) if condition.is_guess else condition
+
     def has_alternative(self, target: Target, now: float) -> bool:
         others = (deployment for deployment in self.pending if deployment.target is not target)
-        return self._may_call(now) and any(self._health.condition(other, now).is_guess for other in others)
+        return self._may_call(now) and any(self.condition(other, now).is_guess for other in others)
 
     def called(self, deployment: Deployment) -> None:
         self.pending.remove(deployment)
@@ -121,6 +127,12 @@ class Selector:
     def keep_only(self, target: Target) -> None:
         self.pending = [deployment for deployment in self.pending if deployment.target is target]
 
+    def _obstacle(self, deployment: Deployment, now: float) -> Condition | None:
+        obstacle = self._health.obstacle(deployment, self._work, now)
+        if obstacle and not obstacle.is_guess:
+            return obstacle
+        return self._quota_obstacle(deployment, now) or obstacle
+
     def _queue_again(self, deployment: Deployment, not_before: float) -> None:
         others = [one for one in self.pending if one.target is not deployment.target]
         own = [one for one in self.pending if one.target is deployment.target]
@@ -158,7 +170,7 @@ class Selector:
         limits = []
         for deployment in self.pending:
             if deployment.target is target:
-                obstacle = self._health.obstacle(deployment, self._work, now)
+                obstacle = self._obstacle(deployment, now)
                 if obstacle is None or (obstacle.is_guess and deployment in self._called):
                     return deployment
                 if obstacle.state is State.RATE_LIMITED:
@@ -170,7 +182,7 @@ class Selector:
             target = deployment.target
             if target in besides:
                 continue
-            if obstacle := self._health.obstacle(deployment, self._work, now):
+            if obstacle := self._obstacle(deployment, now):
                 self.passed_over[target] = obstacle.state.name.lower()
             elif self._health.concurrency.room(target) <= 0:
                 self.passed_over[target] = "busy"
@@ -180,7 +192,7 @@ class Selector:
 
     def _last_resort(self, now: float, besides: Collection[Target] = (), *, degraded: bool) -> Deployment | None:
         for deployment in self.pending:
-            condition = self._health.condition(deployment, now)
+            condition = self.condition(deployment, now)
             is_of_this_kind = condition.is_guess and (condition.state is State.DEGRADED) == degraded
             if (
                 is_of_this_kind
@@ -193,7 +205,7 @@ class Selector:
     def _short_wait(self, now: float) -> Pause | None:
         pauses = []
         for deployment in self.pending:
-            condition = self._health.condition(deployment, now)
+            condition = self.condition(deployment, now)
             if condition.state is State.RATE_LIMITED:
                 pauses.append(self._pause_for(deployment.target, condition))
             elif condition.is_guess and self._health.concurrency.room(deployment.target) <= 0:

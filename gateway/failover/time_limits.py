@@ -36,8 +36,8 @@ class TimeLimits:
 
     def _limits(self, attempt: Attempt[Any, Any]) -> list[Limit]:
         written = self._caller.limits(attempt.target)
-        may_get_company = attempt.call.work.may_race and self._route.hedge_after != "off"
-        if written or may_get_company:
+        may_get_company = attempt.call.work.may_race and self._route.races_late_calls
+        if written or may_get_company or "timeout" not in self._route.policy.failover_on:
             return written
         # Left to hang until the deadline, it would take the next target's turn with it.
         thresholds = attempt.call.waits[-1].pace.thresholds

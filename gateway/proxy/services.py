@@ -1,17 +1,24 @@
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.admission.capacity import Capacity
 from gateway.clock import Clock
 from gateway.events import Emit
+from gateway.failover.condition import Condition
 from gateway.failover.shared import FailoverState
+from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import Cutoff
 from gateway.proxy.lessons import Lessons
 from gateway.proxy.reasoning_memory import ReasoningMemory
+from gateway.routes import Deployment
 from gateway.routing.affinity import Sessions
 from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry.tracing import Tracer
 from providers.http.transport import Transport
+
+# Given the time, it says why a request may not call a deployment now, if it may not.
+Quota = Callable[[RequestContext, Deployment, float], Condition | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +33,7 @@ class Services:
     lessons: Lessons
     listings: Listings
     sessions: Sessions
+    quotas: list[Quota]
     capacity: Capacity
     cutoff: Cutoff
     tables: SharedTables

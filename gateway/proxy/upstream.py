@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gateway.failover.attempt import Attempt, Limit, TinyCallResult
 from gateway.failover.call import Work
+from gateway.failover.condition import Condition
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.proxy.context import RequestContext
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
@@ -60,6 +61,12 @@ class UpstreamCaller(ABC, Generic[T]):
         if self._context.endpoint.keeps_vector_space and not deployment.target.shares_vectors_with(first):
             raise UntranslatableException(f"its vectors cannot be compared with those of {first}; see vector_space")
         return self._prepare(deployment, ReasoningFilter(deployment.target.provider, self._services.reasoning_memory))
+
+    def quota_obstacle(self, deployment: Deployment, now: float) -> Condition | None:
+        for quota in self._services.quotas:
+            if obstacle := quota(self._context, deployment, now):
+                return obstacle
+        return None
 
     def limits(self, target: Target) -> list[Limit]:
         written = self._written_timeout(target)

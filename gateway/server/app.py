@@ -63,6 +63,7 @@ class Gateway:
             lessons=Lessons(tables.lessons),
             listings=Listings(),
             sessions=Sessions(tables.sessions, health),
+            quotas=[],
             capacity=capacity,
             cutoff=Cutoff(),
             tables=tables,

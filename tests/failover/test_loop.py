@@ -67,6 +67,10 @@ def test_call_that_is_not_raced_is_cut_when_overdue_so_the_backup_has_its_turn(w
     assert (request.served_by, route.heard(events.RequestHedged)) == (1, []) and 60 < request.seconds < 100
 
 
+def test_route_that_does_not_fail_over_on_timeouts_is_not_raced(world):
+    assert warmed(world(healthy, healthy, failover_on={"billing"})).ask(first=400).called == [0]
+
+
 def test_second_late_call_brings_in_a_third(world):
     route = world(hangs, hangs, healthy)
     assert (route.ask().served_by, hops(route)) == (2, [("p0", "p2"), ("p1", "p2")])

@@ -124,6 +124,9 @@ class _Caller:
     def limits(self, target):
         return [Limit(target.timeout, "timeout")] if target.timeout else []
 
+    def quota_obstacle(self, deployment, now):
+        return None
+
     def prepare(self, deployment):
         return self.world.route.targets.index(deployment.target)
 
@@ -189,7 +192,8 @@ class World:
         ]
         hedge_after = settings.pop("hedge_after", "auto")
         defaults = {"deadline": 600, "max_attempts": 8, "retries": 0, "max_retry_after": 10}
-        policy = Policy(failover_on=frozenset(kind.category for kind in errors.FAILOVERABLE), **defaults | settings)
+        defaults["failover_on"] = frozenset(kind.category for kind in errors.FAILOVERABLE)
+        policy = Policy(**defaults | settings)
         self.route = Route("chat", targets, policy, hedge_after=hedge_after)
 
     def run(self, rate, seconds, work=short):
