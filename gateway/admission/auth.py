@@ -22,6 +22,7 @@ class Client:
     name: str = ""
     routes: frozenset[str] | None = None
     requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
     may_skip: bool = False
     response_ids: ResponseIds = NO_OWNER
 

@@ -149,6 +149,7 @@ def _client(name: str, given: ClientSettings, server: ServerSettings) -> Client:
         name,
         routes=None if given.routes is None else frozenset(given.routes),
         requests_per_minute=given.requests_per_minute,
+        tokens_per_minute=given.tokens_per_minute,
         may_skip=given.may_skip,
         response_ids=ResponseIds(name, server.response_id_secret),
     )

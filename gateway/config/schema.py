@@ -103,6 +103,8 @@ class TargetSettings(Section):
     priority: int | None = None
     weight: float | None = Field(default=None, gt=0, le=1e9)
     price: Price | None = None
+    requests_per_minute: Positive | None = None
+    tokens_per_minute: Positive | None = None
     timeout: Timeout | None = None
     first_output_timeout: Timeout | None = None
     connect_timeout: Timeout | None = None
@@ -150,6 +152,7 @@ class ClientSettings(Section):
     key: OneOrMore[Annotated[Secret, Field(min_length=1)]] = Field(min_length=1, repr=False)
     routes: OneOrMore[Name] | None = None
     requests_per_minute: Positive | None = None
+    tokens_per_minute: Positive | None = None
     may_skip: bool = False
 
     @classmethod
