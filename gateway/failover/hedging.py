@@ -66,16 +66,19 @@ class Hedging:
             return None
         wait = call.waits[-1]
         waited = wait.seconds(now)
-        is_late = waited >= self._late_after(call)
+        late_after = self._late_after(call)
         degradation = self._health.degradation(call, now)
         # The target has answered a newer call, so this one may be no more than a long answer from before the trouble.
         may_be_long = wait.began < wait.pace.latest_answered
+        if degradation and may_be_long and wait.pace.finishes_only_older_calls:
+            late_after *= 2
+        is_late = waited >= late_after
         if degradation and (is_late or not may_be_long):
             return Company(degradation, takes_last_resort=is_late)
         if waited >= self._overdue_after(call):
             return Company(wait.explain(now), takes_last_resort=True)
-        if self._is_known_only_from_other_routes(call, now) and waited >= MARGIN:
-            return Company(f"{wait.explain(now)}, and it is slow on another route")
+        if wait.pace.thresholds.usual is None and (hint := self._late_by_others(call, waited, now)):
+            return Company(f"{wait.explain(now)}, {hint}")
         if not is_late:
             return None
         wait.pace.note_late(wait)
@@ -111,9 +114,21 @@ class Hedging:
         last_chance = self._half_time if call.waits[-1].pace.thresholds.usual is None else max(self._half_time, late)
         return max(min(max(LATE_WITHOUT_HISTORY, 2 * late), last_chance), self._late_after(call))
 
-    def _is_known_only_from_other_routes(self, call: Call, now: float) -> bool:
-        has_history = call.waits[-1].pace.thresholds.usual is not None
-        return not has_history and self._health.slowness.is_suspect(call.deployment.target, now)
+    def _late_by_others(self, call: Call, waited: float, now: float) -> str | None:
+        """A backup rarely has a history when it is first needed, so what is known elsewhere stands in for one."""
+        if waited < MARGIN:
+            return None
+        target = call.deployment.target
+        slowness = self._health.slowness
+        if slowness.is_suspect(target, now):
+            return "and it has just been found slow"
+        for earlier in self._route.targets:
+            if earlier.rank >= target.rank:
+                break
+            thresholds = slowness.paces(earlier, call.work, now)[0].thresholds
+            if thresholds.usual is not None and waited >= thresholds.late:
+                return f"where {earlier} usually takes {thresholds.usual:.1f} s"
+        return None
 
     def _ration(self, call: Call, now: float) -> Ration:
         if self._route.hedge_after != "auto":

@@ -12,6 +12,7 @@ from gateway.failover.evidence import UNLIKELY
 LATE_WITHOUT_HISTORY = 60.0
 SLOW_WITHOUT_HISTORY = 5.0
 MARGIN = 2.0  # a shorter delay is not worth a second call, however quick the target usually is
+HEADROOM = 1.4
 
 FEWEST_SAMPLES = 5
 SAMPLES_KEPT = 300
@@ -64,6 +65,7 @@ class Pace:
     def __init__(self, measure: Measure, now: float) -> None:
         self.measure = measure
         self.latest_answered = -math.inf  # when the newest call that has been answered began
+        self._last_answer_at = -math.inf
         self.last_lost_race = -math.inf
         self.last_learned = now
         self._open: dict[Wait, None] = {}  # oldest first
@@ -88,8 +90,9 @@ class Pace:
         del self._open[wait]
         wait.ended = now
         wait.answered = answered
-        if answered and wait.began > self.latest_answered:
-            self.latest_answered = wait.began
+        if answered:
+            self._last_answer_at = now
+            self.latest_answered = max(self.latest_answered, wait.began)
 
     def learn_if_confirmed(self, seconds: float) -> None:
         """For a time that may be the start of an outage. The next ordinary one shows that it was not."""
@@ -133,6 +136,11 @@ class Pace:
             self._thresholds = _thresholds(self._sorted)
         return self._thresholds
 
+    @property
+    def finishes_only_older_calls(self) -> bool:
+        """As a target does whose new calls hang in a queue, while those that it had begun run on."""
+        return self._last_answer_at - self.latest_answered > self.thresholds.unusual
+
     def explain(self, finding: str) -> str:
         usual = self.thresholds.usual
         return finding if usual is None else f"{finding}; usually {usual:.1f} s"
@@ -175,11 +183,11 @@ def _thresholds(ordered: list[float]) -> Thresholds:
         return ordered[int(share * len(ordered))]
 
     usual = quantile(0.5)
-    headroom = 1.4 + 10 / len(ordered)  # the fewer samples, the more of the slow ones are still unseen
-    slow = max(quantile(0.9), 1.4 * usual, usual + MARGIN)
+    headroom = HEADROOM + 10 / len(ordered)  # the fewer samples, the more of the slow ones are still unseen
+    slow = max(quantile(0.9), HEADROOM * usual, usual + MARGIN)
     return Thresholds(
         usual=usual,
-        unusual=max(2 * quantile(0.25), quantile(0.25) + MARGIN),
+        unusual=max(HEADROOM * quantile(0.25), quantile(0.25) + MARGIN),
         slow=slow,
         late=max(headroom * quantile(0.99), slow),
     )

@@ -110,7 +110,9 @@ class Slowness:
     def closed(self, call: Call, now: float, *, lost_race: bool) -> bool:
         """A call was closed before its wait was over. Return whether it had been slow by then."""
         wait = call.waits[-1]
-        if wait.ended is not None or wait.seconds(now) < max(MARGIN, wait.pace.thresholds.slow):
+        thresholds = wait.pace.thresholds
+        slow = MARGIN if lost_race and thresholds.usual is None else thresholds.slow
+        if wait.ended is not None or wait.seconds(now) < slow:
             return False
         if lost_race:
             wait.pace.last_lost_race = now

@@ -87,6 +87,11 @@ def test_hang_is_found_among_answers_of_mixed_lengths(world):
     assert route.between(640, 700).sent_home == 1
 
 
+def test_long_answers_from_before_a_hang_are_left_to_finish(world):
+    runs = [world(during(100, 140, hangs), healthy, seed=seed).run(3, 140, two_humped) for seed in range(3)]
+    assert max(route.between(70, 100).calls for route in runs) < 1.03
+
+
 def test_hang_from_the_very_start_fails_nobody_and_is_soon_passed_by(world):
     route = world(hangs, healthy).run(3, 300)
     assert route.between(0, 300).failed == 0
@@ -147,12 +152,18 @@ def test_backup_with_half_the_capacity_leaves_the_load_to_a_slow_primary(world):
     assert max(request.seconds for request in route.requests) < 40
 
 
+@pytest.mark.parametrize("since", [60, 120], ids=["together", "later"])
 @pytest.mark.parametrize("second", [down, hangs], ids=["down", "hang"])
-def test_third_target_serves_when_two_are_out(world, second):
-    route = world(during(60, 400, hangs), during(120, 400, second), healthy).run(3, 500)
+def test_third_target_serves_when_two_are_out(world, second, since):
+    route = world(during(60, 400, hangs), during(since, 400, second), healthy).run(3, 500)
     troubled = route.between(60, 400)
     assert troubled.failed == 0 and troubled.harmed < 0.02 and troubled.calls < 1.25
     assert route.between(435, 500).served.keys() == {0}
+
+
+def test_slower_backup_keeps_its_place_before_a_quick_third(world):
+    route = world(during(60, 1e9, down), slower(8, 8), healthy).run(3, 300)
+    assert route.between(0, 300).failed == 0 and route.between(150, 300).served.keys() == {1}
 
 
 @pytest.mark.parametrize("seed", range(8))
