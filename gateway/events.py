@@ -27,6 +27,18 @@ class Run(Struct, frozen=True):
     is_game_day: bool = False  # it asked for providers to be skipped, so it says nothing of their health
 
 
+# Why a call was made. All but the first are what failover itself costs.
+Purpose = Literal["first_choice", "backup", "failed", "lost_race", "test_call", "rehearsal"]
+
+
+class Bill(Struct, frozen=True):
+    """The tokens that a call used, before they are priced."""
+
+    purpose: Purpose
+    usage: Usage
+    is_estimate: bool
+
+
 class Outcome(Struct, frozen=True):
     """What became of one target: a call that answered or failed, or a reason not to call."""
 
@@ -35,6 +47,7 @@ class Outcome(Struct, frozen=True):
     seconds: float = 0
     skipped: str | None = None
     receipt: Receipt | None = None
+    bill: Bill | None = None
 
     def describe(self, *, for_client: bool) -> Json:
         """Only the client sees the provider's own words, since they can quote the prompt."""
@@ -78,7 +91,8 @@ class AttemptEnded(Struct, frozen=True):
     target: Target
     error: GatewayError | None
     seconds: float
-    usage: Usage | None
+    usage: Usage | None  # as reported
+    bill: Bill | None = None
 
 
 class TargetSkipped(Struct, frozen=True):
@@ -129,11 +143,7 @@ class Rehearsed(Struct, frozen=True):
     # Of a dry run, `expressible` or `unsupported`. Of a real call, `answered` or an error category.
     outcome: str
     reason: str | None = None
-    usage: Usage | None = None
-
-
-# Why a call was made. All but the first are what failover itself costs.
-Purpose = Literal["first_choice", "backup", "failed", "lost_race", "test_call", "rehearsal"]
+    bill: Bill | None = None
 
 
 class Charged(Struct, frozen=True, kw_only=True):
@@ -171,6 +181,7 @@ class RequestFinished(Struct, frozen=True):
     usage: Usage | None
     outcomes: list[Outcome]
     on_first_choice: bool  # of an answered request
+    cost: float | None = None  # of all its calls; it is worked out for the log alone
 
 
 class RequestRefused(Struct, frozen=True):

@@ -5,20 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from providers.destination import Destination
+from providers.profiles.catalog import Prices
 
 
 class Rank(NamedTuple):
     priority: float
     place: int  # a target with no priority of its own follows the one above it
-
-
-@dataclass(frozen=True, slots=True)
-class Price:
-    """Per million tokens."""
-
-    input: float
-    output: float
-    cached_input: float | None
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -33,7 +25,7 @@ class Target:
     enabled: bool = True
     max_concurrency: int | None = None
     vector_space: str | None = None
-    price: Price | None = None
+    price: Prices | None = None  # from the file
     provider: str = field(init=False)
     model: str = field(init=False)
     circuit: str = field(init=False)

@@ -9,12 +9,13 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
 from gateway.config.placeholders import fault_in_provider_key
-from gateway.config.schema import ProviderSettings, RouteDefaults, Settings, TargetSettings
-from gateway.routes import Policy, Price, Rank, Route, Target
+from gateway.config.schema import Price, ProviderSettings, RouteDefaults, Settings, TargetSettings
+from gateway.routes import Policy, Rank, Route, Target
 from gateway.routing.router import Link
 from providers.destination import Destination
 from providers.errors import DependencyError
 from providers.errors.classify import custom_rule
+from providers.profiles.catalog import Prices, Rate
 from providers.provider import Provider
 from providers.vendors.presets import PRESETS, Preset, default_preset
 from providers.vendors.table import VENDORS
@@ -109,7 +110,7 @@ class Resolver:
             weight=given.weight or 1,
             enabled=given.enabled and owner.enabled,
             max_concurrency=owner.max_concurrency,
-            price=Price(**given.price.model_dump()) if given.price else None,
+            price=_prices(given.price) if given.price else None,
             vector_space=given.vector_space or route.vector_space,
         )
 
@@ -186,6 +187,15 @@ class Resolver:
         except (ssl.SSLError, ValueError):
             raise SettingError(path, "cannot be read as PEM certificates") from None
         return context
+
+
+def _prices(given: Price) -> Prices:
+    return Prices(
+        input=Rate(given.input),
+        output=Rate(given.output),
+        cache_read=None if given.cached_input is None else Rate(given.cached_input),
+        cache_write=None if given.cache_write is None else Rate(given.cache_write),
+    )
 
 
 def _preset(name: str, given: ProviderSettings) -> Preset:

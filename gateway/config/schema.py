@@ -94,6 +94,7 @@ class Price(Section):
     input: float = Field(default=0, ge=0, allow_inf_nan=False)
     output: float = Field(default=0, ge=0, allow_inf_nan=False)
     cached_input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    cache_write: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
 class TargetSettings(Section):

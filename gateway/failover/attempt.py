@@ -3,6 +3,7 @@
 import asyncio
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from gateway.events import Bill
 from gateway.failover.call import Call, Work
 from gateway.failover.condition import Condition
 from gateway.routes import Deployment, Target
@@ -99,6 +100,9 @@ class Caller(Protocol[P, T, R]):
 
     def discard(self, attempt: Attempt[P, T], output: T) -> None:
         """Close an output that will not be used."""
+
+    def bill(self, attempt: Attempt[P, T], error: GatewayError | None) -> Bill | None:
+        """What an attempt that has ended used, if anything."""
 
     async def test_call(self, deployment: Deployment) -> TinyCallResult | None:
         """Make the smallest call of this request's kind, or return None if there is none."""

@@ -5,6 +5,7 @@ from typing import Any
 from gateway.events import (
     AgentFailedOver,
     AttemptEnded,
+    Bill,
     Emit,
     Outcome,
     ProviderFailedOver,
@@ -62,11 +63,11 @@ class Journal:
         else:
             self.carried_on_by(attempt.target)
 
-    def ended(self, attempt: Attempt[Any, Any], error: GatewayError | None, now: float) -> None:
+    def ended(self, attempt: Attempt[Any, Any], error: GatewayError | None, bill: Bill | None, now: float) -> None:
         seconds = now - attempt.call.began
         receipt = error.receipt if error else attempt.receipt
-        self.outcomes.append(Outcome(attempt.target, error, seconds, receipt=receipt))
-        self._emit(AttemptEnded(self.run, attempt.target, error, seconds=seconds, usage=attempt.usage))
+        self.outcomes.append(Outcome(attempt.target, error, seconds, receipt=receipt, bill=bill))
+        self._emit(AttemptEnded(self.run, attempt.target, error, seconds=seconds, usage=attempt.usage, bill=bill))
 
     def failed(self, attempt: Attempt[Any, Any], error: GatewayError) -> None:
         self.detoured = True

@@ -63,6 +63,7 @@ class PlainCaller(UpstreamCaller[Inspected]):
         else:
             answer = await self._fetch(plan, attempt, headers)
         attempt.usage = answer.usage
+        attempt.plan.meter.answer = answer
         if answer.is_empty:
             self._judge_empty(attempt.target, answer.usage)
         if answer.is_refusal and self._moves_on_from_refusals(attempt.target):

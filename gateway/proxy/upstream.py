@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from gateway.events import Bill, Purpose
 from gateway.failover.attempt import Attempt, Limit, TinyCallResult
 from gateway.failover.call import Work
 from gateway.failover.condition import Condition
@@ -15,8 +16,16 @@ from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
 from gateway.proxy.tiny_call import TINY_REQUESTS, tiny_call
 from gateway.routes import Deployment, Target
+from gateway.spend.meter import Meter
 from providers.destination import Destination
-from providers.errors import ContentFilterException, GatewayError, InvalidResponseException, UntranslatableException
+from providers.errors import (
+    ContentFilterException,
+    GatewayError,
+    InvalidResponseException,
+    LostRaceException,
+    StoppedException,
+    UntranslatableException,
+)
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream
 from providers.http.transport import Exchange
@@ -35,6 +44,7 @@ class Prepared(Struct):
     plan: Plan | Inspected  # an answer, where it needs no call
     reasoning_filter: ReasoningFilter
     trials: tuple[Adjustment, ...] = ()  # made in this attempt, and kept as lessons only if it succeeds
+    meter: Meter = field(default_factory=Meter)
 
 
 def refusal_in_a_200() -> ContentFilterException:
@@ -74,6 +84,8 @@ class UpstreamCaller(ABC, Generic[T]):
 
     async def send(self, attempt: Attempt[Prepared, T]) -> T:
         """A call that is refused for signed reasoning or for a tuning field is repeated without, in one attempt."""
+        if attempt.target.price is None:
+            self._services.listings.want(attempt.target.destination)  # so that the price is there when the call ends
         headers = self._context.onward_headers
         if trace := self._context.run.trace:
             headers = headers | trace.begin_attempt(attempt.target)
@@ -90,6 +102,16 @@ class UpstreamCaller(ABC, Generic[T]):
                     self._services.lessons.keep(attempt.target, attempt.plan.trials, self._services.clock.now())
                 return output
 
+    def bill(self, attempt: Attempt[Prepared, T], error: GatewayError | None) -> Bill | None:
+        endpoint = self._context.endpoint
+        if not endpoint.tests_health:  # no model is run
+            return None
+        meter = attempt.plan.meter
+        usage = meter.used(endpoint.operation, error)
+        if not (usage.input or usage.output):
+            return None
+        return Bill(self._purpose(attempt, error), usage, is_estimate=usage != meter.reported)
+
     async def test_call(self, deployment: Deployment) -> TinyCallResult | None:
         endpoint = self._context.endpoint
         services = self._services
@@ -105,6 +127,15 @@ class UpstreamCaller(ABC, Generic[T]):
 
     @abstractmethod
     async def _send(self, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> T: ...
+
+    def _purpose(self, attempt: Attempt[Prepared, T], error: GatewayError | None) -> Purpose:
+        """A call that the client walked away from is no cost of failover."""
+        ended_unused = error is None and attempt.won_at is None
+        if ended_unused or isinstance(error, LostRaceException):
+            return "lost_race"
+        if error and not isinstance(error, StoppedException):
+            return "failed"
+        return "first_choice" if self._context.route.is_first_choice(attempt.target) else "backup"
 
     def _request_for(self, destination: Destination) -> ClientRequest:
         return self._context.request
@@ -171,6 +202,12 @@ class UpstreamCaller(ABC, Generic[T]):
     async def _open(self, plan: Plan, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> Exchange:
         plan.call.headers |= headers
         transport = self._services.transport
-        exchange = await transport.open(plan.call, attempt.deployment.key, attempt.target.connect_timeout)
+        sent = attempt.plan.meter.sent
+        sent.append(plan.call.body)
+        try:
+            exchange = await transport.open(plan.call, attempt.deployment.key, attempt.target.connect_timeout)
+        except GatewayError:
+            sent.remove(plan.call.body)
+            raise
         attempt.receipt = exchange.receipt()
         return exchange

@@ -20,7 +20,6 @@ from gateway.proxy.services import Services
 from gateway.routing.affinity import Sessions
 from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_page
 from gateway.server.tuning import open_files_limit
-from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.hub import Telemetry
@@ -61,7 +60,7 @@ class Gateway:
             failover=failover,
             reasoning_memory=ReasoningMemory(tables.issuers, clock),
             lessons=Lessons(tables.lessons),
-            listings=Listings(),
+            listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),
             quotas=[],
             capacity=capacity,

@@ -77,6 +77,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
         await asyncio.wait(services.cutoff.running, timeout=FINAL_ERRORS_SECONDS)
     await runner.cleanup()
     await services.transport.close()
+    await services.listings.close()
     gateway.telemetry.flush()
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)

@@ -1,15 +1,18 @@
 """What the model catalog says of each target. It is looked up beside the requests, which never wait for it."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from gateway.state.bounded import BoundedDict
 from providers.destination import Destination
-from providers.profiles.catalog import CatalogError, Listing, ModelAddress, look_up
+from providers.profiles.catalog import CatalogError, Listing, ModelAddress, look_up_async
 
 MAX_LISTINGS = 5000
 PAUSE_SECONDS = 5.0  # clients can name new models, and each look-up starts a process
+TRIES = 3
+LAST_LOOK_UP_SECONDS = 2.0
 
 _logger = logging.getLogger(__name__)
 
@@ -19,30 +22,72 @@ class Listings:
         self._known: BoundedDict[ModelAddress, Listing | None] = BoundedDict(MAX_LISTINGS)
         self._wanted: set[ModelAddress] = set()
         self._configured: set[ModelAddress] = set()
+        self._waiting: list[Callable[[], None]] = []
         self._task: asyncio.Task[None] | None = None
+        self._closing = asyncio.Event()
 
     def configure(self, destinations: Iterable[Destination]) -> None:
         """These are looked up together, when the first of them is needed."""
-        self._configured = {destination.catalog_address for destination in destinations if destination.model}
+        addresses = {destination.catalog_address for destination in destinations if destination.model}
+        self._configured = {address for address in addresses if address.may_be_listed}
 
     def get(self, destination: Destination) -> Listing | None:
-        """None if the catalog does not list it, or has not been asked yet."""
-        address = destination.catalog_address
-        if address not in self._known and len(self._wanted) < MAX_LISTINGS:
-            self._wanted.add(address)
-            if self._task is None or self._task.done():
-                self._task = asyncio.create_task(self._look_up_wanted())
-        return self._known.get(address)
+        """None if the catalog does not list it, or has not been read yet."""
+        self.want(destination)
+        return self._known.get(destination.catalog_address)
 
-    async def _look_up_wanted(self) -> None:
+    def want(self, destination: Destination) -> bool:
+        """Have it looked up if need be. Return whether the answer is still to come."""
+        address = destination.catalog_address
+        if address in self._known or self._closing.is_set():
+            return False
+        if not address.may_be_listed:
+            self._known[address] = None
+            return False
+        if len(self._wanted) < MAX_LISTINGS:
+            self._wanted.add(address)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._keep_looking_up())
+        return True
+
+    def when_known(self, destinations: list[Destination], then: Callable[[], None]) -> None:
+        missing = [destination for destination in destinations if self.want(destination)]
+        if missing:
+            self._waiting.append(lambda: self.when_known(missing, then))
+        else:
+            then()
+
+    async def close(self) -> None:
+        """The reader is killed, unless a call still waits for its price: that is worth a moment."""
+        self._closing.set()
+        if self._task:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._task, LAST_LOOK_UP_SECONDS if self._waiting else 0)
+        self._wake_waiting()
+
+    async def _keep_looking_up(self) -> None:
+        failures = 0
         while addresses := (self._wanted | self._configured) - self._known.keys():
             try:
-                found = await asyncio.to_thread(look_up, addresses)
+                self._learn(addresses, await look_up_async(addresses))
+                failures = 0
             except CatalogError as error:
-                _logger.warning("the model catalog cannot be read: %s", error)
-                found = {}
-            for address in addresses:
-                self._known[address] = found.get(address)
-            self._wanted -= addresses
-            self._configured -= addresses
-            await asyncio.sleep(PAUSE_SECONDS)
+                _logger.warning("%s", error)
+                failures += 1
+                if failures >= TRIES:
+                    self._learn(addresses, {})
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), PAUSE_SECONDS)
+
+    def _learn(self, addresses: set[ModelAddress], found: dict[ModelAddress, Listing]) -> None:
+        for address in addresses:
+            self._known[address] = found.get(address)
+        self._wanted -= addresses
+        self._configured -= addresses
+        self._wake_waiting()
+
+    def _wake_waiting(self) -> None:
+        waiting = self._waiting
+        self._waiting = []
+        for wake in waiting:
+            wake()

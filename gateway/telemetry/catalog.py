@@ -81,9 +81,21 @@ REHEARSALS = Counter(
     labels=("route", "provider", "model", "outcome"),
 )
 TOKENS = Counter(
-    "tokens", "Tokens as providers reported them; input includes cached", labels=("route", "provider", "model", "kind")
+    "tokens", "Tokens, reported or estimated; input includes cached", labels=("route", "provider", "model", "kind")
 )
-COST = Counter("cost", "Tokens times the prices in the priority file", labels=("route", "provider", "model"))
+COST = Counter("cost", "Tokens times their prices", labels=("route", "provider", "model"))
+CLIENT_TOKENS = Counter(
+    "client_tokens", "Tokens by authenticated client", labels=("route", "client", "provider", "model", "kind")
+)
+CLIENT_COST = Counter("client_cost", "Cost by authenticated client", labels=("route", "client", "provider", "model"))
+FAILOVER_COST = Counter(
+    "failover_cost",
+    "The part of the cost that is failover's: backup, failed, lost_race, test_call or rehearsal",
+    labels=("route", "purpose"),
+)
+ESTIMATED_COST = Counter(
+    "estimated_cost", "The part of the cost that rests on estimated tokens", labels=("route", "provider")
+)
 WEBHOOK_CALLS = Counter(
     "webhook_calls", "Posts to each webhook under notify: delivered, retried or failed", labels=("webhook", "outcome")
 )

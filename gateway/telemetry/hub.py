@@ -5,8 +5,10 @@ from collections.abc import Mapping
 
 from gateway.clock import Clock
 from gateway.config.load import Config
-from gateway.events import Event
+from gateway.events import Event, RequestFinished
 from gateway.failover.slowness import Slowness
+from gateway.spend.charges import Charges
+from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.listeners import Listener, tell
@@ -27,12 +29,14 @@ class Telemetry:
         self._tracer = tracer
         self._clock = clock
         self._metrics = Metrics(tables, clock)
+        self.listings = Listings()
+        self._charges = Charges(self.listings, self.emit)
         self._recorder = Recorder()
         self._called = CalledTargets()
         self.notifier = Notifier(tables, self.emit, clock)
         self._listeners: list[Listener] = [
             self._metrics.listen,
-            self._log.listen,
+            self._write_log,
             self._recorder.listen,
             self._called.listen,
             self.notifier.listen,
@@ -52,6 +56,7 @@ class Telemetry:
         if not self._pending:
             asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
         self._pending.append((event, when))
+        tell([self._charges.listen], event, when)  # at once, so that a charge is in the same batch as its call
 
     def flush(self) -> None:
         batch = self._pending
@@ -66,3 +71,9 @@ class Telemetry:
         self._dropped_lines_reported += newly_dropped
         counts = [*self._metrics.take_samples(), Sample.of(catalog.LOG_LINES_DROPPED, value=newly_dropped)]
         return self._recorder.report(counts, gauges, self._called.usual_times(slowness))
+
+    def _write_log(self, event: Event, when: float) -> None:
+        if isinstance(event, RequestFinished):
+            self._charges.with_cost(event, when, self._log.listen)
+        else:
+            self._log.listen(event, when)

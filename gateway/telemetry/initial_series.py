@@ -14,6 +14,7 @@ MAX_DETAILED_SERIES = 10_000
 
 _REFUSALS = ("gateway_busy", "invalid_api_key", "client_rate_limit", "model_not_found")
 _REQUEST_OUTCOMES = ("answered", "rescued", "failed", "stopped")
+_FAILOVER_PURPOSES = ("backup", "failed", "lost_race", "test_call", "rehearsal")
 _SKIP_REASONS = ("rate_limited", "circuit_open", "billing", "auth", "busy", "degraded")
 
 
@@ -51,6 +52,8 @@ def _detailed(route: Route, config: Config) -> Iterator[Series]:
     yield from _each(catalog.RETRY_AFTER_WAIT_SECONDS, [name], providers)
     yield from _each(catalog.STREAMS_RESCUED, [name], providers, ("auto", "buffer", "continue"))
     yield from _each(catalog.HEDGES, [name], providers, ("won", "lost"))
+    yield from _each(catalog.FAILOVER_COST, [name], _FAILOVER_PURPOSES)
+    yield from _each(catalog.ESTIMATED_COST, [name], providers)
     for one, other in permutations(route.targets, 2):
         yield from _each(
             catalog.PROVIDER_FAILED_OVER, [name], [one.provider], [other.provider], route.policy.failover_on
@@ -66,6 +69,7 @@ def _detailed(route: Route, config: Config) -> Iterator[Series]:
             yield from _each(catalog.REHEARSALS, *labels, ["answered", *BY_CATEGORY])
         if target.price:
             yield from _each(catalog.COST, *labels)
+            yield from _each(catalog.CLIENT_COST, [name], agents if clients else [""], *labels[1:])
 
 
 def _each(metric: Metric, *values_of_each_label: Iterable[str]) -> Iterator[Series]:

@@ -1,5 +1,8 @@
 """The fields of each event's log line. The status page lists the same lines."""
 
+from functools import reduce
+from operator import add
+
 import msgspec
 
 from gateway import events
@@ -13,7 +16,7 @@ def describe(event: events.Event) -> Json | None:
     match event:
         case events.RequestFinished():
             return _request_finished(event)
-        case events.AttemptEnded() | events.TargetSkipped() | events.Rehearsed(reason=None):
+        case events.AttemptEnded() | events.Charged() | events.TargetSkipped() | events.Rehearsed(reason=None):
             return None
         case events.ProviderFailedOver(error=error):
             cause = {"error_category": error.category, "exception": type(error).__name__, "reason": error.reason}
@@ -85,8 +88,19 @@ def _request_finished(event: events.RequestFinished) -> Json:
         "stream": event.stream,
         "duration_ms": round(event.seconds * 1000, 1),
         "first_output_ms": event.first_output_seconds and round(event.first_output_seconds * 1000, 1),
-        "input_tokens": event.usage and event.usage.input,
-        "output_tokens": event.usage and event.usage.output,
+        **_tokens([outcome.bill for outcome in event.outcomes if outcome.bill]),
+        "cost": event.cost and round(event.cost, 9),
+    }
+
+
+def _tokens(bills: list[events.Bill]) -> Json:
+    usage = reduce(add, [bill.usage for bill in bills]) if bills else None
+    return {
+        "input_tokens": usage and usage.input,
+        "output_tokens": usage and usage.output,
+        "cached_tokens": usage and usage.cached,
+        "cache_write_tokens": usage and usage.cache_written,
+        "estimated": any(bill.is_estimate for bill in bills),
     }
 
 

@@ -7,7 +7,6 @@ from collections import defaultdict
 from gateway import events
 from gateway.clock import Clock
 from gateway.config.load import Config
-from gateway.routes import Target
 from gateway.state.ttl_table import SharedTables, TtlTable
 from gateway.telemetry import catalog
 from gateway.telemetry.catalog import Counter, Histogram
@@ -15,7 +14,6 @@ from gateway.telemetry.encodable import valid_text
 from gateway.telemetry.initial_series import initial_series
 from gateway.telemetry.samples import LabelValues, Sample, Series
 from providers.errors import StoppedException
-from providers.neutral.types import Usage
 
 MAX_CLIENT_VALUES = 100
 AT_ONCE_SECONDS = 2  # a client that leaves sooner did not tire of waiting
@@ -105,6 +103,8 @@ class Metrics:
             counts[catalog.REQUESTS_REFUSED][(event.code,)] += 1
         elif isinstance(event, events.WebhookCalled):
             counts[catalog.WEBHOOK_CALLS][str(event.webhook), event.outcome] += 1
+        elif isinstance(event, events.Charged):
+            self._charged(event)
         if not hasattr(event, "run"):
             return
         route = self._route(event.run.route)
@@ -113,11 +113,8 @@ class Metrics:
                 self._call(catalog.ATTEMPTS, route, event)
             case events.TestCallEnded():
                 self._call(catalog.TEST_CALLS, route, event)
-            case events.Rehearsed(target=target, outcome=outcome, usage=usage):
-                model = self._model(target.model)
-                counts[catalog.REHEARSALS][route, target.provider, model, outcome] += 1
-                if usage:
-                    self._tokens(route, target, model, usage)
+            case events.Rehearsed(target=target, outcome=outcome):
+                counts[catalog.REHEARSALS][route, target.provider, self._model(target.model), outcome] += 1
             case events.RequestFinished():
                 self._request(route, event)
             case events.TargetSkipped(target=target, reason=reason):
@@ -141,21 +138,31 @@ class Metrics:
         model = self._model(target.model)
         outcome = event.error.category if event.error else "success"
         self._counts[counter][route, target.provider, model, outcome] += 1
-        if event.usage:
-            self._tokens(route, target, model, event.usage)
 
-    def _tokens(self, route: str, target: Target, model: str, usage: Usage) -> None:
-        tokens = self._counts[catalog.TOKENS]
-        provider = target.provider
-        tokens[route, provider, model, "input"] += usage.input
-        tokens[route, provider, model, "output"] += usage.output
-        if usage.cached:
-            tokens[route, provider, model, "cached"] += usage.cached
-        price = target.price
-        if price:
-            cached = price.input if price.cached_input is None else price.cached_input
-            cost = (usage.input - usage.cached) * price.input + usage.cached * cached + usage.output * price.output
-            self._counts[catalog.COST][route, provider, model] += max(cost, 0) / 1e6
+    def _charged(self, charge: events.Charged) -> None:
+        counts = self._counts
+        route = self._route(charge.route)
+        provider = charge.target.provider
+        model = self._model(charge.target.model)
+        usage = charge.usage
+        kinds = {
+            "input": usage.input,
+            "output": usage.output,
+            "cached": usage.cached,
+            "cache_write": usage.cache_written,
+        }
+        for kind, tokens in kinds.items():
+            if tokens:
+                counts[catalog.TOKENS][route, provider, model, kind] += tokens
+                counts[catalog.CLIENT_TOKENS][route, charge.client, provider, model, kind] += tokens
+        if charge.cost is None:
+            return
+        counts[catalog.COST][route, provider, model] += charge.cost
+        counts[catalog.CLIENT_COST][route, charge.client, provider, model] += charge.cost
+        if charge.purpose != "first_choice":
+            counts[catalog.FAILOVER_COST][route, charge.purpose] += charge.cost
+        if charge.is_estimate:
+            counts[catalog.ESTIMATED_COST][route, provider] += charge.cost
 
     def _request(self, route: str, event: events.RequestFinished) -> None:
         if isinstance(event.error, StoppedException):

@@ -22,6 +22,7 @@ RECENT_EVENTS = 50
 
 _UNREMARKABLE = (
     events.AttemptEnded,
+    events.Charged,
     events.Rehearsed,
     events.RequestFinished,
     events.AgentFailedOver,

@@ -35,6 +35,9 @@ class StreamReader(ABC):
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self.usage = Usage()
+        # What has been seen, for an estimate where no usage comes.
+        self.output_pieces = 0
+        self.output_characters = 0
         # Kept by the formats that clients also speak, where signed reasoning passes unwrapped.
         self.signed_reasoning: list[SignedReasoning] = []
         self.whole = False

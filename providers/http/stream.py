@@ -12,7 +12,17 @@ from providers.errors import (
 from providers.errors.fault import ReportedError
 from providers.http.reader import Frame, StreamReader
 from providers.http.transport import NETWORK_ERRORS, Exchange
-from providers.neutral.types import Event, Progress, SignedReasoning, Thought, Usage, only_refuses, says_something
+from providers.neutral.types import (
+    Event,
+    Progress,
+    SignedReasoning,
+    Text,
+    Thought,
+    ToolArguments,
+    Usage,
+    only_refuses,
+    says_something,
+)
 from providers.wire import MALFORMED_ERRORS
 
 MAX_HELD_BYTES = 64 * 2**20
@@ -20,6 +30,8 @@ TRAILER_TIMEOUT = 2.0
 # Vendors send only keep-alives while a model composes a long tool argument, and may send nothing while it reasons.
 # That may last this many timeouts.
 PATIENCE_FACTOR = 10
+
+_WRITTEN = (Text, Thought, ToolArguments)
 
 
 class ProviderStream:
@@ -138,6 +150,10 @@ class ProviderStream:
                 self._has_output = self._has_output or says_something(frame.events)
                 if type(frame.events[-1]) is not Progress:
                     self._last_output = frame.events[-1]
+                for event in frame.events:
+                    if isinstance(event, _WRITTEN):
+                        self.reader.output_pieces += 1
+                        self.reader.output_characters += len(event.text)
             if self.reader.finish is None:
                 self._ready.append(frame)
             else:

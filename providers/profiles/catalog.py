@@ -3,16 +3,20 @@
 The library takes about 30 MB that a process never gives back, so a short-lived child reads it.
 """
 
+import asyncio
+import contextlib
+import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-_READER = Path(__file__).with_name("catalog_reader.py")
+_READER = (sys.executable, "-P", str(Path(__file__).with_name("catalog_reader.py")))
+_PUBLIC_URL = re.compile(r"https://[^/:]+\.[a-z]+(?:[:/]|$)")
 _TIMEOUT = 30
 
 
@@ -27,6 +31,11 @@ class ModelAddress(Struct, frozen=True, kw_only=True):
     vendor: str | None
     model: str
 
+    @property
+    def may_be_listed(self) -> bool:
+        """Without a vendor, the catalog knows only HTTPS addresses with a domain name."""
+        return self.vendor is not None or _PUBLIC_URL.match(self.base_url) is not None
+
 
 class Tier(Struct, frozen=True):
     above: int  # input tokens of the call, cached ones included
@@ -40,6 +49,8 @@ class Rate(Struct, frozen=True):
     tiers: tuple[Tier, ...] = ()  # ascending
 
     def for_input(self, input_tokens: int) -> float:
+        if not self.tiers:
+            return self.base
         reached = [tier.price for tier in self.tiers if input_tokens > tier.above]
         return reached[-1] if reached else self.base
 
@@ -86,13 +97,39 @@ def look_up(addresses: Iterable[ModelAddress]) -> dict[ModelAddress, Listing]:
 
     It blocks for a fraction of a second however many it is given: ask for many at once, and never on the event loop.
     """
-    wanted = list(set(addresses))
-    command = [sys.executable, "-P", str(_READER)]
-    try:
-        reader = subprocess.run(
-            command, input=msgspec.json.encode(wanted), capture_output=True, timeout=_TIMEOUT, check=True
-        )
-        listings = msgspec.json.decode(reader.stdout, type=list[Listing | None])
-    except (OSError, subprocess.SubprocessError, msgspec.DecodeError) as error:
-        raise CatalogError(f"the catalog of models could not be read: {error}") from error
+    wanted = [address for address in set(addresses) if address.may_be_listed]
+    if not wanted:
+        return {}
+    with _as_catalog_error():
+        question = msgspec.json.encode(wanted)
+        reader = subprocess.run(_READER, input=question, capture_output=True, timeout=_TIMEOUT, check=True)
+        return _listings(wanted, reader.stdout)
+
+
+async def look_up_async(addresses: Iterable[ModelAddress]) -> dict[ModelAddress, Listing]:
+    """The same for the event loop. Cancelling it kills the child."""
+    wanted = list(addresses)
+    with _as_catalog_error():
+        question = msgspec.json.encode(wanted)
+        pipe = subprocess.PIPE
+        reader = await asyncio.create_subprocess_exec(*_READER, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        try:
+            answer, _ = await asyncio.wait_for(reader.communicate(question), _TIMEOUT)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                reader.kill()
+            await reader.wait()
+        return _listings(wanted, answer)
+
+
+def _listings(wanted: list[ModelAddress], answer: bytes) -> dict[ModelAddress, Listing]:
+    listings = msgspec.json.decode(answer, type=list[Listing | None])
     return {address: listing for address, listing in zip(wanted, listings, strict=True) if listing}
+
+
+@contextlib.contextmanager
+def _as_catalog_error() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError, subprocess.SubprocessError, msgspec.DecodeError) as error:
+        raise CatalogError(f"the catalog of models could not be read: {error}") from error

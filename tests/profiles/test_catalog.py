@@ -46,7 +46,8 @@ def test_a_vendor_is_known_by_its_address_and_ones_own_server_has_no_price():
 
 
 def test_the_library_is_not_imported_by_the_process_that_asks():
-    program = "import sys, providers.profiles.catalog as c; c.look_up([]); sys.exit('genai_prices' in sys.modules)"
+    ask = f"c.look_up([c.ModelAddress(base_url={RELAY!r}, vendor='openai', model='gpt-5')])"
+    program = f"import sys, providers.profiles.catalog as c; {ask}; sys.exit('genai_prices' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
@@ -54,7 +55,7 @@ def test_a_broken_library_is_one_known_error(tmp_path, monkeypatch):
     (tmp_path / "genai_prices.py").write_text("raise MemoryError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(CatalogError):
-        look_up([])
+        look_up([ModelAddress(base_url=RELAY, vendor="openai", model="gpt-5")])
 
 
 @pytest.mark.parametrize(

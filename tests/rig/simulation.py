@@ -160,6 +160,9 @@ class _Caller:
     def discard(self, attempt, output):
         pass
 
+    def bill(self, attempt, error):
+        return None
+
     async def test_call(self, deployment):
         reply = self.world.providers[self.prepare(deployment)](self.world, Request(self.world.now(), 0.2, 0))
         await asyncio.sleep(reply.first)

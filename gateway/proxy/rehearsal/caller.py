@@ -5,7 +5,7 @@ from dataclasses import replace as replace_settings
 
 from msgspec.structs import replace
 
-from gateway.events import Rehearsed
+from gateway.events import Bill, Purpose, Rehearsed
 from gateway.failover.attempt import Attempt
 from gateway.failover.call import Work
 from gateway.failover.journal import Journal
@@ -36,14 +36,17 @@ class RehearsalCaller(UpstreamCaller[Inspected]):
         self.work = Work(operation="rehearsal", may_race=False, tests_health=False)
         self.client_timeout = None
 
-    async def deliver(self, attempt: Attempt[Prepared, Inspected], output: Inspected) -> Usage:
-        return output.usage
+    async def deliver(self, attempt: Attempt[Prepared, Inspected], output: Inspected) -> None:
+        """The answer is thrown away."""
 
     def recover(self, error: GatewayError) -> None:
         raise error
 
     def discard(self, attempt: Attempt[Prepared, Inspected], output: Inspected) -> None:
         """A whole answer holds nothing open."""
+
+    def _purpose(self, attempt: Attempt[Prepared, Inspected], error: GatewayError | None) -> Purpose:
+        return "rehearsal"
 
     def _kept_fields(self, target: Target) -> Collection[str]:
         """Without its cap, a rehearsal would cost as much as the request."""
@@ -54,11 +57,13 @@ class RehearsalCaller(UpstreamCaller[Inspected]):
         assert isinstance(plan, Plan)
         try:
             exchange = await self._open(plan, attempt, headers)
-            return await exchange.answer(plan.inspect, self._context.lease.hold)
+            answer = await exchange.answer(plan.inspect, self._context.lease.hold)
         except BadRequestException as refusal:
             if "output limit was reached" in refusal.said:  # how OpenAI says that reasoning used up the tiny cap
                 return Inspected(b"")
             raise
+        attempt.plan.meter.answer = answer
+        return answer
 
 
 def dry_run(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> Rehearsed:
@@ -77,12 +82,16 @@ async def rehearse(services: Services, context: RequestContext, deployment: Depl
         RehearsalCaller(services, context), [deployment], route=route, state=services.failover, journal=journal
     )
     try:
-        usage = await search.answer()
+        await search.answer()
     except GatewayError as error:
         cause = next((outcome.error for outcome in journal.outcomes if outcome.error), error)
         reason = f"{cause.reason}, over '{cause.param}'" if cause.param else cause.reason
-        return Rehearsed(run, deployment.target, outcome=cause.category, reason=reason)
-    return Rehearsed(run, deployment.target, outcome="answered", usage=usage)
+        return Rehearsed(run, deployment.target, outcome=cause.category, reason=reason, bill=_bill(journal))
+    return Rehearsed(run, deployment.target, outcome="answered", bill=_bill(journal))
+
+
+def _bill(journal: Journal) -> Bill | None:
+    return next((outcome.bill for outcome in journal.outcomes if outcome.bill), None)
 
 
 def _obstacle(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> str | None:

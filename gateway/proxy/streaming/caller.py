@@ -95,6 +95,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
         silence = self._written_timeout(attempt.target) or SILENCE
         exchange = await self._open(plan, attempt, headers)
         stream = ProviderStream(exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target))
+        attempt.plan.meter.stream = stream.reader
         try:
             await stream.first_output(
                 silence.seconds, silence.exceeded("no further output"), spares_reasoning=silence is SILENCE

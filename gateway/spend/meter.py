@@ -1,0 +1,48 @@
+"""What one attempt has used: as its provider reported it, and estimated where that falls short."""
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from gateway.spend.estimates import tokens_in_json, tokens_in_reply, tokens_in_text
+from providers.errors import GatewayError, InvalidResponseException, ProviderConnectionException, StoppedException
+from providers.http.reader import StreamReader
+from providers.neutral.types import Inspected, Usage
+
+# With any other error, the provider has said that it did not serve the call.
+CUT_SHORT = (ProviderConnectionException, InvalidResponseException, StoppedException)
+
+_WRITES_TEXT = ("chat/completions", "messages", "responses", "completions")
+_NOT_SIZED_BY_TEXT = ("images/", "audio/")
+
+
+class Meter(Struct):
+    sent: list[bytes] = field(default_factory=list)  # request bodies, but for those refused or never delivered
+    answer: Inspected | None = None
+    stream: StreamReader | None = None
+
+    @property
+    def reported(self) -> Usage:
+        source = self.answer or self.stream
+        usage = source.usage if source else Usage()
+        from_cache = usage.cached + usage.cache_written
+        if from_cache > usage.input:  # Grok on Azure leaves them out of the prompt's count
+            return replace(usage, input=usage.input + from_cache)
+        return usage
+
+    def used(self, operation: str, error: GatewayError | None) -> Usage:
+        usage = self.reported
+        if not self.sent or operation.startswith(_NOT_SIZED_BY_TEXT):
+            return usage
+        is_whole = self.answer is not None or (self.stream is not None and self.stream.whole)
+        if operation in _WRITES_TEXT and not (is_whole and usage.output):
+            usage = replace(usage, output=max(usage.output, self._output_seen()))
+        if not usage.input and (is_whole or usage.output or isinstance(error, CUT_SHORT)):
+            usage = replace(usage, input=sum(map(tokens_in_json, self.sent)))
+        return usage
+
+    def _output_seen(self) -> int:
+        if self.stream:
+            return max(self.stream.output_pieces, tokens_in_text(self.stream.output_characters))
+        if self.answer and not (self.answer.is_empty or self.answer.is_refusal):
+            return tokens_in_reply(self.answer.body)
+        return 0
