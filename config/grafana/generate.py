@@ -141,6 +141,8 @@ SKIPPED = rate("targets_skipped_total", "provider, reason")
 ERRORS = rate("agent_failed_total", "agent, category")
 WAITS = "retry_after_waits_total", "retry_after_wait_seconds_total"
 COST = f'{total("cost_total", "provider")} or on () label_replace(vector(0), "provider", "no prices given", "", "")'
+NAMED = 'client!=""'
+CLIENT_TOKENS = rate("client_tokens_total", "client", f'{NAMED}, kind=~"input|output"')
 REFUSED = _rate("gateway_requests_refused_total", "code")
 FILE = "max(2 * (1 - gateway_config_last_reload_successful) > 0 or gateway_config_restart_needed)"
 FILE_STATES = {0: ("applied", "green"), 1: ("restart needed", "yellow"), 2: ("rejected", "red")}
@@ -221,6 +223,9 @@ ROWS = {
     "Usage": [
         (12, graph("Tokens a second", {"{{provider}} {{kind}}": rate("tokens_total", "provider, kind")}, "short")),
         (12, bars("Cost, in the currency of the prices", {"{{provider}}": COST}, "blue")),
+        (8, bars("Cost by client", {"{{client}}": total("client_cost_total", "client", NAMED)}, "blue")),
+        (8, graph("Tokens a second by client", {"{{client}}": CLIENT_TOKENS}, "short")),
+        (8, bars("What failover cost", {"{{purpose}}": total("failover_cost_total", "purpose")}, "orange")),
     ],
     "The gateway, all routes": [
         (3, tiles("Priority file", {"on disk": FILE}, FILE_STATES)),

@@ -177,6 +177,8 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         cost = "Cost, in the currency of the prices"
         assert (await prometheus.panel(cost, "chat"))["backup",] > 0
         assert await prometheus.panel(cost, "unpriced") == {("no prices given",): 0}
+        assert sum((await prometheus.panel("Cost by client", "chat")).values()) > 0
+        assert (await prometheus.panel("What failover cost", "chat"))["backup",] > 0
 
         async def an_alert_is_raised_for_each_fault():
             raised = {

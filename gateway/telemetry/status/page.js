@@ -4,6 +4,7 @@ const TIMEOUT_MS = 8000;
 const ROUTES_AT_FIRST = 12;
 const REQUESTS_AT_FIRST = 8;
 const CHANGES_AT_FIRST = 5;
+const SPENDERS_AT_FIRST = 5;
 
 const CIRCLE = "M8 0a8 8 0 100 16A8 8 0 008 0";
 const CROSS = { shape: "M5 0h6l5 5v6l-5 5H5l-5-5V5z", mark: "M5.5 5.5l5 5m0-5l-5 5" };
@@ -27,6 +28,9 @@ const WORDS = {
   timeout: "timed out", context_overflow: "too long", stopped: "closed before it finished",
   stream_error: "the stream broke", circuit_open: "down", degraded: "too slow", probing: "being retested",
 };
+const PURPOSES = {
+  backup: "backups", failed: "failed calls", lost_race: "lost races", test_call: "test calls", rehearsal: "rehearsals",
+};
 const CHANGES = {
   CircuitChanged: e => `${e.provider}/${e.model} is ${e.state === "healthy" ? "back" : words(e.state)}: ${e.reason}`,
   ConfigReloaded: () => "The priority file was applied",
@@ -47,6 +51,10 @@ const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 
 const timeOfDay = time => new Date(time * 1000).toLocaleTimeString([], { hourCycle: "h23" });
 const duration = ms => ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
 const some = names => names.length > 3 ? `${names.slice(0, 2).join(", ")} and ${names.length - 2} more` : names.join(", ");
+const money = amount => amount.toLocaleString([], amount < 1
+  ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const compact = count => count.toLocaleString([], { notation: "compact" });
+const percent = share => share.toLocaleString([], { style: "percent" });
 const ago = time => `${span(Math.max(view.time - time, 1))} ago`;
 const faint = text => text && node("p", "faint", text);
 const heading = text => node("div", "heading", node("h2", "", text));
@@ -262,6 +270,32 @@ function requests() {
   return shortened("requests", all, REQUESTS_AT_FIRST, request, one => openRequests.has(requestKey(one)));
 }
 
+function spender(one) {
+  return node("p", { class: "spent", "data-key": `spent ${one.name}` }, node("span", "", one.name || "No client"),
+    node("span", "faint", `${compact(one.input_tokens)} in, ${compact(one.output_tokens)} out`),
+    one.cost ? node("strong", "", money(one.cost)) : node("span", "faint", "no price"));
+}
+
+function spenders(title, all) {
+  return node("div", "", node("p", "spent faint", title), shortened(title, all, SPENDERS_AT_FIRST, spender));
+}
+
+function spend() {
+  const { cost, estimated_cost, failover_cost, clients, targets } = view.spend;
+  if (!targets.length) return [node("p", "pad faint", "None so far")];
+  const withShare = part => part ? `${money(part)} (${percent(part / cost)})` : "0";
+  const figures = {
+    "Cost": money(cost), "Due to failover": withShare(sum(Object.values(failover_cost))), "Estimated": withShare(estimated_cost),
+  };
+  const purposes = Object.entries(failover_cost).map(([purpose, part]) => `${PURPOSES[purpose]} ${money(part)}`);
+  return [
+    node("div", "pad",
+      node("dl", "totals", Object.entries(figures).map(([name, value]) => node("div", "", node("dt", "", name), node("dd", "", value)))),
+      purposes.length && faint(`Failover: ${purposes.join(", ")}`)),
+    node("div", "overview", spenders("By client", clients), spenders("By target", targets)),
+  ];
+}
+
 function changes() {
   if (!view.changes.length) return [node("p", "pad faint", "None so far")];
   return shortened("changes", view.changes, CHANGES_AT_FIRST, one =>
@@ -269,7 +303,7 @@ function changes() {
       node("span", "faint", timeOfDay(one.time)), node("span", "", CHANGES[one.event](one))));
 }
 
-const SECTIONS = { headline, summary, notices, problems, clients, routes, requests, changes };
+const SECTIONS = { headline, summary, notices, problems, clients, routes, requests, spend, changes };
 
 function show() {
   document.body.classList.toggle("stale", Boolean(outage));

@@ -11,7 +11,7 @@ from gateway.routes import Route, Target
 from gateway.telemetry import catalog
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import LabelValues
-from gateway.telemetry.status import coverage, verdicts
+from gateway.telemetry.status import coverage, spend, verdicts
 from gateway.telemetry.status.history import SLOT_SECONDS, account_key
 from gateway.telemetry.status.ring import SLOTS, Ring
 from gateway.telemetry.status.shapes import Calls, KeyInCooldown, LastFailure, Requests, RouteStatus, TargetStatus
@@ -48,6 +48,7 @@ class View:
                 msgspec.structs.asdict(request) | {"attempts": msgspec.json.decode(request.attempts)}
                 for request in activity.requests
             ],
+            "spend": spend.since_start(report),
             "changes": activity.changes,
             "config": {"reload_error": report.reload_error, "restart_needed": report.restart_needed},
             "events": report.recent[::-1],
