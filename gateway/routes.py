@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from gateway.routing.globs import ModelPattern
 from providers.destination import Destination
 from providers.profiles.catalog import Prices
 
@@ -17,6 +18,7 @@ class Rank(NamedTuple):
 class Target:
     route: str
     destination: Destination  # with no model, it takes the one that the client names
+    model_pattern: ModelPattern | None = None  # or makes one from it
     rank: Rank
     timeout: float | None = None
     first_output_timeout: float | None = None
@@ -43,9 +45,14 @@ class Target:
         ]
 
     def __str__(self) -> str:
-        return f"{self.provider}/{self.model or '*'}"
+        unnamed = self.model_pattern.text if self.model_pattern else "*"
+        return f"{self.provider}/{self.model or unnamed}"
 
-    def for_model(self, model: str) -> "Target":
+    def for_model(self, name: str) -> "Target":
+        """This target, for the name that a client sent."""
+        return self.with_model(self.model_pattern.model_for(name, self.route) if self.model_pattern else name)
+
+    def with_model(self, model: str) -> "Target":
         return self if self.model else replace(self, destination=replace(self.destination, model=model))
 
     def shares_vectors_with(self, other: "Target") -> bool:

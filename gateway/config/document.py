@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from gateway.config.problems import MAX_PROBLEMS, UNSET, KeyPath, Problem
+
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000  # after aliases are expanded
 
-KeyPath = tuple[str | int, ...]
 Snapshot = dict[Path, bytes | None]  # None for a file that could not be read
 
 _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{\s*(?:file:([^}]+)|(\w+)\s*(?::-([^}]*))?)\}|(\$\{)")
@@ -34,9 +35,13 @@ class _Anchor(NamedTuple):
     size: int  # the number of values that each alias of it adds
 
 
+def closest(word: str, known: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word, list(known), n=1)), None)
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean '{close[0]}'?" if close else ""
+    close = closest(word, known)
+    return f"; did you mean '{close}'?" if close else ""
 
 
 def read_file(path: Path) -> bytes:
@@ -53,6 +58,7 @@ class Document:
     def __init__(self, path: Path, environ: Mapping[str, str], already_read: Snapshot) -> None:
         self.path = path
         self.files: Snapshot = {}  # the priority file and those it names, for the watcher
+        self.problems: list[Problem] = []  # those that did not stop the reading
         self._already_read = already_read
         self._environ = environ
         self._lines: dict[KeyPath, int] = {}
@@ -87,14 +93,14 @@ class Document:
             raise ConfigError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB")
         return content
 
-    def locate(self, path: KeyPath, problem: str, line_of: str | None = None) -> str:
+    def locate(self, path: KeyPath, problem: str, line_of: str | None = None) -> Problem:
         """`line_of` is the last key as written, where `path` shows it shortened."""
         real = (*path[:-1], line_of) if line_of else path
         outermost_first = [_fold(real[:end]) for end in range(len(real) + 1)]
         line = next((self._lines[one] for one in reversed(outermost_first) if one in self._lines), 1)
         name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
         where = f"{self.path}:{line}"
-        return f"{where}: {name}: {problem}" if name else f"{where}: {problem}"
+        return Problem(line, f"{where}: {name}: {problem}" if name else f"{where}: {problem}")
 
     def _value(self, path: KeyPath, depth: int) -> Any:
         event = self._parser.get_event()
@@ -136,7 +142,7 @@ class Document:
             key = event.value.strip()
             if key in own:
                 first = self._lines[_fold((*path, key))]
-                raise self._error(event, f"duplicate key '{key}', first given on line {first}; remove or rename one")
+                self._note(event, f"duplicate key '{key}', first given on line {first}; remove or rename one")
             self._lines.setdefault(_fold((*path, key)), _line(event))
             value = self._value((*path, key), depth)
             if key != "<<":
@@ -155,21 +161,37 @@ class Document:
 
     def _fill(self, found: re.Match[str], event: yaml.Event) -> str:
         dollar, file, name, default, malformed = found.groups()
-        if malformed:
-            raise self._error(event, "a variable is written ${NAME}, ${NAME:-default} or ${file:path}")
-        if file:
-            try:
-                value = self.read(self.path.parent / file.strip()).decode("utf-8-sig").strip()
-            except (ConfigError, UnicodeError) as error:
-                raise self._error(event, str(error) if isinstance(error, ConfigError) else "not UTF-8") from None
-            if not value:
-                raise self._error(event, f"the file {file.strip()} is empty")
-            return value
-        value = dollar or self._environ.get(name, "").strip() or default
+        if dollar:
+            return dollar
+        try:
+            if malformed:
+                raise ConfigError("a variable is written ${NAME}, ${NAME:-default} or ${file:path}")
+            return self._file_content(file.strip()) if file else self._variable(name, default)
+        except ConfigError as error:
+            self._note(event, str(error))
+            return f"{UNSET}-{len(self.problems)}"
+
+    def _file_content(self, name: str) -> str:
+        try:
+            value = self.read(self.path.parent / name).decode("utf-8-sig").strip()
+        except UnicodeError:
+            raise ConfigError(f"the file {name} is not UTF-8") from None
+        if not value:
+            raise ConfigError(f"the file {name} is empty")
+        return value
+
+    def _variable(self, name: str, default: str | None) -> str:
+        value = self._environ.get(name, "").strip() or default
         if value is None:
             hint = did_you_mean(name, set(self._environ) - {name})
-            raise self._error(event, f"the variable {name} is not set; export it, or write ${{{name}:-default}}{hint}")
-        return str(value)
+            fix = f"export it, pass --env-file, or write ${{{name}:-default}}"
+            raise ConfigError(f"the variable {name} is not set; {fix}{hint}")
+        return value
+
+    def _note(self, event: yaml.Event, problem: str) -> None:
+        if len(self.problems) >= MAX_PROBLEMS:
+            raise self._error(event, problem)
+        self.problems.append(Problem(_line(event), str(self._error(event, problem))))
 
     def _error(self, event: yaml.Event, problem: str) -> ConfigError:
         return ConfigError(f"{self.path}:{_line(event)}: {problem}")

@@ -6,13 +6,19 @@ from gateway.config.schema import Settings
 from providers.wire import Json
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{.+\}|^[0-9.]+$"}
+_INCLUDED_ROUTE = {
+    "type": "object",
+    "properties": {"route": {"type": "string"}},
+    "required": ["route"],
+    "maxProperties": 1,
+}
 
 
 def json_schema() -> Json:
     schema: Json = _widened(Settings.model_json_schema())
     kinds = schema["$defs"]
     route_targets = kinds["RouteSettings"]["properties"]["targets"]["anyOf"][0]
-    kinds["TargetSettings"] = {"anyOf": [kinds["TargetSettings"], {"type": "string"}]}
+    kinds["TargetSettings"] = {"anyOf": [kinds["TargetSettings"], _INCLUDED_ROUTE, {"type": "string"}]}
     kinds["RouteSettings"] = {"anyOf": [kinds["RouteSettings"], route_targets, {"type": "string"}]}
     kinds["ClientSettings"] = {"anyOf": [kinds["ClientSettings"], {"type": "string"}]}
     kinds["ProviderSettings"]["type"] = ["object", "null"]

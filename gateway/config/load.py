@@ -1,25 +1,26 @@
 """Builds a Config from the priority file, or from the environment when there is none."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from gateway.admission.auth import Access, Client, is_loopback
 from gateway.admission.limits import Limits
 from gateway.config.document import ConfigError, Document, Snapshot, did_you_mean
+from gateway.config.includes import route_named
 from gateway.config.placeholders import fault_in_own_key
-from gateway.config.resolve import Resolver, SettingError
+from gateway.config.problems import UNSET, Problem, SettingError, noted_in, report
+from gateway.config.resolve import Resolver
+from gateway.config.salvage import salvage
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
+from gateway.config.schema_errors import schema_problems
 from gateway.routing.router import Router
 from providers.formats.responses.ids import ResponseIds
 from providers.vendors.presets import PRESETS
-
-MAX_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,34 +53,51 @@ class Source:
 
     def load(self, document: Document | None = None) -> Config:
         document = document or self.document()
+        content = self._content(document)
+        faulty_providers: Sequence[str] = ()
         try:
-            settings = Settings.model_validate(document.load() if self.path else self._from_environment())
-            if not (settings.routes or settings.allow_chains):
-                raise SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-6.2-sol]'")
-            return self._config(settings, document)
+            settings = Settings.model_validate(content)
         except ValidationError as invalid:
-            problems = [_located(error, document) for error in invalid.errors()[:MAX_PROBLEMS_SHOWN]]
-            raise ConfigError("\n".join(problems)) from None
-        except SettingError as error:
-            raise ConfigError(document.locate(error.path, str(error))) from None
+            document.problems += schema_problems(invalid, document)
+            salvaged = salvage(content)
+            if salvaged is None:
+                raise ConfigError(report(document.problems)) from None
+            settings = salvaged.settings
+            faulty_providers = salvaged.faulty_providers
+        resolver = Resolver(settings, document, self.environ, faulty_providers)
+        with noted_in(resolver.errors):
+            config = self._config(settings, document, resolver)
+        located = [document.locate(error.path, str(error)) for error in resolver.errors if UNSET not in str(error)]
+        if document.problems or resolver.errors:
+            raise ConfigError(report(document.problems + located))
+        return config
 
-    def _config(self, settings: Settings, document: Document) -> Config:
-        admin_key = settings.server.admin_key or self._key_variable("GATEWAY_ADMIN_KEY") or None
+    def _content(self, document: Document) -> Any:
+        try:
+            return document.load() if self.path else self._from_environment()
+        except ConfigError as error:  # nothing past it can be read, so it comes last
+            last_line = max((problem.line for problem in document.problems), default=0)
+            raise ConfigError(report([*document.problems, Problem(last_line, str(error))])) from None
+
+    def _config(self, settings: Settings, document: Document, resolver: Resolver) -> Config:
+        errors = resolver.errors
+        if not (settings.routes or settings.allow_chains):
+            errors.append(SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-6.2-sol]'"))
+        admin_key = settings.server.admin_key or self._key_variable("GATEWAY_ADMIN_KEY", document) or None
         server = settings.server.model_copy(update={**self.flags, "admin_key": admin_key})
         clients = dict(settings.clients)
-        shortcut = self._key_variable("GATEWAY_API_KEY")
+        shortcut = self._key_variable("GATEWAY_API_KEY", document)
         if shortcut and not any(shortcut in client.key for client in clients.values()):
             clients.setdefault("default", ClientSettings.model_construct(key=[shortcut]))
-        _check_keys_differ(clients)
-        clients = {name: _with_exact_routes(name, client, settings) for name, client in clients.items()}
+        errors += _shared_keys(clients)
+        clients = {name: _with_exact_routes(name, client, settings, errors) for name, client in clients.items()}
         if not (clients or server.open or is_loopback(server.host)):
-            raise SettingError(
-                ("server", "host"),
+            problem = (
                 f"anyone who can reach {server.host} could spend your credits; add 'clients' with keys,"
-                " set GATEWAY_API_KEY, or say 'open: true' under 'server'",
+                " set GATEWAY_API_KEY, or say 'open: true' under 'server'"
             )
-        resolver = Resolver(settings, document, self.environ)
-        routes = [resolver.route(name, route, route.targets) for name, route in settings.routes.items()]
+            errors.append(SettingError(("server", "host"), problem))
+        routes = resolver.routes()
         router = Router(routes, resolver.providers, resolver.chain, allow_chains=settings.allow_chains)
         shared = settings.shared_state
         if shared and shared.ca_file:
@@ -105,11 +123,11 @@ class Source:
             fixed_at_start=fixed,
         )
 
-    def _key_variable(self, name: str) -> str:
+    def _key_variable(self, name: str, document: Document) -> str:
         key = self.environ.get(name, "").strip()
         fault = fault_in_own_key(key)
         if fault:
-            raise ConfigError(f"the variable {name} {fault}")
+            document.problems.append(Problem(0, f"the variable {name} {fault}"))
         return key
 
     def _from_environment(self) -> dict[str, Any]:
@@ -124,7 +142,7 @@ class Source:
         if not providers:
             variables = ", ".join(preset.key_variable for preset in PRESETS.values() if preset.key_variable)
             raise ConfigError(
-                f"No providers. Pass --config FILE, or set one of {variables} or OLLAMA_BASE_URL."
+                f"No providers. Write ./gateway.yaml, pass --config FILE, or set one of {variables} or OLLAMA_BASE_URL."
                 " To see it work with no key, run: llm-gateway demo"
             )
         return {"providers": providers, "allow_chains": True}
@@ -155,44 +173,26 @@ def _client(name: str, given: ClientSettings, server: ServerSettings) -> Client:
     )
 
 
-def _check_keys_differ(clients: Mapping[str, ClientSettings]) -> None:
+def _shared_keys(clients: Mapping[str, ClientSettings]) -> Iterator[SettingError]:
     owners: dict[str, str] = {}
     for name, client in clients.items():
         for key in client.key:
-            if owners.setdefault(key, name) != name:
-                raise SettingError(("clients", name, "key"), f"is also the key of '{owners[key]}'; give each its own")
+            if owners.setdefault(key, name) != name and key != UNSET:
+                yield SettingError(("clients", name, "key"), f"is also the key of '{owners[key]}'; give each its own")
 
 
-def _with_exact_routes(name: str, client: ClientSettings, settings: Settings) -> ClientSettings:
+def _with_exact_routes(
+    name: str, client: ClientSettings, settings: Settings, errors: list[SettingError]
+) -> ClientSettings:
     """A route may be named in any letter case. If two routes differ only in case, naming one allows only that one."""
     if client.routes is None:
         return client
     exact = []
     for given in client.routes:
-        alike = (route for route in settings.routes if route.lower() == given.lower())
-        route = given if given in settings.routes else next(alike, None)
+        route = route_named(given, settings.routes)
         if route is None:
             hint = did_you_mean(given, settings.routes) or "; remove 'routes' to allow them all"
-            raise SettingError(("clients", name, "routes"), f"no route named '{given}'{hint}")
-        exact.append(route)
+            errors.append(SettingError(("clients", name, "routes"), f"no route named '{given}'{hint}"))
+        else:
+            exact.append(route)
     return client.model_copy(update={"routes": exact})
-
-
-def _located(error: ErrorDetails, document: Document) -> str:
-    context = error.get("ctx", {})
-    path = tuple(step for step in (*error["loc"], *context.get("below", ())) if step != "[key]")
-    return document.locate(path, _explain(error), context.get("line_of"))
-
-
-def _explain(error: ErrorDetails) -> str:
-    if error["type"] == "missing":
-        return "missing; add it"
-    if error["type"] == "too_short":
-        return "is empty; list at least one"
-    if error["type"] == "string_pattern_mismatch":
-        return "this name holds a space, slash or other character that it cannot; rename it"
-    text = error["msg"].replace("Input should", "should").replace("dictionary", "mapping of 'name: settings'")
-    if error["type"] == "literal_error":
-        quoted_choices = error["ctx"]["expected"].split("'")[1::2]
-        text += did_you_mean(str(error["input"]), quoted_choices)
-    return text

@@ -2,15 +2,19 @@
 
 import math
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from gateway.config.document import ConfigError, Document, KeyPath, did_you_mean
+from gateway.config import includes
+from gateway.config.document import ConfigError, Document, did_you_mean
+from gateway.config.includes import Listed
 from gateway.config.placeholders import fault_in_provider_key
+from gateway.config.problems import MAX_PROBLEMS, KeyPath, SettingError, noted_in
 from gateway.config.schema import Price, ProviderSettings, RouteDefaults, Settings, TargetSettings
 from gateway.routes import Policy, Rank, Route, Target
+from gateway.routing.globs import ModelPattern, count_stars, is_glob
 from gateway.routing.router import Link
 from providers.destination import Destination
 from providers.errors import DependencyError
@@ -24,14 +28,16 @@ from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings
 DEFAULT_DEADLINE = 600
 
 
-class SettingError(Exception):
-    def __init__(self, path: KeyPath, problem: str) -> None:
-        super().__init__(problem)
-        self.path = path
-
-
 class Resolver:
-    def __init__(self, settings: Settings, document: Document, environ: Mapping[str, str]) -> None:
+    """It notes each mistake in `errors` and carries on. What it builds is fit to serve only if there are none."""
+
+    def __init__(
+        self, settings: Settings, document: Document, environ: Mapping[str, str], faulty_providers: Sequence[str] = ()
+    ) -> None:
+        self.errors: list[SettingError] = []
+        self._provider_names = {name.lower(): name for name in (*settings.providers, *faulty_providers)}
+        self._routes: dict[str, Route] = {}
+        self._included_count = 0
         self._settings = settings
         self._document = document
         self._environ = environ
@@ -39,24 +45,33 @@ class Resolver:
         self._presets: dict[str, Preset] = {}
         self.providers: dict[str, Provider] = {}  # by lower-case name
         for name, given in settings.providers.items():
-            if name.lower() in self.providers:
-                raise SettingError(("providers", name), "differs from another provider only in letter case; rename it")
-            self.providers[name.lower()] = self._provider(name, given)
+            with noted_in(self.errors):
+                if name.lower() in self.providers:
+                    problem = "differs from another provider only in letter case; rename it"
+                    raise SettingError(("providers", name), problem)
+                self.providers[name.lower()] = self._provider(name, given)
 
-    def route(self, name: str, own: RouteDefaults, listed: list[TargetSettings]) -> Route:
+    def routes(self) -> list[Route]:
+        """The file's routes, in its order."""
+        listed = self._settings.routes
+        order = includes.build_order({name: self._routes_included(listed[name].targets) for name in listed})
+        for cycle in order.cycles:
+            problem = f"includes itself: {' -> '.join(cycle)}; remove one of these 'route:' targets"
+            self.errors.append(SettingError(("routes", cycle[0]), problem))
+        for name in order.names:
+            self._routes[name] = self._route(name, listed[name], listed[name].targets, names_model=not is_glob(name))
+        return [self._routes[name] for name in listed]
+
+    def _route(self, name: str, own: RouteDefaults, listed: list[TargetSettings], *, names_model: bool) -> Route:
         chosen = {setting: getattr(own, setting) for setting in own.model_fields_set - {"targets"}}
         settings = self._settings.defaults.model_copy(update=chosen)
-        targets: list[Target] = []
-        rank = Rank(priority=-math.inf, place=0)
-        for index, given in enumerate(listed):
-            path = ("routes", name, "targets", index)
-            if given.weight and given.priority is None:
-                raise SettingError((*path, "weight"), "needs a priority; targets of one priority share by weight")
-            rank = Rank(rank.priority, rank.place + 1) if given.priority is None else Rank(given.priority, 0)
-            targets.append(self._target(path, given, settings, route_name=name, rank=rank))
-        targets.sort(key=lambda target: target.rank)
+        found = self._listed_targets(name, listed, settings)
+        if names_model:  # health is kept by model, so a bare provider gets its model as soon as that is known
+            found = [one._replace(target=one.target.for_model(name)) for one in found]
+        targets = includes.without_repeats(found)
+        longest_timeout = max((target.timeout or 0 for target in targets), default=0)
         # An unset deadline grows with a long timeout, which it would otherwise cut short.
-        deadline = settings.deadline or max(DEFAULT_DEADLINE, 2 * max(target.timeout or 0 for target in targets))
+        deadline = settings.deadline or max(DEFAULT_DEADLINE, 2 * longest_timeout)
         policy = Policy(
             deadline=deadline,
             max_attempts=settings.max_attempts,
@@ -79,22 +94,84 @@ class Resolver:
     def chain(self, name: str, links: list[Link]) -> Route:
         """A route that the file does not list, with the file's defaults."""
         listed = [TargetSettings.model_construct(provider=link.provider, model=link.model) for link in links]
-        return self.route(name, RouteDefaults(), listed)
+        return self._route(name, RouteDefaults(), listed, names_model=False)
+
+    def _listed_targets(self, name: str, listed: list[TargetSettings], settings: RouteDefaults) -> list[Listed]:
+        found: list[Listed] = []
+        rank = Rank(priority=-math.inf, place=0)
+        for index, given in enumerate(listed):
+            if len(self.errors) > MAX_PROBLEMS:
+                break
+            path = ("routes", name, "targets", index)
+            if given.weight and given.priority is None:
+                problem = "needs a priority; targets of one priority share by weight"
+                self.errors.append(SettingError((*path, "weight"), problem))
+            with noted_in(self.errors):
+                if self._reference(given) is not None:
+                    for target in self._included(path, given, settings, route_name=name, after=rank):
+                        found.append(Listed(target, is_included=True))
+                        rank = target.rank
+                    continue
+                rank = Rank(rank.priority, rank.place + 1) if given.priority is None else Rank(given.priority, 0)
+                if self._has_sound_provider(path, given):
+                    target = self._target(path, given, settings, route_name=name, rank=rank)
+                    found.append(Listed(target, is_included=False))
+        return found
+
+    def _reference(self, given: TargetSettings) -> str | None:
+        """The NAME of `route:NAME`, which may hold slashes. A provider that is itself named so wins."""
+        provider = given.provider.lower()
+        if not provider.startswith(includes.PREFIX) or provider in self._provider_names:
+            return None
+        name = given.provider[len(includes.PREFIX) :].strip()
+        return f"{name}/{given.model}" if given.model else name
+
+    def _routes_included(self, listed: list[TargetSettings]) -> set[str]:
+        references = filter(None, map(self._reference, listed))
+        return set(filter(None, (includes.route_named(one, self._settings.routes) for one in references)))
+
+    def _included(
+        self, path: KeyPath, given: TargetSettings, route: RouteDefaults, *, route_name: str, after: Rank
+    ) -> list[Target]:
+        reference = self._reference(given) or ""
+        name = includes.route_named(reference, self._settings.routes)
+        if name is None:
+            raise SettingError(path, f"no route named '{reference}'{did_you_mean(reference, self._settings.routes)}")
+        if given.model_fields_set - {"provider", "model"}:
+            raise SettingError(path, f"an included route takes no settings; put them on the targets of '{name}'")
+        if name not in self._routes:  # it is in a cycle, which is reported
+            return []
+        self._included_count += len(self._routes[name].targets)
+        if self._included_count > includes.MAX_INCLUDED:
+            raise SettingError(("routes",), f"include more than the limit of {includes.MAX_INCLUDED:,} targets in all")
+        targets = includes.included_targets(self._routes[name], into=route_name, after=after)
+        for target in targets:
+            target.timeout = target.timeout or route.timeout
+            target.first_output_timeout = target.first_output_timeout or route.first_output_timeout
+            target.vector_space = target.vector_space or route.vector_space
+        return targets
+
+    def _has_sound_provider(self, path: KeyPath, given: TargetSettings) -> bool:
+        """A provider with a mistake of its own is not reported again at each target."""
+        if given.provider.lower() not in self._provider_names:
+            names = self._provider_names.values()
+            hint = did_you_mean(given.provider, names) or f"; configured providers: {', '.join(names)}"
+            if includes.route_named(given.provider, self._settings.routes):
+                hint = f"; to include that route, write 'route:{given.provider}'"
+            raise SettingError(path, f"no provider named '{given.provider}'{hint}")
+        return given.provider.lower() in self.providers
 
     def _target(
         self, path: KeyPath, given: TargetSettings, route: RouteDefaults, *, route_name: str, rank: Rank
     ) -> Target:
-        provider = self.providers.get(given.provider.lower())
-        if provider is None:
-            names = list(self._settings.providers)
-            hint = did_you_mean(given.provider, names) or f"; configured providers: {', '.join(names)}"
-            raise SettingError(path, f"no provider named '{given.provider}'{hint}")
+        provider = self.providers[given.provider.lower()]
+        pattern = _model_pattern(path, given.model or "", route_name) if route_name in self._settings.routes else None
         owner = self._settings.providers[provider.name]
         declared = (given.prefill, owner.prefill, self._presets[provider.name].prefill)
         prefill = next((value for value in declared if value is not None), None)
         destination = Destination(
             provider,
-            given.model or "",
+            "" if pattern else given.model or "",
             declared_prefill=prefill,
             declared_max_output=given.max_output_tokens,
             override=given.override,
@@ -103,6 +180,7 @@ class Resolver:
         return Target(
             route=route_name,
             destination=destination,
+            model_pattern=pattern,
             timeout=given.timeout or route.timeout,
             first_output_timeout=given.first_output_timeout or route.first_output_timeout,
             connect_timeout=given.connect_timeout or route.connect_timeout,
@@ -196,6 +274,14 @@ def _prices(given: Price) -> Prices:
         cache_read=None if given.cached_input is None else Rate(given.cached_input),
         cache_write=None if given.cache_write is None else Rate(given.cache_write),
     )
+
+
+def _model_pattern(path: KeyPath, model: str, route_name: str) -> ModelPattern | None:
+    if not (is_glob(route_name) and count_stars(model)):
+        return None
+    if count_stars(model) > max(count_stars(route_name), 1):
+        raise SettingError(path, "the model has more '*' than the route's name, which fills them in; remove one")
+    return ModelPattern(model, glob=route_name)
 
 
 def _preset(name: str, given: ProviderSettings) -> Preset:

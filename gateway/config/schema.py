@@ -117,6 +117,9 @@ class TargetSettings(Section):
 
     @classmethod
     def from_short_form(cls, value: Any) -> Any:
+        if isinstance(value, dict) and [key.lower() for key in value] == ["route"]:  # `route: NAME`, with a space
+            [name] = value.values()
+            return {"provider": f"route:{name}"}
         if not isinstance(value, str):
             return value
         provider, slash, model = value.partition("/")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
@@ -20,14 +21,24 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from gateway.config import placeholders
-from gateway.config.document import Unquoted, did_you_mean, fold_key
+from gateway.config.document import Unquoted, fold_key
+from gateway.config.spellings import setting_meant
 
 T = TypeVar("T")
 
 
-def problem(text: str, *below: str | int, line_of: str | None = None) -> PydanticCustomError:
+def problem(text: str, *below: str | int) -> PydanticCustomError:
     """`below` leads from the value being checked to the key at fault."""
-    return PydanticCustomError("config", "{text}", {"text": text, "below": below, "line_of": line_of})
+    return PydanticCustomError("config", "{text}", {"text": text, "below": below})
+
+
+@dataclass(frozen=True, slots=True)
+class BadKey:
+    """It takes the place of a key's value. No field accepts it, so it is reported beside the section's other faults."""
+
+    key: str
+    problem: str
+    meant: str | None = None
 
 
 class Section(BaseModel):
@@ -46,16 +57,27 @@ class Section(BaseModel):
         settings: dict[str, Any] = {}
         for key, setting in value.items():
             name = fold_key(key)
-            if name in settings:
-                raise problem("duplicate key; remove one", key)
-            if name not in cls.model_fields and not name.startswith("x_"):  # x-... holds anchors
-                hint = did_you_mean(name, cls.model_fields) or f"; the keys here are {', '.join(cls.model_fields)}"
-                # A missing colon can make a secret part of a key, so only a leading word is shown.
-                raise problem(f"unknown key{hint}", re.sub(r"(?s)^([A-Za-z_-]{0,30}+).+", r"\1...", key), line_of=key)
-            if setting is None and name.endswith(("key", "secret")):
-                raise problem("has no value; give it one or remove the line", key)
-            settings[name] = setting
-        return {name: setting for name, setting in settings.items() if setting is not None and name in cls.model_fields}
+            if name.startswith("x_"):  # x-... holds anchors
+                continue
+            bad_key = cls._bad_key(key, setting, is_repeated=name in settings)
+            if bad_key:
+                settings[f"?{key}"] = bad_key
+            else:
+                settings[name] = setting
+        return {name: setting for name, setting in settings.items() if setting is not None}
+
+    @classmethod
+    def _bad_key(cls, key: str, setting: Any, *, is_repeated: bool) -> BadKey | None:
+        name = fold_key(key)
+        if is_repeated:
+            return BadKey(key, "duplicate key; remove one")
+        if name not in cls.model_fields:
+            meant = setting_meant(name, cls.model_fields)
+            hint = f"did you mean '{meant}'?" if meant else f"the keys here are {', '.join(cls.model_fields)}"
+            return BadKey(key, f"unknown key; {hint}", meant)
+        if setting is None and name.endswith(("key", "secret")):
+            return BadKey(key, "has no value; give it one or remove the line", meant=name)
+        return None
 
 
 def _seconds(value: Any) -> Any:

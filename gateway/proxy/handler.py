@@ -19,7 +19,7 @@ from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
 from gateway.routes import Route, Target
 from gateway.routing.balancer import deployment_order, pinned_deployments, stored_state_unavailable
-from gateway.routing.router import is_glob
+from gateway.routing.globs import is_glob
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin, openai_envelope
 from providers.formats.registry import all_endpoints

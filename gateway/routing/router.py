@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gateway.routes import Route
+from gateway.routing.globs import is_glob
 from providers.errors import BadRequestException
 from providers.provider import Provider
 
@@ -28,8 +29,7 @@ class Router:
         *,
         allow_chains: bool,
     ) -> None:
-        # Health is kept by model, so a bare provider gets its model as soon as that is known.
-        self.routes = {route.name: route if is_glob(route.name) else route.for_model(route.name) for route in routes}
+        self.routes = {route.name: route for route in routes}
         self.providers = providers
         self._build_chain = build_chain
         self._allow_chains = allow_chains
@@ -56,9 +56,12 @@ class Router:
         )
         if route is None:
             return None
+        route = route.for_model(model)
+        if not all(target.model for target in route.targets):  # a `*` matched nothing
+            return None
         if len(self._found) >= MAX_REMEMBERED:
             self._found.clear()
-        route = self._found[model] = route.for_model(model)
+        self._found[model] = route
         return route
 
     def storing(self, provider: str | None, may_use: Callable[[str], bool]) -> Route | None:
@@ -100,7 +103,3 @@ class Router:
         if not 0 < len(links) <= MAX_CHAIN or not all(p.lower() in self.providers and m for p, _, m in links):
             return None
         return self._build_chain(model, [Link(provider, name) for provider, _, name in links])
-
-
-def is_glob(name: str) -> bool:
-    return "*" in name or "?" in name

@@ -81,7 +81,7 @@ def _with_called_models(route: Route, models_by_provider: Mapping[str, list[str]
         if target.model or target.provider not in models_by_provider:
             targets.append(target)
         else:
-            targets += [target.for_model(model) for model in dict.fromkeys(models_by_provider[target.provider])]
+            targets += [target.with_model(model) for model in dict.fromkeys(models_by_provider[target.provider])]
     return replace(route, targets=targets)
 
 

@@ -1,9 +1,8 @@
 """`llm-gateway check`."""
 
 import argparse
-import os
 
-from gateway.cli.arguments import add_config
+from gateway.cli.arguments import add_config, source_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from gateway.cli.check import check
-    from gateway.config.load import Source
 
-    return check(Source(arguments.config, os.environ, {}), live=arguments.live)
+    return check(source_from(arguments), live=arguments.live)

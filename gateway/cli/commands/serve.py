@@ -2,9 +2,8 @@
 
 import argparse
 import gc
-import os
 
-from gateway.cli.arguments import add_config, port
+from gateway.cli.arguments import add_config, port, source_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +19,8 @@ def run(arguments: argparse.Namespace) -> int:
     gc.disable()  # until gateway.server.tuning tunes it: searching the imports for garbage is a tenth of the start
 
     from gateway.cli.serve import serve
-    from gateway.config.load import Source
 
     flags = {"host": arguments.host, "port": arguments.port, "workers": arguments.workers}
     given = {name: value for name, value in flags.items() if value is not None}
-    serve(Source(arguments.config, os.environ, given))
+    serve(source_from(arguments, given))
     return 0

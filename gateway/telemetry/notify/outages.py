@@ -9,7 +9,7 @@ from enum import IntEnum
 import msgspec
 
 from gateway.routes import Route, Target
-from gateway.routing.router import is_glob
+from gateway.routing.globs import is_glob
 from gateway.state.ttl_table import TtlTable
 from gateway.telemetry.notify.notice import Notice
 from gateway.telemetry.notify.verdicts import Tally, Traffic

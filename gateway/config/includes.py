@@ -1,0 +1,66 @@
+"""`route:NAME` as a target: the order in which routes can be built, and the merging of their targets."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from gateway.config.problems import MAX_PROBLEMS
+from gateway.routes import Rank, Route, Target
+
+PREFIX = "route:"
+MAX_INCLUDED = 50_000  # targets that all of a file's routes take from other routes
+
+
+class BuildOrder(NamedTuple):
+    names: list[str]  # each route after those that it includes
+    cycles: list[list[str]]  # each starts and ends with the same route
+
+
+class Listed(NamedTuple):
+    target: Target
+    is_included: bool
+
+
+def route_named(given: str, names: Iterable[str]) -> str | None:
+    """In any letter case. Of two routes that differ only in case, the exact one."""
+    if given in names:
+        return given
+    return next((name for name in names if name.lower() == given.lower()), None)
+
+
+def build_order(includes: Mapping[str, set[str]]) -> BuildOrder:
+    """A cycle is cut where it is found, so that the rest of the file can still be checked."""
+    graph = {name: sorted(included) for name, included in includes.items()}
+    cycles: list[list[str]] = []
+    while len(cycles) < MAX_PROBLEMS:
+        try:
+            return BuildOrder(list(TopologicalSorter(graph).static_order()), cycles)
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            cycles.append(cycle)
+            graph[cycle[0]].remove(cycle[1])
+    return BuildOrder(list(graph), cycles)
+
+
+def included_targets(included: Route, *, into: str, after: Rank) -> list[Target]:
+    """Peers stay peers, and the others keep their order."""
+    ranks = dict.fromkeys(target.rank for target in included.targets)
+    moved = {rank: Rank(after.priority, after.place + step) for step, rank in enumerate(ranks, 1)}
+    return [replace(target, route=into, rank=moved[target.rank]) for target in included.targets]
+
+
+def without_repeats(listed: list[Listed]) -> list[Target]:
+    """By rank, each where it first comes. A route may still list one of its own targets twice."""
+    first: dict[Hashable, Listed] = {}
+    targets = []
+    for one in sorted(listed, key=lambda one: one.target.rank):
+        earlier = first.setdefault(_identity(one.target), one)
+        if earlier is one or not (one.is_included or earlier.is_included):
+            targets.append(one.target)
+    return targets
+
+
+def _identity(target: Target) -> Hashable:
+    destination = target.destination
+    return (target.circuit, target.model_pattern, target.enabled, repr(destination.override), destination.drop)
