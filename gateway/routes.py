@@ -14,6 +14,21 @@ class Rank(NamedTuple):
     place: int  # a target with no priority of its own follows the one above it
 
 
+class RateLimit(NamedTuple):
+    """Per minute. At least one of the two is set."""
+
+    requests: int | None
+    tokens: int | None
+
+    def lowest(self, other: "RateLimit | None") -> "RateLimit":
+        if other is None or other == self:
+            return self
+        return RateLimit(
+            requests=min(filter(None, (self.requests, other.requests)), default=None),
+            tokens=min(filter(None, (self.tokens, other.tokens)), default=None),
+        )
+
+
 @dataclass(slots=True, eq=False, kw_only=True)
 class Target:
     route: str
@@ -26,6 +41,7 @@ class Target:
     weight: float = 1
     enabled: bool = True
     max_concurrency: int | None = None
+    rate: RateLimit | None = None
     vector_space: str | None = None
     price: Prices | None = None  # from the file
     provider: str = field(init=False)

@@ -7,8 +7,7 @@ import ipaddress
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from gateway.state.ttl_table import TtlTable
-from providers.errors import BadRequestException, RateLimitedException
+from providers.errors import BadRequestException
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 
 _EXPOSED = (
@@ -28,18 +27,6 @@ class Client:
 
     def may_use(self, route: str) -> bool:
         return self.routes is None or route in self.routes
-
-    def spend_request(self, limits: TtlTable, now: float) -> None:
-        """Each request runs up a debt of its share of a minute, which time pays off. A minute's debt is the limit."""
-        if not self.requests_per_minute:
-            return
-        share = 60 / self.requests_per_minute
-        debt = limits.get(self.name, now)
-        excess = debt.until - now + share - 60 if debt else 0
-        if excess > 1e-6:  # anything smaller is a rounding error
-            message = f"Client '{self.name}' is over its limit of {self.requests_per_minute} requests per minute"
-            raise RateLimitedException(message, code="client_rate_limit", retry_after=excess)
-        limits.post(self.name, "", share, now, "add")
 
 
 ANYONE = Client(may_skip=True)

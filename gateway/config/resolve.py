@@ -13,7 +13,7 @@ from gateway.config.includes import Listed
 from gateway.config.placeholders import fault_in_provider_key
 from gateway.config.problems import MAX_PROBLEMS, KeyPath, SettingError, noted_in
 from gateway.config.schema import Price, ProviderSettings, RouteDefaults, Settings, TargetSettings
-from gateway.routes import Policy, Rank, Route, Target
+from gateway.routes import Policy, Rank, RateLimit, Route, Target
 from gateway.routing.globs import ModelPattern, count_stars, is_glob
 from gateway.routing.router import Link
 from providers.destination import Destination
@@ -177,6 +177,7 @@ class Resolver:
             override=given.override,
             drop=tuple(given.drop),
         )
+        rate = RateLimit(requests=given.requests_per_minute, tokens=given.tokens_per_minute)
         return Target(
             route=route_name,
             destination=destination,
@@ -188,6 +189,7 @@ class Resolver:
             weight=given.weight or 1,
             enabled=given.enabled and owner.enabled,
             max_concurrency=owner.max_concurrency,
+            rate=rate if any(rate) else None,
             price=_prices(given.price) if given.price else None,
             vector_space=given.vector_space or route.vector_space,
         )

@@ -89,6 +89,12 @@ class Caller(Protocol[P, T, R]):
     def prepare(self, deployment: Deployment) -> P:
         """Raise UntranslatableException to have the target skipped."""
 
+    def reserve(self, deployment: Deployment, now: float) -> bool:
+        """Count a call against its target's rate. Return False if another worker has just taken the room."""
+
+    def settle(self, attempt: Attempt[P, T], error: GatewayError | None, bill: Bill | None, now: float) -> None:
+        """Replace what was reserved for an attempt by what it used."""
+
     async def send(self, attempt: Attempt[P, T]) -> T:
         """Make the call, and tell health of its answer or first output."""
 

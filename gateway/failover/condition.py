@@ -27,6 +27,10 @@ class Condition(Struct, frozen=True):
     is_quota: bool = False  # a rate or a budget that the operator set, and no finding about the provider
 
     @property
+    def skip_reason(self) -> str:
+        return "at_rate" if self.is_quota and self.state is State.RATE_LIMITED else self.state.name.lower()
+
+    @property
     def is_guess(self) -> bool:
         """A rate limit and the file are binding. Any other condition is overruled when nothing better is left."""
         return not self.is_quota and self.state not in (State.RATE_LIMITED, State.DISABLED)

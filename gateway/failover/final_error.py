@@ -43,7 +43,7 @@ def skipped_outcome(target: Target, condition: Condition) -> Outcome:
         error = BY_CATEGORY[condition.category](f"passed by, since {condition.reason}")
     else:
         return Outcome(target, ProviderOverloadedException("at its max_concurrency", retry_after=1), skipped="busy")
-    return Outcome(target, error, skipped=condition.state.name.lower())
+    return Outcome(target, error, skipped=condition.skip_reason)
 
 
 def final_error(outcomes: list[Outcome], condition_of: Callable[[Target], Condition]) -> GatewayError:

@@ -36,7 +36,7 @@ class Journal:
     def passed_over(self, target: Target, reason: str) -> None:
         if target not in self.skipped and not any(outcome.target is target for outcome in self.outcomes):
             self.skipped.add(target)
-            self.detoured |= reason not in ("disabled", "busy")
+            self.detoured |= reason not in ("disabled", "busy", "at_rate")
             self._emit(TargetSkipped(self.run, target, reason))
 
     def told_to_skip(self, target: Target) -> None:

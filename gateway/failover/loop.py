@@ -124,6 +124,8 @@ class Failover(Generic[P, T, R]):
             self._selector.cannot_express(deployment.target)
             self._journal.unsupported(deployment.target, error)
             return None
+        if not self._caller.reserve(deployment, self._now()):
+            return None
         self._selector.called(deployment)
         call = self._health.begin(deployment, self._caller.work, self._now())
         attempt: Attempt[P, T] = Attempt(call, plan, number=self._journal.calls, company_reason=company_reason)

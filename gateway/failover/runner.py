@@ -58,7 +58,9 @@ class AttemptRunner(Generic[P, T, R]):
             error.receipt = attempt.receipt
         now = self._state.clock.now()
         needs_test_call = self._state.health.ended(attempt.call, error, now)
-        self._journal.ended(attempt, error, self._caller.bill(attempt, error), now)
+        bill = self._caller.bill(attempt, error)
+        self._caller.settle(attempt, error, bill, now)
+        self._journal.ended(attempt, error, bill, now)
         if error and needs_test_call:
             self._state.run_in_background(self._settle_blame(attempt, error))
 

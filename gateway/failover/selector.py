@@ -183,7 +183,7 @@ class Selector:
             if target in besides:
                 continue
             if obstacle := self._obstacle(deployment, now):
-                self.passed_over[target] = obstacle.state.name.lower()
+                self.passed_over[target] = obstacle.skip_reason
             elif self._health.concurrency.room(target) <= 0:
                 self.passed_over[target] = "busy"
             else:

@@ -2,8 +2,10 @@ from aiohttp import web
 from msgspec import Struct
 
 from gateway.admission.capacity import Lease
+from gateway.admission.rates.limiter import RequestRates
 from gateway.events import Run
-from gateway.routes import Route, Target
+from gateway.failover.condition import Condition
+from gateway.routes import Deployment, Route, Target
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin
 
 
@@ -19,8 +21,16 @@ class RequestContext(Struct, kw_only=True):
     treated_as_down: list[Target]  # by x-gateway-skip
     run: Run
     lease: Lease
+    rates: RequestRates
     reply_headers: dict[str, str]
     onward_headers: dict[str, str]
     own_timeout: float | None  # from x-gateway-timeout
     client_timeout: float | None  # how long the client says that it will wait
     stalled_client_timeout: float  # how long it may leave a reply unread
+
+
+def rate_obstacle(context: RequestContext, deployment: Deployment, now: float) -> Condition | None:
+    has_other_targets = len(context.route.targets) > 1 and context.pin is None
+    return context.rates.obstacle(
+        deployment, now, may_spill=has_other_targets or len(deployment.target.deployments) > 1
+    )

@@ -10,6 +10,7 @@ from gateway.admission import model_fields
 from gateway.admission.auth import ANYONE, Client
 from gateway.admission.body import read_body
 from gateway.admission.idempotency import only_one
+from gateway.admission.rates.limiter import RequestRates
 from gateway.config.load import Config
 from gateway.events import RequestRefused, Run
 from gateway.proxy.context import RequestContext
@@ -71,10 +72,13 @@ class Api:
         services = self._services_for(client)
         onward_headers = request_headers.onward_headers(http.headers, self._gateway_id)
         own_timeout = request_headers.own_timeout(http.headers)
-        client.spend_request(services.tables.client_limits, services.clock.now())
+        services.rates.admit_request(client, services.clock.now())
         lease = services.capacity.admit(config.limits)
         try:
-            request = endpoint.read(await read_body(http, config.limits, lease), http.headers, services.clock.wall())
+            body = await read_body(http, config.limits, lease)
+            request = endpoint.read(body, http.headers, services.clock.wall())
+            rates = RequestRates(services.rates, request, body, runs_model=endpoint.tests_health)
+            del body  # a multipart body has been copied into its parts
             named_route = _route(request.model, config, client) if request.model else None
             pin = endpoint.pin(request, services.reasoning_memory.issuer_of)
             route = named_route or _storing_route(pin, config, client)
@@ -85,6 +89,7 @@ class Api:
             if session:
                 deployments = services.sessions.prefer(session, deployments, services.clock.now())
             treated_as_down = _treated_as_down(http, route, config, client)
+            rates.admit(client, services.clock.now())
             run = Run(
                 run_id=headers["x-request-id"],
                 agent_id=request_headers.label(http.headers, "x-gateway-agent") or client.name or route.name,
@@ -103,6 +108,7 @@ class Api:
                 treated_as_down=treated_as_down,
                 run=run,
                 lease=lease,
+                rates=rates,
                 reply_headers=headers,
                 onward_headers=onward_headers,
                 own_timeout=own_timeout,

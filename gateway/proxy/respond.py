@@ -61,4 +61,5 @@ async def respond(
         asyncio.get_running_loop().call_exception_handler({"message": "request failed", "exception": bug})
         return await reply.fail(failure)
     finally:
+        context.rates.close(failure, services.clock.now())
         reply.close(failure)

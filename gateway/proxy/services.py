@@ -2,6 +2,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.admission.capacity import Capacity
+from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.events import Emit
 from gateway.failover.condition import Condition
@@ -34,6 +35,7 @@ class Services:
     listings: Listings
     sessions: Sessions
     quotas: list[Quota]
+    rates: Rates
     capacity: Capacity
     cutoff: Cutoff
     tables: SharedTables

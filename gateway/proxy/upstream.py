@@ -78,6 +78,16 @@ class UpstreamCaller(ABC, Generic[T]):
                 return obstacle
         return None
 
+    def reserve(self, deployment: Deployment, now: float) -> bool:
+        return self._context.rates.begin_call(deployment, now)
+
+    def settle(self, attempt: Attempt[Prepared, T], error: GatewayError | None, bill: Bill | None, now: float) -> None:
+        was_left = isinstance(error, StoppedException) and not isinstance(error, LostRaceException)
+        for_client = attempt.won_at is not None or was_left
+        self._context.rates.end_call(
+            attempt.deployment, bill.usage if bill else None, error, now, for_client=for_client
+        )
+
     def limits(self, target: Target) -> list[Limit]:
         written = self._written_timeout(target)
         return [written] if written else []
@@ -210,4 +220,7 @@ class UpstreamCaller(ABC, Generic[T]):
             sent.remove(plan.call.body)
             raise
         attempt.receipt = exchange.receipt()
+        self._context.rates.read_headers(
+            attempt.deployment, attempt.receipt, self._services.clock.now(), was_accepted=True
+        )
         return exchange

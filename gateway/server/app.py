@@ -7,10 +7,12 @@ from aiohttp import web
 
 from gateway.admission import headers as request_headers
 from gateway.admission.capacity import Capacity
+from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.config.load import Config
 from gateway.events import Event, RequestRefused
 from gateway.failover.shared import FailoverState
+from gateway.proxy.context import rate_obstacle
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.handler import Api
@@ -20,6 +22,7 @@ from gateway.proxy.services import Services
 from gateway.routing.affinity import Sessions
 from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_page
 from gateway.server.tuning import open_files_limit
+from gateway.state.debts import Debts, ProcessDebts
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.hub import Telemetry
@@ -41,8 +44,9 @@ class Gateway:
         gateway_id: str,
         *,
         whole_report: WholeReport | None = None,
+        debts: Debts | None = None,
     ) -> None:
-        """A worker passes `whole_report`, which asks its supervisor."""
+        """A worker passes `whole_report`, which asks its supervisor, and the `debts` that all workers share."""
         self.draining = False
         self.last_request = float("-inf")
         tables = SharedTables()
@@ -62,7 +66,8 @@ class Gateway:
             lessons=Lessons(tables.lessons),
             listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),
-            quotas=[],
+            quotas=[rate_obstacle],
+            rates=Rates(debts or ProcessDebts(tables.rates), config.server.workers),
             capacity=capacity,
             cutoff=Cutoff(),
             tables=tables,
@@ -75,6 +80,7 @@ class Gateway:
         self.config = config
         self.telemetry.configure(config)
         routes = config.router.routes.values()
+        self.services.rates.configure(target for route in routes for target in route.targets)
         self.services.listings.configure(target.destination for route in routes for target in route.targets)
 
     def emit(self, event: Event) -> None:

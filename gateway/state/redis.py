@@ -22,7 +22,7 @@ MAX_BACKLOG = 50_000
 
 _NOTIFY = ("outages", "notices_due", "notices_sent", "notice_topics", "notice_senders")
 # The tables that a replica loads from the store when it connects.
-_CAUGHT_UP = ("cooldowns", "breakers", "client_limits", "sessions", "issuers", *_NOTIFY)
+_CAUGHT_UP = ("cooldowns", "breakers", "rates", "sessions", "issuers", *_NOTIFY)
 _SHARED = (*_CAUGHT_UP, "running")  # a running request's claim is renewed every few seconds, so it needs no catching up
 
 # Keys expire by the store's own clock, and are read back as the time that is left.
@@ -33,7 +33,7 @@ for _, fact in ipairs(cjson.decode(message)[2]) do
   local key = prefix .. table_name .. ':' .. name
   local ms = math.ceil(seconds * 1000)
   local left = math.max(redis.call('PTTL', key), 0)
-  if merge == 'add' then ms = ms + left end
+  if merge == 'add' then ms = math.floor(seconds * 1000) + left end -- rounded up, small shares would pile up
   if ms <= 0 then
     redis.call('DEL', key)
   elseif merge ~= 'later' or ms > left then

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 # How a new fact meets the current one: it replaces it, the later end wins, or their times add up.
 Merge = Literal["replace", "later", "add"]
 
+RATES = "rates"  # the one table that workers keep in shared memory, and do not pass to each other
+
 
 class Entry(NamedTuple):
     value: str
@@ -68,7 +70,7 @@ class SharedTables:
         self.breakers = TtlTable("breakers")
         self.local_breakers = TtlTable("local_breakers")  # for the workers of one replica only
         self.lessons = TtlTable("lessons")
-        self.client_limits = TtlTable("client_limits")
+        self.rates = TtlTable(RATES)
         self.issuers = TtlTable("issuers", 40_000)
         # The values that clients chose for the metrics' labels.
         self.agents = TtlTable("agents")

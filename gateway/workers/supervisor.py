@@ -11,7 +11,7 @@ from gateway.clock import Clock
 from gateway.config.load import Config, Source
 from gateway.events import Event, WorkerReplaced
 from gateway.state.gossip import Gossip
-from gateway.state.ttl_table import SharedTables
+from gateway.state.ttl_table import RATES, Fact, SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import Log
@@ -28,6 +28,7 @@ from gateway.workers.channel import (
     Start,
     Stop,
 )
+from gateway.workers.debts import WorkerDebts, new_debts_file
 
 REPORT_SECONDS = 1.0  # how long a scrape waits for a worker, before it makes do with that worker's last heartbeat
 MISSED_BEATS = 10
@@ -49,6 +50,9 @@ class _Worker:
 class Supervisor:
     def __init__(self, source: Source, config: Config, log: Log, clock: Clock, gateway_id: str) -> None:
         self.gossip = Gossip(SharedTables(), clock)
+        self.gossip.links.append(self._tell_workers)
+        self._debts_file = new_debts_file()
+        self._debts = WorkerDebts(self._debts_file, tell_replicas=self._tell_replicas)
         self._source = source
         self._config = config
         self._log = log
@@ -102,20 +106,18 @@ class Supervisor:
     async def _run_worker(self, listener: socket.socket) -> _Worker:
         ours, theirs = socket.socketpair()
         with theirs, listener.dup() as shared:
-            descriptors = (shared.fileno(), theirs.fileno())
+            descriptors = (shared.fileno(), theirs.fileno(), self._debts_file)
             command = (sys.executable, "-P", "-m", "gateway.workers.worker", *map(str, descriptors))
             process = await asyncio.create_subprocess_exec(*command, pass_fds=descriptors)
         channel = await Channel.over(ours)
         worker = _Worker(process, channel)
         path = str(self._source.path) if self._source.path else None
-        facts = self.gossip.current_facts()
+        facts = _without_rates(self.gossip.current_facts())
         channel.send(Start(gateway_id=self._gateway_id, path=path, flags=self._flags, files=self._files(), facts=facts))
         if self._stop:
             channel.send(self._stop)
         self._workers.add(worker)
-        self.gossip.links.append(channel.send_facts)
         await self._read_messages(worker)
-        self.gossip.links.remove(channel.send_facts)
         self._workers.remove(worker)
         self._departed = Report(recent=recent_events([self._departed, worker.report]))
         return worker
@@ -125,13 +127,29 @@ class Supervisor:
             async for message in worker.channel.messages():
                 worker.missed_beats = 0
                 if isinstance(message, Facts):
-                    self.gossip.receive(message.facts, worker.channel.send_facts)
+                    self._tell_replicas(message.facts)
+                    self._send_facts(message.facts, besides=worker)
                 elif isinstance(message, ReportReply | Heartbeat):
                     self._totals.add(message.report)
                     worker.report = message.report
                     worker.is_up = True
                 elif isinstance(message, ReportRequest):
                     answers.create_task(self._send_whole_report(worker.channel, message.query))
+
+    def _tell_replicas(self, facts: list[Fact]) -> None:
+        self.gossip.receive(facts, self._tell_workers)
+
+    def _tell_workers(self, facts: list[Fact]) -> None:
+        """Of facts from other replicas. A rate goes into shared memory here, so that it counts once."""
+        for fact in facts:
+            if fact.table == RATES:
+                self._debts.apply(fact, self._clock.now())
+        self._send_facts(facts)
+
+    def _send_facts(self, facts: list[Fact], besides: _Worker | None = None) -> None:
+        if news := _without_rates(facts):
+            for worker in self._workers - {besides}:
+                worker.channel.send_facts(news)
 
     async def _send_whole_report(self, channel: Channel, query: StatusQuery | None) -> None:
         await self._refresh_reports()
@@ -170,6 +188,10 @@ class Supervisor:
 
     def _files(self) -> dict[str, bytes | None]:
         return {str(path): content for path, content in self._config.files.items()}
+
+
+def _without_rates(facts: list[Fact]) -> list[Fact]:
+    return [fact for fact in facts if fact.table != RATES]
 
 
 async def _reap(process: asyncio.subprocess.Process) -> int:

@@ -1,4 +1,4 @@
-"""A worker process. Its arguments are two descriptors: the socket to serve, and the channel to the supervisor."""
+"""A worker process. Its arguments are descriptors: the socket to serve, the channel to the supervisor, the debts."""
 
 import asyncio
 import os
@@ -29,17 +29,20 @@ from gateway.workers.channel import (
     Start,
     Stop,
 )
+from gateway.workers.debts import WorkerDebts
 
 WHOLE_REPORT_SECONDS = 5
 
 
 class Worker:
-    def __init__(self, channel: Channel, start: Start, log: Log, clock: Clock) -> None:
+    def __init__(self, channel: Channel, start: Start, debts: WorkerDebts, log: Log, clock: Clock) -> None:
         self._channel = channel
         self._source = Source(Path(start.path) if start.path else None, os.environ, start.flags)
         config = self._load(start.files)
         tracer = tracer_from(os.environ)
-        self._gateway = Gateway(config, log, tracer, clock, start.gateway_id, whole_report=self._whole_report)
+        self._gateway = Gateway(
+            config, log, tracer, clock, start.gateway_id, whole_report=self._whole_report, debts=debts
+        )
         self._gossip = Gossip(self._gateway.services.tables, clock)
         self._gossip.receive(start.facts, channel.send_facts)
         self._gossip.links.append(channel.send_facts)
@@ -82,12 +85,13 @@ class Worker:
 
 
 async def _main(log: Log, clock: Clock) -> None:
-    listener, end = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
-    channel = await Channel.over(end)
+    listener, end, debts_file = map(int, sys.argv[1:])
+    channel = await Channel.over(socket.socket(fileno=end))
+    debts = WorkerDebts(debts_file, tell_replicas=channel.send_facts)
     messages = channel.messages()
     start = await anext(messages, None)
     if isinstance(start, Start):
-        await Worker(channel, start, log, clock).run(listener, messages)
+        await Worker(channel, start, debts, log, clock).run(socket.socket(fileno=listener), messages)
 
 
 if __name__ == "__main__":

@@ -111,7 +111,7 @@ def _delay_in_message(message: str) -> float | None:
     if not found:
         return None
     if found["duration"]:
-        return _duration(found["duration"])
+        return duration_seconds(found["duration"])
     return _number(found["amount"], _UNIT_WORDS[found["unit"]])
 
 
@@ -143,7 +143,7 @@ def _reset(value: str, now: float) -> float | None:
             return number / 1000 - now
         return number - now if number > 1e9 else number
     try:
-        return _duration(value) or _timestamp(datetime.fromisoformat(value)) - now
+        return duration_seconds(value) or _timestamp(datetime.fromisoformat(value)) - now
     except (ValueError, OverflowError):
         return None
 
@@ -153,7 +153,7 @@ def _number(value: object, scale: float = 1.0) -> float | None:
     return float(digits) * scale if re.fullmatch(r"\d+(\.\d+)?", digits) else None
 
 
-def _duration(value: str) -> float | None:
+def duration_seconds(value: str) -> float | None:
     if not _DURATION.fullmatch(value):
         return None
     return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_PART, value))

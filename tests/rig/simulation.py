@@ -127,6 +127,12 @@ class _Caller:
     def quota_obstacle(self, deployment, now):
         return None
 
+    def reserve(self, deployment, now):
+        return True
+
+    def settle(self, attempt, error, bill, now):
+        pass
+
     def prepare(self, deployment):
         return self.world.route.targets.index(deployment.target)
 

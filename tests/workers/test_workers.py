@@ -124,11 +124,20 @@ async def test_retry_after_seen_by_one_binds_all(start, a, b):
     assert len(a.hits) == 1
 
 
-async def test_client_limit_is_for_the_whole(start, a):
-    gateway = await start(file_for(a, **locked(requests_per_minute=2)))
-    assert [await ask(gateway), await ask(gateway)] == ["from a", "from a"]
-    await settled(gateway)
+async def test_client_limit_holds_exactly_in_a_burst_and_outlives_the_workers(start, a):
+    gateway = await start(file_for(a, **locked(requests_per_minute=5)))
+    answers = await asyncio.gather(*(ask(gateway) for _ in range(100)))
+    assert (answers.count("from a"), answers.count(429)) == (5, 95)
+    await kill(gateway, *workers_of(gateway))
     assert await everywhere(gateway) == {429}
+
+
+async def test_target_rate_holds_exactly_in_a_burst(start, a, b):
+    config = file_for(a, b)
+    config["routes"]["chat"][0] = {"provider": a.name, "model": a.model, "requests_per_minute": 10}
+    gateway = await start(config)
+    answers = await asyncio.gather(*(ask(gateway) for _ in range(100)))
+    assert (answers.count("from a"), answers.count("from b")) == (10, 90)
 
 
 async def test_idempotency_key_is_held_and_freed_at_every_worker(start, a):

@@ -15,7 +15,7 @@ from gateway.telemetry.notify.webhooks import WebhookSender
 
 REVIEW_SECONDS = 0.5
 
-_SKIPS_THAT_BLAME_NOBODY = ("disabled", "busy", "unsupported")
+_SKIPS_THAT_BLAME_NOBODY = ("disabled", "busy", "at_rate", "unsupported")
 
 _logger = logging.getLogger(__name__)
 

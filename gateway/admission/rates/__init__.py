@@ -1,0 +1,1 @@
+"""Requests and tokens per minute, of clients and of targets."""

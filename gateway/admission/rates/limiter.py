@@ -1,0 +1,180 @@
+"""Holds clients and targets to their rates. Tokens are reserved by an estimate, and settled to what was used."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from gateway.admission.auth import Client
+from gateway.admission.rates.estimate import Estimate, input_tokens, output_cap
+from gateway.admission.rates.headroom import Headroom, Mark
+from gateway.failover.condition import Condition, State
+from gateway.failover.cooldown import is_rate_limit
+from gateway.routes import Deployment, RateLimit, Target
+from gateway.state.bounded import BoundedDict
+from gateway.state.debts import MINUTE, Debts
+from providers.errors import GatewayError, RateLimitedException, Receipt, StoppedException
+from providers.formats.endpoint import ClientRequest
+from providers.http.receipt import allowances
+from providers.neutral.types import Usage
+
+MAX_DEPLOYMENTS = 10_000
+LONGEST_OVERDRAFT_SECONDS = 600
+
+
+class Rates:
+    """What all the requests of a process share."""
+
+    def __init__(self, debts: Debts, workers: int) -> None:
+        self.debts = debts
+        self.headrooms: BoundedDict[str, Headroom] = BoundedDict(MAX_DEPLOYMENTS)
+        self._workers = workers
+        self._by_model: dict[str, RateLimit] = {}
+
+    def configure(self, targets: Iterable[Target]) -> None:
+        """A provider's model has one allowance, whatever routes it is in: the lowest that any of them states."""
+        self._by_model = {}
+        for target in targets:
+            if target.rate:
+                self._by_model[target.circuit] = target.rate.lowest(self._by_model.get(target.circuit))
+
+    def of(self, target: Target) -> RateLimit | None:
+        stated = self._by_model.get(target.circuit)
+        return target.rate.lowest(stated) if target.rate else stated
+
+    def admit_request(self, client: Client, now: float) -> None:
+        limit = client.requests_per_minute
+        if limit and (wait := self.debts.take({f"client requests|{client.name}": MINUTE / limit}, now)):
+            raise _over_limit(client, f"{limit} requests", wait)
+
+    def new_headroom(self, deployment: Deployment) -> Headroom:
+        self.headrooms[deployment.name] = Headroom(self._workers)
+        return self.headrooms[deployment.name]
+
+
+class _Reservation(NamedTuple):
+    """Of tokens."""
+
+    key: str
+    per_minute: int
+    tokens: int
+
+    def share(self, tokens: int) -> float:
+        return MINUTE * tokens / self.per_minute
+
+
+class _OpenCall(NamedTuple):
+    reservation: _Reservation | None
+    mark: Mark | None  # None until the deployment has sent rate-limit headers
+
+
+class RequestRates:
+    """One request's use of its client's rate, and of the rates of the targets that it calls."""
+
+    def __init__(self, rates: Rates, request: ClientRequest, body: bytes, *, runs_model: bool) -> None:
+        self._rates = rates
+        self._request = request
+        self._body = b"" if request.form else body
+        self._runs_model = runs_model  # counting tokens or fetching a stored response uses up no model's rate
+        self._client_reservation: _Reservation | None = None
+        self._client_tokens = 0
+        self._calls: dict[Deployment, _OpenCall] = {}
+
+    def admit(self, client: Client, now: float) -> None:
+        limit = client.tokens_per_minute
+        if limit and self._runs_model:
+            reservation = self._reservation(f"client tokens|{client.name}", limit)
+            if wait := self._rates.debts.take({reservation.key: reservation.share(reservation.tokens)}, now):
+                raise _over_limit(client, f"{limit} tokens", wait)
+            self._client_reservation = reservation
+
+    def close(self, error: GatewayError | None, now: float) -> None:
+        """A request that failed is free. One that its client left is not."""
+        if self._client_reservation:
+            has_failed = error is not None and not isinstance(error, StoppedException)
+            self._settle(self._client_reservation, 0 if has_failed else self._client_tokens, now)
+
+    def obstacle(self, deployment: Deployment, now: float, *, may_spill: bool) -> Condition | None:
+        """Headers can be wrong, so with nowhere else to go the provider is left to say no for itself."""
+        if not self._runs_model:
+            return None
+        rate = self._rates.of(deployment.target)
+        wait = self._rates.debts.wait_for(self._shares(deployment.target, rate), now) if rate else 0
+        headroom = self._rates.headrooms.get(deployment.name)
+        if headroom and may_spill:
+            wait = max(wait, headroom.wait_for(self._input_tokens, now))
+        if not wait:
+            return None
+        return Condition(State.RATE_LIMITED, "rate_limit", "it is at its rate", seconds_left=wait, is_quota=True)
+
+    def begin_call(self, deployment: Deployment, now: float) -> bool:
+        """Return False if another worker has taken the room since `obstacle` was asked."""
+        if not self._runs_model:
+            return True
+        target = deployment.target
+        rate = self._rates.of(target)
+        if rate and self._rates.debts.take(self._shares(target, rate), now):
+            return False
+        headroom = self._rates.headrooms.get(deployment.name)
+        if rate or headroom:
+            self._calls[deployment] = _OpenCall(
+                reservation=self._target_reservation(target, rate) if rate else None,
+                mark=headroom.begin(self._input_tokens, now) if headroom else None,
+            )
+        return True
+
+    def read_headers(self, deployment: Deployment, receipt: Receipt, now: float, *, was_accepted: bool) -> None:
+        headroom = self._rates.headrooms.get(deployment.name)
+        if not (self._runs_model and (receipt.rate_limits or headroom)):
+            return
+        headroom = headroom or self._rates.new_headroom(deployment)
+        call = self._calls.get(deployment)
+        mark = call.mark if call and call.mark else headroom.begin(0, now)
+        headroom.learn(mark, allowances(receipt.rate_limits), now, was_accepted=was_accepted)
+
+    def end_call(
+        self, deployment: Deployment, usage: Usage | None, error: GatewayError | None, now: float, *, for_client: bool
+    ) -> None:
+        """`usage` is None for a call that used nothing."""
+        tokens = usage.input + usage.output if usage else 0
+        if for_client:
+            self._client_tokens = tokens  # a rescued stream's prompt counts once
+        if error and error.receipt and error.receipt.rate_limits and (error.provider_status or 0) >= 400:
+            self.read_headers(deployment, error.receipt, now, was_accepted=False)
+        call = self._calls.pop(deployment, None)
+        if call and call.reservation:
+            self._settle(call.reservation, tokens, now)
+        if headroom := self._rates.headrooms.get(deployment.name):
+            if usage:
+                headroom.used(usage)
+            if error and is_rate_limit(error):
+                headroom.rate_limited()
+
+    @cached_property
+    def _input_tokens(self) -> int:
+        return input_tokens(self._request, self._body)
+
+    @cached_property
+    def _estimate(self) -> Estimate:
+        return Estimate(self._input_tokens, output_cap(self._request))
+
+    def _reservation(self, key: str, per_minute: int) -> _Reservation:
+        return _Reservation(key, per_minute, self._estimate.tokens(per_minute))
+
+    def _target_reservation(self, target: Target, rate: RateLimit) -> _Reservation | None:
+        return self._reservation(f"target tokens|{target.circuit}", rate.tokens) if rate.tokens else None
+
+    def _shares(self, target: Target, rate: RateLimit) -> dict[str, float]:
+        shares = {f"target requests|{target.circuit}": MINUTE / rate.requests} if rate.requests else {}
+        if reservation := self._target_reservation(target, rate):
+            shares[reservation.key] = reservation.share(reservation.tokens)
+        return shares
+
+    def _settle(self, reservation: _Reservation, used: int, now: float) -> None:
+        """One wild count from a provider must not shut a client or a target out for hours."""
+        extra = min(reservation.share(used - reservation.tokens), LONGEST_OVERDRAFT_SECONDS)
+        self._rates.debts.correct(reservation.key, extra, now)
+
+
+def _over_limit(client: Client, limit: str, wait: float) -> RateLimitedException:
+    message = f"Client '{client.name}' is over its limit of {limit} per minute"
+    return RateLimitedException(message, code="client_rate_limit", retry_after=wait)
