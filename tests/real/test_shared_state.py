@@ -117,6 +117,17 @@ async def test_circuit_opens_for_all_and_one_probe_closes_it_for_all(store, repl
     assert [await ask(late), await ask(one)] == ["from a"] * 2
 
 
+async def test_rate_counts_once_at_replicas_with_workers(store, replica, a):
+    await store.start()
+    clients = locked(requests_per_minute=3)
+    one, two = await replica("--workers", "2", **clients), await replica("--workers", "2", **clients)
+    a.will(limited(600))
+    assert await ask(one) == "from b"
+    await reaches(two, "rate_limited")  # facts keep their order, so the request has been counted as well
+    answers = await asyncio.gather(*(ask(two) for _ in range(30)))
+    assert (answers.count("from b"), answers.count(429)) == (2, 28)
+
+
 async def test_sessions_and_client_limits_are_shared_and_no_key_is_stored(store, replica, a, b):
     await store.start()
     clients = locked(requests_per_minute=4)

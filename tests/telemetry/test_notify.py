@@ -41,6 +41,20 @@ async def ask(gateway, model, **headers):
     return (await gateway.request("POST", "/v1/chat/completions", json=body, headers=headers)).status
 
 
+async def test_spill_is_no_news(launch, a, b, webhook):
+    one_a_minute = {"provider": "b", "model": b.model, "requests_per_minute": 1}
+    routes = {"spills": [one_a_minute, {"provider": "b", "model": "another"}], "chat": [a.target, "b/another"]}
+    gateway = launch({"providers": {"a": a.config, "b": b.config}, "routes": routes, "notify": webhook.url})
+    a.will(fails(503))
+    for route in ("spills", "chat"):
+        assert [await ask(gateway, route) for _ in range(6)] == [200] * 6
+
+    await eventually(lambda: webhook.messages)
+
+    assert [notice["route"] for notice in webhook.messages[0]["notices"]] == ["chat"]
+    assert await gateway.metric("gateway_targets_skipped_total", route="spills", reason="at_rate") == 5
+
+
 async def test_workers_send_one_message_and_keep_the_url_secret(launch, a, b, webhook):
     routes = {"chat": [a.target, b.target], "drill": [b.target, a.target]}
     config = {"providers": {"a": a.config, "b": b.config}, "routes": routes, "allow_chains": True}
