@@ -51,6 +51,7 @@ def running(
     """
     pin = [] if core is None else ["taskset", "-c", str(core)]
     environment = {name: os.environ[name] for name in ("PATH", "HOME", "PYTHONPATH") if name in os.environ}
+    environment["XDG_STATE_HOME"] = str(log.absolute().parent / "state")
     with log.open("ab") as output:
         popen = subprocess.Popen(
             [*pin, *map(str, command)],

@@ -206,6 +206,11 @@ class SharedStateChanged(Struct, frozen=True):
     reason: str | None
 
 
+class SpendStoreChanged(Struct, frozen=True):
+    up: bool
+    reason: str | None
+
+
 class WebhookCalled(Struct, frozen=True):
     webhook: int  # its place under `notify`, from 1, since its URL is a secret
     outcome: str  # `delivered`, `retried` or `failed`
@@ -235,6 +240,7 @@ Event = (
     | ConfigReloaded
     | ConfigRejected
     | SharedStateChanged
+    | SpendStoreChanged
     | WebhookCalled
     | WorkerReplaced
 )

@@ -20,6 +20,7 @@ STATES = {
     5: ("key rejected", "orange"),
     6: ("disabled", "#808080"),
     7: ("degraded", "orange"),
+    8: ("over budget", "purple"),
 }
 
 
@@ -147,6 +148,7 @@ REFUSED = _rate("gateway_requests_refused_total", "code")
 FILE = "max(2 * (1 - gateway_config_last_reload_successful) > 0 or gateway_config_restart_needed)"
 FILE_STATES = {0: ("applied", "green"), 1: ("restart needed", "yellow"), 2: ("rejected", "red")}
 # A gateway with no store has no such series. One that is not scraped has neither, and shows "no data".
+BUDGETS = "max by (kind, name, per) (gateway_budget_used / (gateway_budget_amount > 0))"
 STORE = "min(gateway_shared_state_up) or 2 * group(gateway_requests_in_flight)"
 STORE_STATES = {0: ("out of reach", "red"), 1: ("connected", "green"), 2: ("not configured", "#808080")}
 STATE_COUNTS = {name: f"count(({STATE}) == {value}) or vector(0)" for value, (name, _) in STATES.items() if value}
@@ -226,6 +228,9 @@ ROWS = {
         (8, bars("Cost by client", {"{{client}}": total("client_cost_total", "client", NAMED)}, "blue")),
         (8, graph("Tokens a second by client", {"{{client}}": CLIENT_TOKENS}, "short")),
         (8, bars("What failover cost", {"{{purpose}}": total("failover_cost_total", "purpose")}, "orange")),
+    ],
+    "Budgets, all routes": [
+        (24, graph("Share of each budget that is spent", {"{{kind}} {{name}}, this {{per}}": BUDGETS}, "percentunit")),
     ],
     "The gateway, all routes": [
         (3, tiles("Priority file", {"on disk": FILE}, FILE_STATES)),

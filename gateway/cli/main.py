@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.cli.commands import check, demo, schema, serve
+from gateway.cli.commands import check, demo, schema, serve, spend
 
 
 class Command(NamedTuple):
@@ -17,6 +17,7 @@ class Command(NamedTuple):
 COMMANDS = {
     "serve": Command("run the gateway", serve.add_arguments, serve.run),
     "check": Command("check a priority file and show each route's chain", check.add_arguments, check.run),
+    "spend": Command("show who spent what, and what failover cost", spend.add_arguments, spend.run),
     "schema": Command("print the priority file's JSON Schema", schema.add_arguments, schema.run),
     "demo": Command("watch failover over simulated providers; needs no key or network", demo.add_arguments, demo.run),
 }

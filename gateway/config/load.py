@@ -18,7 +18,10 @@ from gateway.config.resolve import Resolver
 from gateway.config.salvage import salvage
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
 from gateway.config.schema_errors import schema_problems
+from gateway.config.spend import budgets_of, state_folder, unpriced_budgets
 from gateway.routing.router import Router
+from gateway.spend.budgets import Budget
+from gateway.spend.ledger import Spender
 from providers.formats.responses.ids import ResponseIds
 from providers.vendors.presets import PRESETS
 
@@ -38,6 +41,8 @@ class Config:
     access: Access
     limits: Limits
     webhooks: list[Webhook]
+    budgets: dict[Spender, Budget]
+    state_dir: Path
     files: Snapshot
     fixed_at_start: dict[str, Any]  # the settings that a reload cannot change
 
@@ -98,11 +103,12 @@ class Source:
             )
             errors.append(SettingError(("server", "host"), problem))
         routes = resolver.routes()
+        errors += unpriced_budgets(routes, settings)
         router = Router(routes, resolver.providers, resolver.chain, allow_chains=settings.allow_chains)
         shared = settings.shared_state
         if shared and shared.ca_file:
             shared = shared.model_copy(update={"ca_file": str(document.path.parent / shared.ca_file)})
-        fixed = {f"server.{name}": getattr(server, name) for name in ("host", "port", "workers")}
+        fixed = {f"server.{name}": getattr(server, name) for name in ("host", "port", "workers", "state_dir")}
         fixed["shared_state"] = shared
         return Config(
             server=server,
@@ -119,6 +125,8 @@ class Source:
                 Webhook(number, url=given.url, proxy=resolver.proxy_for(given.url))
                 for number, given in enumerate(settings.notify, 1)
             ],
+            budgets=budgets_of(settings),
+            state_dir=state_folder(server.state_dir, self.path, self.environ),
             files=document.files,
             fixed_at_start=fixed,
         )

@@ -59,6 +59,11 @@ class ErrorRule(Section):
         return self
 
 
+class BudgetSettings(Section):
+    amount: float = Field(ge=0, allow_inf_nan=False)
+    per: AnyCase[Literal["day", "week", "month"]]
+
+
 class ProviderSettings(Section):
     type: AnyCase[VendorName] | None = None
     preset: Name | None = None
@@ -67,6 +72,7 @@ class ProviderSettings(Section):
     headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], HeaderText] = Field(default={}, repr=False)
     enabled: bool = True
     max_concurrency: Positive | None = None
+    budget: BudgetSettings | None = None
     errors: OneOrMore[ErrorRule] = Field(default_factory=list)
     ca_file: Name | None = None
     responses: bool | None = None
@@ -157,6 +163,7 @@ class ClientSettings(Section):
     routes: OneOrMore[Name] | None = None
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
+    budget: BudgetSettings | None = None
     may_skip: bool = False
 
     @classmethod
@@ -181,6 +188,7 @@ class ServerSettings(Section):
     client_timeout: Timeout = 30
     drain_delay: Duration = 5
     shutdown_grace: Duration = 30
+    state_dir: Annotated[str, Field(min_length=1)] | None = None
 
 
 class SharedStateSettings(Section):

@@ -5,6 +5,8 @@ from enum import IntEnum
 
 from msgspec import Struct
 
+CLIENT_BUDGET = "client_budget"  # the category of a condition that bars one client from every target
+
 
 class State(IntEnum):
     """The numbers are those of the metric `gateway_target_state`."""
@@ -17,6 +19,7 @@ class State(IntEnum):
     AUTH = 5
     DISABLED = 6
     DEGRADED = 7
+    OVER_BUDGET = 8
 
 
 class Condition(Struct, frozen=True):

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 
 from gateway.events import Outcome
-from gateway.failover.condition import Condition, State
+from gateway.failover.condition import CLIENT_BUDGET, Condition, State
 from gateway.routes import Target
 from providers.errors import (
     BY_CATEGORY,
     BadRequestException,
+    ClientBudgetException,
     FailoverableException,
     GatewayError,
     ProviderOverloadedException,
@@ -37,7 +38,9 @@ def skipped_outcome(target: Target, condition: Condition) -> Outcome:
     error: GatewayError
     if condition.state is State.RATE_LIMITED:
         error = RateLimitedException(f"rate limited for {condition.seconds_left:.0f} s more")
-    elif condition.state is State.DISABLED:
+    elif condition.category == CLIENT_BUDGET:
+        error = ClientBudgetException(condition.reason)
+    elif condition.state is State.DISABLED and not condition.is_quota:
         error = ProviderOverloadedException(condition.reason, code="disabled")
     elif condition.category in BY_CATEGORY:
         error = BY_CATEGORY[condition.category](f"passed by, since {condition.reason}")
@@ -51,6 +54,9 @@ def final_error(outcomes: list[Outcome], condition_of: Callable[[Target], Condit
     last = {one.target: one.error for one in outcomes if one.error and not isinstance(one.error, StoppedException)}
     if not last:
         return ProviderTimeoutException("the deadline passed before any target could be called")
+    for condition in map(condition_of, last):
+        if condition.category == CLIENT_BUDGET:  # whatever else failed, a retry would be refused
+            return ClientBudgetException(condition.reason)
 
     def delay(target: Target) -> float | None:
         condition = condition_of(target)

@@ -72,6 +72,8 @@ class Api:
         services = self._services_for(client)
         onward_headers = request_headers.onward_headers(http.headers, self._gateway_id)
         own_timeout = request_headers.own_timeout(http.headers)
+        if endpoint.tests_health:  # the others run no model, and cost nothing
+            services.budgets.admit(client.name)
         services.rates.admit_request(client, services.clock.now())
         lease = services.capacity.admit(config.limits)
         try:
@@ -84,6 +86,8 @@ class Api:
             route = named_route or _storing_route(pin, config, client)
             if client.routes is not None:
                 _keep_to_routes(request, route, client.routes, config)
+            if config.budgets and (is_glob(route.name) or route.name not in config.router.routes):
+                await services.budgets.learn_prices(client.name, route.targets)
             deployments = pinned_deployments(route, pin) if pin else deployment_order(route)
             session = services.sessions.name(client.name, route, request)
             if session:

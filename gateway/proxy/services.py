@@ -13,6 +13,7 @@ from gateway.proxy.lessons import Lessons
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.routes import Deployment
 from gateway.routing.affinity import Sessions
+from gateway.spend.budgets import Budgets
 from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry.tracing import Tracer
@@ -35,6 +36,7 @@ class Services:
     listings: Listings
     sessions: Sessions
     quotas: list[Quota]
+    budgets: Budgets
     rates: Rates
     capacity: Capacity
     cutoff: Cutoff

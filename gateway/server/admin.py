@@ -7,11 +7,13 @@ from aiohttp import web
 
 from gateway.clock import Clock
 from gateway.config.load import Config
+from gateway.failover.condition import Condition
 from gateway.failover.health import Health
 from gateway.proxy.error_replies import error_response, json_response
-from gateway.routes import Route
+from gateway.routes import Route, Target
+from gateway.spend.budgets import Budgets
 from gateway.telemetry.exposition import CONTENT_TYPE, Exposition
-from gateway.telemetry.health_gauges import state_samples, usual_time_samples
+from gateway.telemetry.health_gauges import budget_samples, state_samples, usual_time_samples
 from gateway.telemetry.report import Report, StatusQuery, routes_in_use
 from gateway.telemetry.status import page
 from gateway.telemetry.status.view import View
@@ -32,9 +34,10 @@ def redirect_to_page(relative_path: str) -> web.Response:
 
 
 class Admin:
-    def __init__(self, whole_report: WholeReport, health: Health, clock: Clock) -> None:
+    def __init__(self, whole_report: WholeReport, health: Health, budgets: Budgets, clock: Clock) -> None:
         self._whole_report = whole_report
         self._health = health
+        self._budgets = budgets
         self._clock = clock
         self._exposition = Exposition()
 
@@ -51,10 +54,10 @@ class Admin:
         if report is None:  # one worker's numbers would look like a counter reset
             return json_response({"status": "the supervisor does not answer"}, status=503)
         await asyncio.sleep(0)  # with a large file each step takes some milliseconds, so requests get a turn
-        now = self._clock.now()
         routes = routes_in_use(config.router, report)
         if http.path == "/metrics":
-            samples = report.samples() + state_samples(routes, lambda target: self._health.best_condition(target, now))
+            samples = report.samples() + state_samples(routes, self._condition)
+            samples += budget_samples(self._budgets.uses())
             samples += usual_time_samples(routes, report.usual_times)
             return web.Response(body=await self._exposition.render(samples), headers={"Content-Type": CONTENT_TYPE})
         view = await self._status(routes, report) | {"draining": draining}
@@ -62,8 +65,11 @@ class Admin:
             return page.as_json(view)
         return page.as_html(view)
 
+    def _condition(self, target: Target) -> Condition:
+        return self._budgets.shown_condition(target, self._health.best_condition(target, self._clock.now()))
+
     async def _status(self, routes: list[Route], report: Report) -> Json:
-        view = View(report, self._health, self._clock)
+        view = View(report, self._health, self._budgets, self._clock)
         statuses = []
         for start in range(0, len(routes), ROUTES_PER_TURN):
             statuses += [view.route(route) for route in routes[start : start + ROUTES_PER_TURN]]

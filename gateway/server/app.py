@@ -10,6 +10,7 @@ from gateway.admission.capacity import Capacity
 from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.config.load import Config
+from gateway.config.spend import spend_store
 from gateway.events import Event, RequestRefused
 from gateway.failover.shared import FailoverState
 from gateway.proxy.context import rate_obstacle
@@ -22,11 +23,14 @@ from gateway.proxy.services import Services
 from gateway.routing.affinity import Sessions
 from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_page
 from gateway.server.tuning import open_files_limit
+from gateway.spend.budgets import Budgets
+from gateway.spend.sync import SpendSync
 from gateway.state.debts import Debts, ProcessDebts
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.hub import Telemetry
 from gateway.telemetry.logs import Log
+from gateway.telemetry.notify.budgets import BudgetWatch
 from gateway.telemetry.report import Report, StatusQuery, Totals
 from gateway.telemetry.tracing import Tracer
 from providers.formats.endpoint import openai_envelope
@@ -55,7 +59,15 @@ class Gateway:
         health = failover.health
         self._slowness = health.slowness
         self._totals = Totals()
-        self._admin = Admin(whole_report or self._own_report, health, clock)
+        budgets = Budgets(self.telemetry.ledger, self.telemetry.listings, clock)
+        self.spend_sync = SpendSync(
+            self.telemetry.ledger,
+            spend_store(config.shared_state, config.state_dir),
+            after_each=BudgetWatch(budgets, self.telemetry.notifier.send_once).review,
+            emit=self.telemetry.emit,
+            clock=clock,
+        )
+        self._admin = Admin(whole_report or self._own_report, health, budgets, clock)
         capacity = Capacity(open_files_limit())
         self.services = Services(
             clock=clock,
@@ -66,6 +78,7 @@ class Gateway:
             lessons=Lessons(tables.lessons),
             listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),
+            budgets=budgets,
             quotas=[rate_obstacle],
             rates=Rates(debts or ProcessDebts(tables.rates), config.server.workers),
             capacity=capacity,
@@ -79,9 +92,14 @@ class Gateway:
     def configure(self, config: Config) -> None:
         self.config = config
         self.telemetry.configure(config)
+        self.services.budgets.configure(config.budgets)
         routes = config.router.routes.values()
+        destinations = [target.destination for route in routes for target in route.targets]
+        self.services.listings.configure(destinations)
+        if config.budgets:  # or the first calls would count against no budget until their prices were read
+            for destination in destinations:
+                self.services.listings.want(destination)
         self.services.rates.configure(target for route in routes for target in route.targets)
-        self.services.listings.configure(target.destination for route in routes for target in route.targets)
 
     def emit(self, event: Event) -> None:
         self.telemetry.emit(event)
@@ -91,6 +109,7 @@ class Gateway:
         gauges = {
             catalog.REQUESTS_IN_FLIGHT: capacity.requests,
             catalog.BUFFERED_BYTES: capacity.bytes,
+            catalog.SPEND_STORE_FAILING: int(self.spend_sync.is_failing),
             catalog.TASKS: len(asyncio.all_tasks()),
         }
         return self.telemetry.take_report(gauges, self._slowness)

@@ -51,6 +51,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     server = HttpServer(gateway.handle, listener, services.capacity.max_connections, services.clock)
     runner = web.ServerRunner(server, shutdown_timeout=0.25)
     await runner.setup()
+    await gateway.spend_sync.start()
     server.start_accepting()
 
     cause = await shutdown.cause
@@ -78,6 +79,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     await runner.cleanup()
     await services.transport.close()
     await services.listings.close()
+    await gateway.spend_sync.stop()
     gateway.telemetry.flush()
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)

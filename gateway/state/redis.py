@@ -45,6 +45,13 @@ return redis.call('PUBLISH', channel, message)
 _read_message = msgspec.json.Decoder(tuple[str, list[Fact]]).decode
 
 
+def connect(url: str, ca_file: str | None) -> Redis:
+    options: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
+    if ca_file:
+        options["ssl_ca_certs"] = ca_file
+    return Redis.from_url(url, decode_responses=True, **options)
+
+
 class RedisStore:
     def __init__(self, gossip: Gossip, emit: Emit, *, url: str, prefix: str, ca_file: str | None = None) -> None:
         self._gossip = gossip
@@ -82,13 +89,7 @@ class RedisStore:
             await asyncio.sleep(RECONNECT_SECONDS)
 
     async def _session(self) -> None:
-        options: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
-        if self._ca_file:
-            options["ssl_ca_certs"] = self._ca_file
-        async with (
-            Redis.from_url(self._url, decode_responses=True, **options) as redis,
-            redis.pubsub() as news,
-        ):
+        async with connect(self._url, self._ca_file) as redis, redis.pubsub() as news:
             database = redis.connection_pool.connection_kwargs.get("db", 0)
             channel = f"{self._prefix}{database}"  # Redis shares its channels between databases
             async with asyncio.timeout(TIMEOUT_SECONDS):

@@ -109,13 +109,16 @@ CONFIG_LAST_RELOAD_SUCCESSFUL = Gauge(
 )
 CONFIG_RESTART_NEEDED = Gauge("config_restart_needed", "1 while the file holds a change that only a restart applies")
 SHARED_STATE_UP = Gauge("shared_state_up", "0 while the store is out of reach and this replica carries on alone")
+SPEND_STORE_FAILING = Gauge("spend_store_failing", "Processes that cannot save spend, and count it in memory only")
+BUDGET_USED = Gauge("budget_used", "What a client or provider has spent in this period", labels=("kind", "name", "per"))
+BUDGET_AMOUNT = Gauge("budget_amount", "What it may spend", labels=("kind", "name", "per"))
 WORKERS = Gauge("workers", "Worker processes that are serving, with --workers")
 ROUTE_TARGETS = Gauge("route_targets", "Enabled targets", labels=("route",))
 ROUTE_TARGETS_HEALTHY = Gauge("route_targets_healthy", "Targets in state 0", labels=("route",))
 TARGET_STATE = Gauge(
     "target_state",
     "The worst over its routes: 0 healthy, 1 awaiting a probe, 2 rate limited, 3 circuit open, 4 out of credit,"
-    " 5 key rejected, 6 disabled, 7 degraded",
+    " 5 key rejected, 6 disabled, 7 degraded, 8 over budget",
     labels=("provider", "model"),
 )
 TARGET_USUAL_SECONDS = Gauge(

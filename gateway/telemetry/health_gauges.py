@@ -1,9 +1,10 @@
-"""The gauges that are read from the targets' health at each scrape."""
+"""The gauges that are read from the targets' health and the budgets at each scrape."""
 
 from collections.abc import Callable, Iterator
 
 from gateway.failover.condition import HEALTHY, Condition, State
 from gateway.routes import Route, Target
+from gateway.spend.budgets import BudgetUse
 from gateway.telemetry import catalog
 from gateway.telemetry.samples import LabelValues, Sample
 from gateway.telemetry.usual_times import UsualTimes, key_of
@@ -16,6 +17,7 @@ _BEST_TO_WORST = (
     State.RATE_LIMITED,
     State.DEGRADED,
     State.CIRCUIT_OPEN,
+    State.OVER_BUDGET,
     State.BILLING,
     State.AUTH,
 )
@@ -36,6 +38,12 @@ def state_samples(routes: list[Route], condition_of: Callable[[Target], Conditio
         samples.append(Sample.of(catalog.ROUTE_TARGETS, (route.name,), value=enabled))
         samples.append(Sample.of(catalog.ROUTE_TARGETS_HEALTHY, (route.name,), value=healthy))
     return samples + [Sample.of(catalog.TARGET_STATE, labels, value=int(state)) for labels, state in states.items()]
+
+
+def budget_samples(uses: list[BudgetUse]) -> Iterator[Sample]:
+    for use in uses:
+        yield Sample.of(catalog.BUDGET_USED, (use.kind, use.name, use.per), value=use.used)
+        yield Sample.of(catalog.BUDGET_AMOUNT, (use.kind, use.name, use.per), value=use.amount)
 
 
 def usual_time_samples(routes: list[Route], usual_times: UsualTimes) -> Iterator[Sample]:

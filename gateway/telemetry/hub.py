@@ -1,6 +1,7 @@
 """The listeners of one gateway process. To add a listener, give it a row in `Telemetry._listeners`."""
 
 import asyncio
+import secrets
 from collections.abc import Mapping
 
 from gateway.clock import Clock
@@ -8,6 +9,7 @@ from gateway.config.load import Config
 from gateway.events import Event, RequestFinished
 from gateway.failover.slowness import Slowness
 from gateway.spend.charges import Charges
+from gateway.spend.ledger import Ledger
 from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
@@ -31,6 +33,7 @@ class Telemetry:
         self._metrics = Metrics(tables, clock)
         self.listings = Listings()
         self._charges = Charges(self.listings, self.emit)
+        self.ledger = Ledger(writer=secrets.token_hex(8))
         self._recorder = Recorder()
         self._called = CalledTargets()
         self.notifier = Notifier(tables, self.emit, clock)
@@ -56,7 +59,8 @@ class Telemetry:
         if not self._pending:
             asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
         self._pending.append((event, when))
-        tell([self._charges.listen], event, when)  # at once, so that a charge is in the same batch as its call
+        # At once, so that a charge is in the same batch as its call, and the next call finds it in the budgets.
+        tell([self._charges.listen, self.ledger.listen], event, when)
 
     def flush(self) -> None:
         batch = self._pending

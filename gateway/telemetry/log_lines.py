@@ -61,9 +61,9 @@ def describe(event: events.Event) -> Json | None:
             return {"event": "ConfigReloaded", "level": level} | present(restart_needed=event.restart_needed or None)
         case events.ConfigRejected():
             return {"event": "ConfigRejected", "level": "error", "reason": event.reason}
-        case events.SharedStateChanged():
+        case events.SharedStateChanged() | events.SpendStoreChanged():
             level = "info" if event.up else "error"
-            return {"event": "SharedStateChanged", "level": level, "up": event.up} | present(reason=event.reason)
+            return {"event": type(event).__name__, "level": level, "up": event.up} | present(reason=event.reason)
         case events.WebhookCalled():
             level = {"delivered": "info", "retried": "warning", "failed": "error"}[event.outcome]
             call = {"webhook": event.webhook, "outcome": event.outcome}

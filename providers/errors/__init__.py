@@ -5,7 +5,7 @@ GatewayError
 │   ├── RateLimitedException
 │   ├── ProviderOverloadedException
 │   ├── ProviderConnectionException ── ProviderTimeoutException
-│   ├── InsufficientCreditsException
+│   ├── InsufficientCreditsException ── ClientBudgetException
 │   ├── ProviderAuthException
 │   ├── ModelUnavailableException
 │   └── InvalidResponseException ── EmbeddingsCountMismatchException
@@ -117,6 +117,15 @@ class InsufficientCreditsException(FailoverableException):
     category = "billing"
     is_retryable = False
     scope: Scope = "account"
+
+
+class ClientBudgetException(InsufficientCreditsException):
+    """The client has spent its budget. The status and the code are those of OpenAI for a spent quota."""
+
+    http_status = 429
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, code="insufficient_quota", scope="request")
 
 
 class ProviderAuthException(FailoverableException):

@@ -50,7 +50,7 @@ class Server:
 
     def contents(self):
         with redis.Redis.from_url(self.settings["url"], decode_responses=True) as client:
-            return {key: client.get(key) for key in client.scan_iter()}
+            return {key: client.get(key) for key in client.scan_iter("*:1:*")}
 
     async def holds(self, table):
         await eventually(lambda: any(f":{table}:" in key for key in self.contents()))

@@ -71,7 +71,7 @@ async def gateway_with_clock(folder, config):
     ):
         listener.setblocking(False)
         handle = GatewayWithClock(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        gateway = Gateway(Source(file, {}, {}).load(), log, None, handle.clock, "test")
+        gateway = Gateway(Source(file, {"HOME": str(file.parent)}, {}).load(), log, None, handle.clock, "test")
         shutdown = Shutdown()
         serving = asyncio.create_task(run_until_stopped(gateway, listener, shutdown))
         try:

@@ -31,6 +31,10 @@ def _environment(extra):
     return inherited | {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"} | (extra or {})
 
 
+def _home(folder):
+    return {"HOME": str(folder), "XDG_STATE_HOME": str(Path(folder, ".local", "state"))}
+
+
 def spare_port():
     """Below the range that the system hands out, so that no fake provider takes it while the gateway starts."""
     while True:
@@ -44,7 +48,7 @@ def run_cli(*args, cwd, env=None):
     return subprocess.run(
         [PROGRAM, *map(str, args)],
         cwd=cwd,
-        env=_environment({"HOME": str(cwd), **(env or {})}),
+        env=_environment({**_home(cwd), **(env or {})}),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -82,7 +86,7 @@ class Gateway:
             self.process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=_environment({"HOME": str(folder), **(env or {})}),
+                env=_environment({**_home(folder), **(env or {})}),
                 stdout=log,
                 stderr=log,
                 start_new_session=True,

@@ -51,7 +51,7 @@ async def running_gateway(priority_file: str, port: int) -> AsyncIterator[Gatewa
     with tempfile.TemporaryDirectory(prefix="llm-gateway-demo-") as folder:
         config = Path(folder, "gateway.yaml")
         config.write_text(priority_file)
-        process = await _spawn("serve", "--config", str(config), "--port", str(port))
+        process = await _spawn("serve", "--config", str(config), "--port", str(port), state_home=folder)
         try:
             assert process.stdout is not None
             gateway = GatewayProcess(port, process.stdout)
@@ -75,7 +75,7 @@ def _available(port: int) -> int:
         raise DemoError(f"can't listen on port {port}; choose another with --port. {error}") from error
 
 
-async def _spawn(*arguments: str) -> asyncio.subprocess.Process:
+async def _spawn(*arguments: str, state_home: str) -> asyncio.subprocess.Process:
     # The user's proxy, gateway and tracing settings are meant for real providers.
     env = {
         name: value
@@ -85,7 +85,7 @@ async def _spawn(*arguments: str) -> asyncio.subprocess.Process:
     return await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "gateway", *arguments),
         cwd=Path(__file__).parents[3],  # `-m` looks here first, so it finds this very package
-        env=env | {"NO_PROXY": "*", "PYTHONUNBUFFERED": "1"},
+        env=env | {"NO_PROXY": "*", "PYTHONUNBUFFERED": "1", "XDG_STATE_HOME": state_home},
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,

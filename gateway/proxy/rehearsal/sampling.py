@@ -106,6 +106,8 @@ class Rehearsals:
 
 async def _call(services: Services, context: RequestContext, backup: Target) -> None:
     """Only a backup that is well and has room to spare is called, and never the first choice during its outage."""
+    if services.budgets.obstacle(context.run.client, backup):
+        return
     health = services.failover.health
     now = services.clock.now()
     well = [deployment for deployment in backup.deployments if health.condition(deployment, now) is HEALTHY]

@@ -16,6 +16,7 @@ _PASSED_BY = {
     "disabled": Verdict("off", "Disabled"),
     "auth": Verdict("down", "Key rejected"),
     "billing": Verdict("down", "Out of credit"),
+    "over_budget": Verdict("down", "Budget spent"),
     "rate_limited": Verdict("down", "Rate limited"),
     "degraded": Verdict("down", "Too slow"),
     "circuit_open": Verdict("down", "Down"),

@@ -8,6 +8,7 @@ from gateway.clock import Clock
 from gateway.failover.condition import State
 from gateway.failover.health import Health
 from gateway.routes import Route, Target
+from gateway.spend.budgets import Budgets
 from gateway.telemetry import catalog
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import LabelValues
@@ -23,10 +24,11 @@ JUST_NOW = 2
 
 
 class View:
-    def __init__(self, report: Report, health: Health, clock: Clock) -> None:
+    def __init__(self, report: Report, health: Health, budgets: Budgets, clock: Clock) -> None:
         self._report = report
         self._activity = report.activity
         self._health = health
+        self._budgets = budgets
         self._now = clock.now()
         self._wall = clock.wall()
         self._requests = _by_outcome(report, catalog.REQUESTS)
@@ -50,6 +52,7 @@ class View:
             ],
             "spend": spend.since_start(report),
             "changes": activity.changes,
+            "budgets": self._budgets.uses(),
             "config": {"reload_error": report.reload_error, "restart_needed": report.restart_needed},
             "events": report.recent[::-1],
             **report.gauges,
@@ -75,7 +78,7 @@ class View:
 
     def _target(self, route: Route, target: Target) -> TargetStatus:
         key = key_of(target)
-        condition = self._health.best_condition(target, self._now)
+        condition = self._budgets.shown_condition(target, self._health.best_condition(target, self._now))
         status = TargetStatus(
             place=1 + len({other.rank for other in route.targets if other.rank < target.rank}),
             is_backup=not route.is_first_choice(target),

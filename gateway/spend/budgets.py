@@ -1,0 +1,123 @@
+"""Whether a client or a provider may spend more, by the ledger in memory."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+
+from msgspec import Struct
+
+from gateway.clock import Clock
+from gateway.failover.condition import CLIENT_BUDGET, Condition, State
+from gateway.routes import Target
+from gateway.spend.ledger import Ledger, Spender
+from gateway.spend.periods import Per, day_of, end_of, period_around
+from gateway.spend.pricing import cost_of
+from gateway.state.listings import Listings
+from providers.errors import ClientBudgetException
+from providers.neutral.types import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    amount: float
+    per: Per
+
+
+class BudgetUse(Struct, frozen=True, kw_only=True):
+    """How much of one budget the whole gateway has used in the current period."""
+
+    kind: str
+    name: str
+    amount: float
+    per: Per
+    used: float
+    since: date
+    seconds_left: float
+
+    def has_reached(self, percent: int) -> bool:
+        return self.used >= round(self.amount * percent / 100, 9)
+
+    @property
+    def allowance(self) -> str:
+        return f"budget of {self.amount:,.10g} per {self.per}"
+
+
+class Budgets:
+    def __init__(self, ledger: Ledger, listings: Listings, clock: Clock) -> None:
+        self._ledger = ledger
+        self._listings = listings
+        self._clock = clock
+        self._budgets: Mapping[Spender, Budget] = {}
+
+    def configure(self, budgets: Mapping[Spender, Budget]) -> None:
+        self._budgets = budgets
+
+    def uses(self) -> list[BudgetUse]:
+        return [self._use(spender) for spender in self._budgets]
+
+    def admit(self, client: str) -> None:
+        if spent := self._spent_client(client):
+            raise ClientBudgetException(spent.reason)
+
+    async def learn_prices(self, client: str, targets: Iterable[Target]) -> None:
+        """Wait until the catalog has been asked about the models that a client has named, if a budget needs that."""
+        wanted = [target.destination for target in targets if self._needs_listed_price(client, target)]
+        known = asyncio.Event()
+        self._listings.when_known(wanted, known.set)
+        await known.wait()
+
+    def obstacle(self, client: str, target: Target) -> Condition | None:
+        """Why this client may not call this target now, if it may not."""
+        if not self._budgets:
+            return None
+        return self._spent_client(client) or self._spent_provider(target) or self._unpriced(client, target)
+
+    def shown_condition(self, target: Target, health: Condition) -> Condition:
+        """A target's condition for the status page and the metrics."""
+        return (target.enabled and self._spent_provider(target)) or health
+
+    def _spent_provider(self, target: Target) -> Condition | None:
+        use = self._if_spent(Spender("provider", target.provider))
+        return _over_budget(use, "billing", f"its {use.allowance} is spent") if use else None
+
+    def _spent_client(self, client: str) -> Condition | None:
+        use = self._if_spent(Spender("client", client))
+        return _over_budget(use, CLIENT_BUDGET, f"Client '{client}' has spent its {use.allowance}") if use else None
+
+    def _unpriced(self, client: str, target: Target) -> Condition | None:
+        """For the models that clients name. The file's own were checked at load, so they need not await the catalog."""
+        if not self._needs_listed_price(client, target) or self._listings.want(target.destination):
+            return None
+        if cost_of(Usage(), target, self._listings, self._clock.wall()) is not None:
+            return None
+        reason = "it has no known price, so a budget could not count it"
+        return Condition(State.DISABLED, category="invalid_request", reason=reason, is_quota=True)
+
+    def _needs_listed_price(self, client: str, target: Target) -> bool:
+        spenders = (Spender("client", client), Spender("provider", target.provider))
+        return target.price is None and any(spender in self._budgets for spender in spenders)
+
+    def _if_spent(self, spender: Spender) -> BudgetUse | None:
+        if spender not in self._budgets:
+            return None
+        use = self._use(spender)
+        return use if use.has_reached(100) else None
+
+    def _use(self, spender: Spender) -> BudgetUse:
+        budget = self._budgets[spender]
+        wall = self._clock.wall()
+        days = period_around(day_of(wall), budget.per)
+        return BudgetUse(
+            kind=spender.kind,
+            name=spender.name,
+            amount=budget.amount,
+            per=budget.per,
+            used=self._ledger.cost(spender, days),
+            since=days[0],
+            seconds_left=end_of(days[-1]) - wall,
+        )
+
+
+def _over_budget(use: BudgetUse, category: str, reason: str) -> Condition:
+    return Condition(State.OVER_BUDGET, category=category, reason=reason, seconds_left=use.seconds_left, is_quota=True)

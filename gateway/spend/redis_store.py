@@ -1,0 +1,103 @@
+"""Spend in Redis or Valkey, which a fleet shares. Each day has a hash of records, and a sorted set of their changes."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any
+
+import msgspec
+from redis.exceptions import RedisError
+
+from gateway.spend.periods import days_between
+from gateway.spend.records import VERSION, Record
+from gateway.spend.store import NewerVersionError, SpendStoreError
+from gateway.state.redis import connect
+
+# The store counts each process's exchanges. If its count differs from the process's own, it has been emptied or has
+# gone back to an older copy.
+_EXCHANGE = """
+local prefix, known_version, session, since = ARGV[1], tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
+local version = tonumber(redis.call('GET', prefix .. 'version') or known_version)
+if version > known_version then return {version, 0, 0, {}} end
+redis.call('SETNX', prefix .. 'version', version)
+local exchanges = redis.call('INCR', prefix .. 'session:' .. session)
+redis.call('EXPIRE', prefix .. 'session:' .. session, 60)
+
+local found = {}
+for index = 6, #ARGV do
+  local text = ARGV[index]
+  local record = cjson.decode(text)
+  local name = record.writer .. ':' .. record.client
+  local stored = redis.call('HGET', prefix .. record.day, name)
+  if stored and cjson.decode(stored).calls >= record.calls then
+    table.insert(found, stored)
+  else
+    redis.call('HSET', prefix .. record.day, name, text)
+    redis.call('ZADD', prefix .. 'changes:' .. record.day, redis.call('INCR', prefix .. 'revision'), name)
+    table.insert(found, text)
+  end
+end
+
+local revision = tonumber(redis.call('GET', prefix .. 'revision') or 0)
+if revision ~= since then
+  for _, day in ipairs(cjson.decode(ARGV[5])) do
+    for _, name in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'changes:' .. day, since + 1, '+inf')) do
+      table.insert(found, redis.call('HGET', prefix .. day, name) or nil)
+    end
+  end
+end
+return {version, exchanges, revision, found}
+"""
+_read_record = msgspec.json.Decoder(Record).decode
+
+
+class RedisSpendStore:
+    def __init__(self, *, url: str, prefix: str, ca_file: str | None) -> None:
+        self._redis: Any = connect(url, ca_file)
+        self._script = self._redis.register_script(_EXCHANGE)
+        self._prefix = f"{prefix}:spend:"
+        self._begin_session()
+
+    async def exchange(self, records: Sequence[Record], days: Sequence[date]) -> list[Record]:
+        texts = map(msgspec.json.encode, [days, *records])
+        with _own_errors():
+            reply = await self._script(args=[self._prefix, VERSION, self._session, self._revision, *texts])
+            version, exchanges, self._revision, found = reply
+            _check_version(version)
+            self._exchanges += 1
+            if exchanges != self._exchanges:
+                raise SpendStoreError("shared_state has lost data")
+            return [_read_record(text) for text in found]
+
+    async def read(self, first: date, last: date) -> list[Record]:
+        with _own_errors():
+            _check_version(int(await self._redis.get(f"{self._prefix}version") or VERSION))
+            async with self._redis.pipeline(transaction=False) as pipeline:
+                for day in days_between(first, last):
+                    pipeline.hvals(f"{self._prefix}{day}")
+                return [_read_record(text) for texts in await pipeline.execute() for text in texts]
+
+    async def close(self) -> None:
+        self._begin_session()
+        with contextlib.suppress(RedisError):  # a connection that cannot be closed in time is dropped
+            await self._redis.aclose()
+
+    def _begin_session(self) -> None:
+        self._session = secrets.token_hex(8)
+        self._exchanges = 0
+        self._revision = 0
+
+
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise NewerVersionError("shared_state", version)
+
+
+@contextlib.contextmanager
+def _own_errors() -> Iterator[None]:
+    """The error's own text could quote the URL."""
+    try:
+        yield
+    except (RedisError, OSError, ValueError, msgspec.DecodeError) as error:
+        raise SpendStoreError(f"shared_state: {type(error).__name__}") from error
