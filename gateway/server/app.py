@@ -94,7 +94,7 @@ class Gateway:
         self.telemetry.configure(config)
         self.services.budgets.configure(config.budgets)
         routes = config.router.routes.values()
-        destinations = [target.destination for route in routes for target in route.targets]
+        destinations = [target.destination for route in routes for target in route.targets if target.model]
         self.services.listings.configure(destinations)
         if config.budgets:  # or the first calls would count against no budget until their prices were read
             for destination in destinations:

@@ -86,7 +86,7 @@ class RedisSpendStore:
     def _begin_session(self) -> None:
         self._session = secrets.token_hex(8)
         self._exchanges = 0
-        self._revision = 0
+        self._revision: int = 0
 
 
 def _check_version(version: int) -> None:
