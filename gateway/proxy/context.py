@@ -6,6 +6,7 @@ from gateway.admission.rates.limiter import RequestRates
 from gateway.events import Run
 from gateway.failover.condition import Condition
 from gateway.routes import Deployment, Route, Target
+from gateway.spend.budgets import Budgets
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin
 
 
@@ -34,3 +35,8 @@ def rate_obstacle(context: RequestContext, deployment: Deployment, now: float) -
     return context.rates.obstacle(
         deployment, now, may_spill=has_other_targets or len(deployment.target.deployments) > 1
     )
+
+
+def budget_obstacle(budgets: Budgets, context: RequestContext, deployment: Deployment, now: float) -> Condition | None:
+    runs_model = context.endpoint.tests_health
+    return budgets.obstacle(context.run.client, deployment.target) if runs_model else None

@@ -73,8 +73,6 @@ class UpstreamCaller(ABC, Generic[T]):
         return self._prepare(deployment, ReasoningFilter(deployment.target.provider, self._services.reasoning_memory))
 
     def quota_obstacle(self, deployment: Deployment, now: float) -> Condition | None:
-        if obstacle := self._budget_obstacle(deployment.target):
-            return obstacle
         for quota in self._services.quotas:
             if obstacle := quota(self._context, deployment, now):
                 return obstacle
@@ -129,7 +127,7 @@ class UpstreamCaller(ABC, Generic[T]):
         services = self._services
         if endpoint.operation not in TINY_REQUESTS or not deployment.target.model:
             return None
-        if self._budget_obstacle(deployment.target):
+        if services.budgets.obstacle(self._context.run.client, deployment.target):
             return None
         try:
             headers = self._context.onward_headers
@@ -150,10 +148,6 @@ class UpstreamCaller(ABC, Generic[T]):
         if error and not isinstance(error, StoppedException):
             return "failed"
         return "first_choice" if self._context.route.is_first_choice(attempt.target) else "backup"
-
-    def _budget_obstacle(self, target: Target) -> Condition | None:
-        runs_a_model = self._context.endpoint.tests_health
-        return self._services.budgets.obstacle(self._context.run.client, target) if runs_a_model else None
 
     def _request_for(self, destination: Destination) -> ClientRequest:
         return self._context.request

@@ -1,6 +1,7 @@
 """One gateway process: its parts, wired together, and which of them serves each path."""
 
 import asyncio
+from functools import partial
 from random import Random
 
 from aiohttp import web
@@ -13,7 +14,7 @@ from gateway.config.load import Config
 from gateway.config.spend import spend_store
 from gateway.events import Event, RequestRefused
 from gateway.failover.shared import FailoverState
-from gateway.proxy.context import rate_obstacle
+from gateway.proxy.context import budget_obstacle, rate_obstacle
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.handler import Api
@@ -79,7 +80,7 @@ class Gateway:
             listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),
             budgets=budgets,
-            quotas=[rate_obstacle],
+            quotas=[partial(budget_obstacle, budgets), rate_obstacle],
             rates=Rates(debts or ProcessDebts(tables.rates), config.server.workers),
             capacity=capacity,
             cutoff=Cutoff(),
