@@ -55,11 +55,11 @@ class Access:
         if not self.is_locked:
             self._refuse_web_pages(headers)
             return ANYONE
-        for key in (_credentials(headers, "bearer"), headers.get("x-api-key")):
+        for key in (_credentials(headers, "bearer"), headers.get("x-api-key"), headers.get("api-key")):
             client = self.clients.get(_digest(key)) if key else None
             if client:
                 return client
-        message = "Send a key from the gateway's 'clients' as 'Authorization: Bearer' or 'x-api-key'"
+        message = "Send a key from the gateway's 'clients' as 'Authorization: Bearer', 'x-api-key' or 'api-key'"
         raise BadRequestException(message, http_status=401, code="invalid_api_key")
 
     def admit_admin(self, headers: Mapping[str, str]) -> None:

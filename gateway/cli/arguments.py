@@ -20,6 +20,10 @@ def add_config(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the priority file (default: ./gateway.yaml or .yml, else the usual key variables)",
     )
+    add_env_file(parser)
+
+
+def add_env_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--env-file", type=Path, metavar="FILE", help="NAME=value lines; the real environment wins")
 
 

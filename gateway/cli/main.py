@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.cli.commands import check, demo, schema, serve, spend
+from gateway.cli.commands import check, demo, init, schema, serve, spend
 
 
 class Command(NamedTuple):
@@ -15,6 +15,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
+    "init": Command("write ./gateway.yaml from the provider keys that are set", init.add_arguments, init.run),
     "serve": Command("run the gateway", serve.add_arguments, serve.run),
     "check": Command("check a priority file and show each route's chain", check.add_arguments, check.run),
     "spend": Command("show who spent what, and what failover cost", spend.add_arguments, spend.run),

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
 from gateway.admission.auth import Access, Client, is_loopback
 from gateway.admission.limits import Limits
 from gateway.config.document import ConfigError, Document, Snapshot, did_you_mean
+from gateway.config.environment import VARIABLES, variables_set
 from gateway.config.includes import route_named
 from gateway.config.placeholders import fault_in_own_key
 from gateway.config.problems import UNSET, Problem, SettingError, noted_in, report
@@ -23,7 +23,6 @@ from gateway.routing.router import Router
 from gateway.spend.budgets import Budget
 from gateway.spend.ledger import Spender
 from providers.formats.responses.ids import ResponseIds
-from providers.vendors.presets import PRESETS
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,25 +138,15 @@ class Source:
         return key
 
     def _from_environment(self) -> dict[str, Any]:
-        providers: dict[str, Any] = {}
-        for name, preset in PRESETS.items():
-            key = self.environ.get(preset.key_variable or "", "").strip()
-            base_url = self.environ.get(f"{name.upper()}_BASE_URL", "").strip()
-            if self._is_own_address(base_url):
-                base_url = ""  # meant for the clients in this shell
-            if key or (base_url and preset.needs_only_address):
-                providers[name] = {"api_key": key, "base_url": base_url or None}
+        providers = {}
+        for name, variables in variables_set(self.environ, self.flags.get("port", ServerSettings().port)).items():
+            providers[name] = {setting: self.environ[variable].strip() for setting, variable in variables.items()}
         if not providers:
-            variables = ", ".join(preset.key_variable for preset in PRESETS.values() if preset.key_variable)
             raise ConfigError(
-                f"No providers. Write ./gateway.yaml, pass --config FILE, or set one of {variables} or OLLAMA_BASE_URL."
+                f"No providers. Write ./gateway.yaml, pass --config FILE, or set one of {VARIABLES}."
                 " To see it work with no key, run: llm-gateway demo"
             )
         return {"providers": providers, "allow_chains": True}
-
-    def _is_own_address(self, url: str) -> bool:
-        port = self.flags.get("port", ServerSettings().port)
-        return urlsplit(url).netloc in (f"127.0.0.1:{port}", f"localhost:{port}", f"[::1]:{port}")
 
 
 def _access(clients: Mapping[str, ClientSettings], server: ServerSettings) -> Access:

@@ -1,28 +1,31 @@
 """The /v1 endpoints: a request is admitted, read, given its route, and answered."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 import msgspec
 from aiohttp import web
 
 from gateway.admission import headers as request_headers
-from gateway.admission import model_fields
 from gateway.admission.auth import ANYONE, Client
 from gateway.admission.body import read_body
 from gateway.admission.idempotency import only_one
 from gateway.admission.rates.limiter import RequestRates
 from gateway.config.load import Config
 from gateway.events import RequestRefused, Run
+from gateway.proxy import permitted
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response, json_response
+from gateway.proxy.model_list import ModelList, model_entry
+from gateway.proxy.paths import api_path, onward_query
 from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
-from gateway.routes import Route, Target
-from gateway.routing.balancer import deployment_order, pinned_deployments, stored_state_unavailable
+from gateway.routing.balancer import deployment_order, pinned_deployments
 from gateway.routing.globs import is_glob
 from providers.errors import BadRequestException, GatewayError
-from providers.formats.endpoint import ClientRequest, Endpoint, Pin, openai_envelope
+from providers.formats.endpoint import ClientRequest, Endpoint, openai_envelope
 from providers.formats.registry import all_endpoints
 from providers.formats.responses import stored
 from providers.formats.responses.endpoint import ResponsesEndpoint
@@ -34,6 +37,7 @@ class Api:
         self._services = services
         self._gateway_id = gateway_id
         self._endpoints = all_endpoints()
+        self._model_list = ModelList()
         self._rehearsals = Rehearsals()
         self._client_services: dict[str, Services] = {}
 
@@ -44,21 +48,21 @@ class Api:
         headers |= cors
         if cors and http.method == "OPTIONS":
             return web.Response(status=204, headers=headers)
-        path = http.path.rstrip("/")
-        endpoint = self._endpoints.get(path)
+        called = api_path(http)
+        endpoint = self._endpoints.get(called.path)
         client = ANYONE
         try:
             client = config.access.client(http.headers)
             _refuse_websocket(http)
-            endpoint = _client_endpoint(endpoint, http, client)
+            endpoint = _client_endpoint(endpoint, http, called.path, client)
             if endpoint is None:
-                return json_response(self._models(http, config, client), headers)
+                return json_response(self._models(http.method, called.path, config, client), headers)
             if http.method != endpoint.method:
                 raise BadRequestException("This endpoint takes POST", http_status=405, code="method_not_allowed")
             if key := http.headers.get("idempotency-key"):
                 with only_one(self._services.tables.running, self._services.clock, client.name, key):
-                    return await self._serve(http, endpoint, config, client, headers)
-            return await self._serve(http, endpoint, config, client, headers)
+                    return await self._serve(http, endpoint, called.deployment, config, client, headers)
+            return await self._serve(http, endpoint, called.deployment, config, client, headers)
         except GatewayError as error:
             self._services.emit(RequestRefused(run_id, error.http_status, error.code or error.category, client.name))
             envelope = (endpoint.envelope if endpoint else openai_envelope)(
@@ -67,7 +71,13 @@ class Api:
             return error_response(error, envelope, headers)
 
     async def _serve(
-        self, http: web.BaseRequest, endpoint: Endpoint, config: Config, client: Client, headers: dict[str, str]
+        self,
+        http: web.BaseRequest,
+        endpoint: Endpoint,
+        route_in_path: str | None,
+        config: Config,
+        client: Client,
+        headers: dict[str, str],
     ) -> web.StreamResponse:
         services = self._services_for(client)
         onward_headers = request_headers.onward_headers(http.headers, self._gateway_id)
@@ -78,21 +88,21 @@ class Api:
         lease = services.capacity.admit(config.limits)
         try:
             body = await read_body(http, config.limits, lease)
-            request = endpoint.read(body, http.headers, services.clock.wall())
+            request = _read(endpoint, body, http.headers, services.clock.wall(), route_in_path)
             rates = RequestRates(services.rates, request, body, runs_model=endpoint.tests_health)
             del body  # a multipart body has been copied into its parts
-            named_route = _route(request.model, config, client) if request.model else None
+            route = permitted.named_route(request.model, config, client) if request.model else None
             pin = endpoint.pin(request, services.reasoning_memory.issuer_of)
-            route = named_route or _storing_route(pin, config, client)
+            route = route or permitted.storing_route(pin, config, client)
             if client.routes is not None:
-                _keep_to_routes(request, route, client.routes, config)
+                permitted.keep_to_routes(request, route, client.routes, config)
             if config.budgets and (is_glob(route.name) or route.name not in config.router.routes):
                 await services.budgets.learn_prices(client.name, route.targets)
             deployments = pinned_deployments(route, pin) if pin else deployment_order(route)
             session = services.sessions.name(client.name, route, request)
             if session:
                 deployments = services.sessions.prefer(session, deployments, services.clock.now())
-            treated_as_down = _treated_as_down(http, route, config, client)
+            treated_as_down = permitted.skipped_targets(http, route, config, client)
             rates.admit(client, services.clock.now())
             run = Run(
                 run_id=headers["x-request-id"],
@@ -119,7 +129,11 @@ class Api:
                 client_timeout=request_headers.client_timeout(http.headers),
                 stalled_client_timeout=config.limits.client_timeout,
             )
-            return await respond(services, context, deployments, self._rehearsals)
+            response = await respond(services, context, deployments, self._rehearsals)
+            if response.status == 200 and is_glob(route.name) and route.name in config.router.routes:
+                listed = config.router.routes[route.name]
+                self._model_list.note_answer(client, request.model, listed, headers.get("x-gateway-model"))
+            return response
         except msgspec.MsgspecError as error:  # a value is parsed only when it is first needed
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
         finally:
@@ -132,15 +146,13 @@ class Api:
             self._client_services[client.name] = replace(self._services, reasoning_memory=reasoning_memory)
         return self._client_services[client.name]
 
-    def _models(self, http: web.BaseRequest, config: Config, client: Client) -> Json:
-        path = http.path.rstrip("/")
-        if http.method == "GET" and path == "/v1/models":
-            names = [name for name in _visible(config, client) if not is_glob(name)]
-            return {"object": "list", "data": [_model(name) for name in names], "has_more": False}
-        if http.method == "GET" and path.startswith("/v1/models/"):
+    def _models(self, method: str, path: str, config: Config, client: Client) -> Json:
+        if method == "GET" and path == "/v1/models":
+            return self._model_list.for_client(client, config.router)
+        if method == "GET" and path.startswith("/v1/models/"):
             name = path.removeprefix("/v1/models/")
-            _route(name, config, client)
-            return _model(name)
+            permitted.named_route(name, config, client)
+            return model_entry(name)
         message = f"No such endpoint. The gateway serves /v1/models, {', '.join(self._endpoints)}"
         raise BadRequestException(message, http_status=404, code="unknown_url")
 
@@ -152,66 +164,23 @@ def _refuse_websocket(http: web.BaseRequest) -> None:
         raise BadRequestException(message, http_status=426, code="websocket_not_supported")
 
 
-def _client_endpoint(endpoint: Endpoint | None, http: web.BaseRequest, client: Client) -> Endpoint | None:
+def _client_endpoint(endpoint: Endpoint | None, http: web.BaseRequest, path: str, client: Client) -> Endpoint | None:
     """The endpoints that read or write response ids are made for one client."""
     if isinstance(endpoint, ResponsesEndpoint):
         return type(endpoint)(endpoint.operation, client.response_ids)
-    named = None if endpoint else stored.PATH.fullmatch(http.path.rstrip("/"))
+    named = None if endpoint else stored.PATH.fullmatch(path)
     if named and http.method in stored.METHODS[named[2]]:
-        query = http.rel_url.raw_query_string
+        query = onward_query(http)
         return stored.StoredResponseEndpoint(http.method, named[1], named[2] or "", query, client.response_ids)
     return endpoint
 
 
-def _route(model: str, config: Config, client: Client) -> Route:
-    route = config.router.find(model)
-    if route is None:
-        raise config.router.unknown(model, _visible(config, client))
-    if not client.may_use(route.name):
-        message = f"Client '{client.name}' may not use this route, only: {', '.join(_visible(config, client))}"
-        raise BadRequestException(message, http_status=403, code="route_not_allowed", param="model")
-    return route
-
-
-def _treated_as_down(http: web.BaseRequest, route: Route, config: Config, client: Client) -> list[Target]:
-    if "x-gateway-skip" not in http.headers:
-        return []
-    if not client.may_skip:
-        message = f"Client '{client.name}' may not send x-gateway-skip; it needs 'may_skip: true'"
-        raise BadRequestException(message, http_status=403, code="skip_not_allowed")
-    names = {name.strip().lower() for name in ",".join(http.headers.getall("x-gateway-skip")).split(",")} - {""}
-    if not names <= config.router.providers.keys():  # or a game day with a typing error would prove nothing
-        known = ", ".join(dict.fromkeys(target.provider for target in route.targets))
-        message = f"x-gateway-skip names an unknown provider. This route has: {known}"
-        raise BadRequestException(message, code="invalid_header")
-    return [target for target in route.targets if target.provider.lower() in names]
-
-
-def _keep_to_routes(request: ClientRequest, route: Route, allowed: frozenset[str], config: Config) -> None:
-    if is_glob(route.name):
-        model_fields.refuse_compound_name(request.model)
-    model_fields.refuse_other_models(request, config.router.models_of(allowed))
-
-
-def _storing_route(pin: Pin | None, config: Config, client: Client) -> Route:
-    assert pin, "a request that names no model names a stored response"
-    if route := config.router.storing(pin.provider, client.may_use):
-        return route
-    raise stored_state_unavailable(pin, 404, "for this client")
-
-
-def _visible(config: Config, client: Client) -> list[str]:
-    return [name for name in config.router.routes if client.may_use(name)]
-
-
-def _model(name: str) -> Json:
-    """In OpenAI's shape and Anthropic's at once."""
-    return {
-        "id": name,
-        "object": "model",
-        "created": 0,
-        "owned_by": "llm-gateway",
-        "type": "model",
-        "display_name": name,
-        "created_at": "1970-01-01T00:00:00Z",
-    }
+def _read(
+    endpoint: Endpoint, body: bytes, headers: Mapping[str, str], received: float, route_in_path: str | None
+) -> ClientRequest:
+    """As at Azure, a deployment in the path wins over the body's model, which may be left out."""
+    if route_in_path is None:
+        return endpoint.read(body, headers, received)
+    with_default = copy.copy(endpoint)
+    with_default.default_model = route_in_path
+    return msgspec.structs.replace(with_default.read(body, headers, received), model=route_in_path)

@@ -11,6 +11,10 @@ def is_glob(name: str) -> bool:
     return "*" in name or "?" in name
 
 
+def matches(glob: str, name: str) -> bool:
+    return fnmatch.fnmatchcase(name.lower(), glob.lower())
+
+
 def count_stars(text: str) -> int:
     return len(_STARS.findall(text))
 
@@ -37,3 +41,9 @@ class ModelPattern:
         """`route` differs from `glob` where one route includes another, whose own glob may not match."""
         parts = iter(matched_parts(self.glob, name) or matched_parts(route, name) or (name,))
         return _STARS.sub(lambda _: next(parts, ""), self.text)
+
+    def name_for(self, model: str, route: str) -> str | None:
+        """The name that a client would send to this route to get that model, if there is one."""
+        parts = iter(matched_parts(self.text, model))
+        name = _STARS.sub(lambda _: next(parts, ""), route)
+        return name if "?" not in name and self.model_for(name, route) == model else None

@@ -19,6 +19,7 @@ from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.handler import Api
 from gateway.proxy.lessons import Lessons
+from gateway.proxy.paths import api_path
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.services import Services
 from gateway.routing.affinity import Sessions
@@ -152,7 +153,7 @@ class Gateway:
         error = ShuttingDownException()
         run_id = request_headers.run_id(http.headers)
         self.emit(RequestRefused(run_id, error.http_status, error.code or error.category))
-        endpoint = all_endpoints().get(http.path.rstrip("/"))
+        endpoint = all_endpoints().get(api_path(http).path)
         wrap = endpoint.envelope if endpoint else openai_envelope
         envelope = wrap(error, error_details(error, run_id, None, ()))
         headers = {"Connection": "close", "x-request-id": run_id} | self.config.access.cors_headers(http.headers)

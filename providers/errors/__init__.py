@@ -206,7 +206,10 @@ class LostRaceException(StoppedException):
 
 class DependencyError(GatewayError):
     def __init__(self, feature: str, extra: str) -> None:
-        fix = f"In the project's folder run: pip install '.[{extra}]'"
+        fix = (
+            f"Repeat your install command with llm-failover-gateway[{extra}] as the package, keeping any other extras"
+            " (uv tool install --force, pipx install --force or pip install)"
+        )
         super().__init__(f"DependencyError: {feature} needs the '{extra}' extra. {fix}")
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 
 import pytest
 
@@ -57,3 +58,9 @@ def test_several_workers_are_refused_with_the_way_out(tmp_path, windows):
     result = run_cli("serve", "--config", file, "--workers", "2", cwd=tmp_path, env=windows)
     assert result.returncode == 1
     assert result.stdout.startswith("Windows can run only one worker. Use --workers 1")
+
+
+def test_the_demo_gets_as_far_as_its_port(tmp_path, windows):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = run_cli("demo", "--port", taken.getsockname()[1], cwd=tmp_path, env=windows)
+    assert "choose another with --port" in result.stdout

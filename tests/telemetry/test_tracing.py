@@ -58,5 +58,5 @@ def test_missing_extra_stops_the_start_with_the_install_command(tmp_path, absent
     env = {"PYTHONPATH": str(tmp_path), "OLLAMA_BASE_URL": nowhere, "OTEL_EXPORTER_OTLP_ENDPOINT": nowhere}
     result = run_cli("serve", "--port", 0, cwd=tmp_path, env=env)
     assert result.returncode == 1
-    assert "pip install '.[otel]'" in result.stdout
+    assert "llm-failover-gateway[otel]" in result.stdout
     assert "Traceback" not in result.stdout

@@ -113,7 +113,7 @@ def test_missing_extra_is_named_with_its_install_command(tmp_path, kind, module,
     (tmp_path / "file.yaml").write_text(json.dumps({"providers": {kind: entry}, "allow_chains": True}))
     result = run_cli("check", "--config", "file.yaml", cwd=tmp_path, env=without(tmp_path, module))
     assert (result.returncode, "Traceback" in result.stdout) == (1, False)
-    assert f"pip install '.[{extra}]'" in result.stdout
+    assert f"llm-failover-gateway[{extra}]" in result.stdout
 
 
 def assert_signed(hit, sent_path):

@@ -36,6 +36,6 @@ async def _perform(serve: bool, port: int) -> None:
 def _cancel_on_signals() -> None:
     """Unwind instead of dying on the spot, which would leave the gateway's process running."""
     task = asyncio.current_task()
-    if task is not None:
+    if task is not None and sys.platform != "win32":  # there, asyncio.run itself cancels the task on Ctrl-C
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             task.get_loop().add_signal_handler(number, task.cancel)
