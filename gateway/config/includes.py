@@ -1,6 +1,6 @@
 """`route:NAME` as a target: the order in which routes can be built, and the merging of their targets."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -22,11 +22,14 @@ class Listed(NamedTuple):
     is_included: bool
 
 
-def route_named(given: str, names: Iterable[str]) -> str | None:
-    """In any letter case. Of two routes that differ only in case, the exact one."""
-    if given in names:
-        return given
-    return next((name for name in names if name.lower() == given.lower()), None)
+class RouteNames:
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+        self._by_lower_case = {name.lower(): name for name in reversed(list(names))}
+
+    def find(self, given: str) -> str | None:
+        """In any letter case. Of two routes that differ only in case, the exact one, or else the first."""
+        return given if given in self._names else self._by_lower_case.get(given.lower())
 
 
 def build_order(includes: Mapping[str, set[str]]) -> BuildOrder:

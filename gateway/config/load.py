@@ -11,10 +11,11 @@ from gateway.admission.auth import Access, Client, is_loopback
 from gateway.admission.limits import Limits
 from gateway.config.document import ConfigError, Document, Snapshot, did_you_mean
 from gateway.config.environment import VARIABLES, variables_set
-from gateway.config.includes import route_named
+from gateway.config.includes import RouteNames
 from gateway.config.placeholders import fault_in_own_key
 from gateway.config.problems import UNSET, Problem, SettingError, noted_in, report
-from gateway.config.resolve import Resolver
+from gateway.config.resolve import RouteResolver
+from gateway.config.resolve_providers import ProviderResolver
 from gateway.config.salvage import salvage
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
 from gateway.config.schema_errors import schema_problems
@@ -68,11 +69,12 @@ class Source:
                 raise ConfigError(report(document.problems)) from None
             settings = salvaged.settings
             faulty_providers = salvaged.faulty_providers
-        resolver = Resolver(settings, document, self.environ, faulty_providers)
-        with noted_in(resolver.errors):
-            config = self._config(settings, document, resolver)
-        located = [document.locate(error.path, str(error)) for error in resolver.errors if UNSET not in str(error)]
-        if document.problems or resolver.errors:
+        errors: list[SettingError] = []
+        providers = ProviderResolver(settings, document, self.environ, errors, faulty=faulty_providers)
+        with noted_in(errors):
+            config = self._config(settings, document, providers, errors)
+        located = [document.locate(error.path, str(error)) for error in errors if UNSET not in str(error)]
+        if document.problems or errors:
             raise ConfigError(report(document.problems + located))
         return config
 
@@ -83,8 +85,9 @@ class Source:
             last_line = max((problem.line for problem in document.problems), default=0)
             raise ConfigError(report([*document.problems, Problem(last_line, str(error))])) from None
 
-    def _config(self, settings: Settings, document: Document, resolver: Resolver) -> Config:
-        errors = resolver.errors
+    def _config(
+        self, settings: Settings, document: Document, providers: ProviderResolver, errors: list[SettingError]
+    ) -> Config:
         if not (settings.routes or settings.allow_chains):
             errors.append(SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-6.2-sol]'"))
         admin_key = settings.server.admin_key or self._key_variable("GATEWAY_ADMIN_KEY", document) or None
@@ -101,9 +104,10 @@ class Source:
                 " set GATEWAY_API_KEY, or say 'open: true' under 'server'"
             )
             errors.append(SettingError(("server", "host"), problem))
+        resolver = RouteResolver(settings, providers, errors)
         routes = resolver.routes()
         errors += unpriced_budgets(routes, settings)
-        router = Router(routes, resolver.providers, resolver.chain, allow_chains=settings.allow_chains)
+        router = Router(routes, providers.built, resolver.chain, allow_chains=settings.allow_chains)
         shared = settings.shared_state
         if shared and shared.ca_file:
             shared = shared.model_copy(update={"ca_file": str(document.path.parent / shared.ca_file)})
@@ -121,7 +125,7 @@ class Source:
                 client_timeout=server.client_timeout,
             ),
             webhooks=[
-                Webhook(number, url=given.url, proxy=resolver.proxy_for(given.url))
+                Webhook(number, url=given.url, proxy=providers.proxy_for(given.url))
                 for number, given in enumerate(settings.notify, 1)
             ],
             budgets=budgets_of(settings),
@@ -184,9 +188,10 @@ def _with_exact_routes(
     """A route may be named in any letter case. If two routes differ only in case, naming one allows only that one."""
     if client.routes is None:
         return client
+    names = RouteNames(settings.routes)
     exact = []
     for given in client.routes:
-        route = route_named(given, settings.routes)
+        route = names.find(given)
         if route is None:
             hint = did_you_mean(given, settings.routes) or "; remove 'routes' to allow them all"
             errors.append(SettingError(("clients", name, "routes"), f"no route named '{given}'{hint}"))

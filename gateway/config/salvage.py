@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from gateway.config.document import fold_key
+from gateway.config.includes import PREFIX
 from gateway.config.problems import UNSET
 from gateway.config.schema import (
     ClientSettings,
@@ -47,7 +48,10 @@ def _route(given: Any) -> RouteSettings:
 
 
 def _target(given: Any) -> TargetSettings:
+    """A faulty one is disabled, so that only its names are judged and not, say, the price that it lost here."""
     names = _only(TargetSettings.from_short_form(given), "provider", "model")
+    if not str(names.get("provider")).lower().startswith(PREFIX):  # an included route takes no settings
+        names["enabled"] = False
     return _valid(TargetSettings, given) or _valid(TargetSettings, names) or TargetSettings(provider=UNSET)
 
 
