@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from gateway.routing.globs import ModelPattern
+from gateway.globs import ModelPattern
 from providers.destination import Destination
 from providers.profiles.catalog import Prices
 

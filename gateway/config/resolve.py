@@ -8,8 +8,8 @@ from gateway.config.includes import Listed, RouteNames
 from gateway.config.problems import MAX_PROBLEMS, KeyPath, SettingError, noted_in
 from gateway.config.resolve_providers import ProviderResolver
 from gateway.config.schema import Price, RouteDefaults, Settings, TargetSettings
+from gateway.globs import ModelPattern, count_stars, is_glob
 from gateway.routes import Policy, Rank, RateLimit, Route, Target
-from gateway.routing.globs import ModelPattern, count_stars, is_glob
 from gateway.routing.router import Link
 from providers.destination import Destination
 from providers.profiles.catalog import Prices, Rate

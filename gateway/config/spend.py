@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from gateway.config.document import KeyPath
-from gateway.config.problems import SettingError
+from gateway.config.problems import KeyPath, SettingError
 from gateway.config.schema import ClientSettings, Settings, SharedStateSettings
 from gateway.routes import Route, Target, digest
 from gateway.spend.budgets import Budget

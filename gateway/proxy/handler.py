@@ -14,6 +14,7 @@ from gateway.admission.idempotency import only_one
 from gateway.admission.rates.limiter import RequestRates
 from gateway.config.load import Config
 from gateway.events import RequestRefused, Run
+from gateway.globs import is_glob
 from gateway.proxy import permitted
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response, json_response
@@ -23,7 +24,6 @@ from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
 from gateway.routing.balancer import deployment_order, pinned_deployments
-from gateway.routing.globs import is_glob
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.endpoint import ClientRequest, Endpoint, openai_envelope
 from providers.formats.registry import all_endpoints

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from gateway.admission.auth import Client
+from gateway.globs import is_glob, matches
 from gateway.routes import Route, Target
-from gateway.routing.globs import is_glob, matches
 from gateway.routing.router import Router
 from gateway.state.bounded import BoundedDict
 from providers.profiles.current import CURRENT_MODELS

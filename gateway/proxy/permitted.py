@@ -5,9 +5,9 @@ from aiohttp import web
 from gateway.admission import model_fields
 from gateway.admission.auth import Client
 from gateway.config.load import Config
+from gateway.globs import is_glob
 from gateway.routes import Route, Target
 from gateway.routing.balancer import stored_state_unavailable
-from gateway.routing.globs import is_glob
 from providers.errors import BadRequestException
 from providers.formats.endpoint import ClientRequest, Pin
 

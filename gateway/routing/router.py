@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from gateway.globs import is_glob
 from gateway.routes import Route
-from gateway.routing.globs import is_glob
 from providers.errors import BadRequestException
 from providers.provider import Provider
 

@@ -8,8 +8,8 @@ from enum import IntEnum
 
 import msgspec
 
+from gateway.globs import is_glob
 from gateway.routes import Route, Target
-from gateway.routing.globs import is_glob
 from gateway.state.ttl_table import TtlTable
 from gateway.telemetry.notify.notice import Notice
 from gateway.telemetry.notify.verdicts import Tally, Traffic

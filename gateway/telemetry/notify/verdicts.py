@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from gateway.events import Outcome, RequestFinished
+from gateway.globs import is_glob
 from gateway.routes import Route, Target
-from gateway.routing.globs import is_glob
 from providers.errors import BadRequestException, GatewayError, LostRaceException, StoppedException
 
 GAVE_UP_SECONDS = 10  # a client that leaves sooner may only have changed its mind
