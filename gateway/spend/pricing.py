@@ -16,7 +16,7 @@ def unpriced(targets: Iterable[Target]) -> list[Target]:
     """
     without_price = [target for target in targets if target.price is None]
     listings = look_up(target.destination.catalog_address for target in without_price if target.model)
-    now = datetime.now(UTC)
+    now = datetime.now(UTC).timestamp()
 
     def is_listed(target: Target) -> bool:
         address = target.destination.catalog_address
@@ -29,7 +29,7 @@ def unpriced(targets: Iterable[Target]) -> list[Target]:
 
 def cost_of(usage: Usage, target: Target, listings: Listings, when: float) -> float | None:
     """None where the target has no price."""
-    prices = target.price or _listed_prices(listings.get(target.destination), datetime.fromtimestamp(when, UTC))
+    prices = target.price or _listed_prices(listings.get(target.destination), when)
     if prices is None:
         return None
 
@@ -45,7 +45,7 @@ def cost_of(usage: Usage, target: Target, listings: Listings, when: float) -> fl
     return millionths / 1e6
 
 
-def _listed_prices(listing: Listing | None, moment: datetime) -> Prices | None:
+def _listed_prices(listing: Listing | None, when: float) -> Prices | None:
     """A model that is sold by the minute or the image is listed with no price for tokens."""
-    prices = listing and listing.prices_at(moment)
+    prices = listing and listing.prices_at(datetime.fromtimestamp(when, UTC))
     return prices if prices and (prices.input or prices.output) else None

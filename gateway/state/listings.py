@@ -33,8 +33,10 @@ class Listings:
 
     def get(self, destination: Destination) -> Listing | None:
         """None if the catalog does not list it, or has not been read yet."""
-        self.want(destination)
-        return self._known.get(destination.catalog_address)
+        address = destination.catalog_address
+        if address not in self._known:
+            self.want(destination)
+        return self._known.get(address)
 
     def want(self, destination: Destination) -> bool:
         """Have it looked up if need be. Return whether the answer is still to come."""

@@ -251,3 +251,24 @@ async def test_markup_from_a_client_stays_text(page, launch, a):
         await expect(page.locator("#requests")).to_contain_text(MARKUP)
         assert await page.locator("img, b").count() == 0
         await page.reload()
+
+
+async def test_spend_is_shown_by_client_and_target(page, launch, upstream):
+    main = upstream.provider("cheap").will(says("Hi"), fails(503))
+    backup = upstream.provider("dear").will(says("Hi"))
+    targets = [
+        {"provider": main.name, "model": main.model, "price": {"output": 1e6}},
+        {"provider": backup.name, "model": backup.model, "price": {"output": 3e6}},
+    ]
+    config = {"providers": {one.name: one.config for one in (main, backup)}, "routes": {"chat": targets}}
+    gateway = await asyncio.to_thread(
+        launch, config, env={"GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_ADMIN_KEY": ADMIN_KEY}
+    )
+    body = {"model": "chat", "messages": HELLO}
+    for _ in range(2):
+        await gateway.request(
+            "POST", "/v1/chat/completions", json=body, headers={"Authorization": f"Bearer {CLIENT_KEY}"}
+        )
+    await page.goto(f"{gateway.url}/status")
+    await expect(page.locator("#spend .totals dd")).to_have_text(["28.00", "21.00 (75%)", "0"])
+    await expect(page.locator("#spend .spent strong")).to_have_text(["28.00", "21.00", "7.00"])

@@ -15,6 +15,7 @@ from gateway.cli.demo.error import DemoError
 from gateway.cli.demo.wire import Json
 
 START_TIMEOUT_S = 30
+STOP_TIMEOUT_S = 4
 
 
 class GatewayProcess:
@@ -61,9 +62,19 @@ async def running_gateway(priority_file: str, port: int) -> AsyncIterator[Gatewa
                 raise DemoError(f"the gateway did not start in {START_TIMEOUT_S} s") from None
             yield gateway
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()  # it holds nothing worth draining
-            await process.communicate()
+            await _stop(process)
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    """It holds nothing worth draining, but is given a moment to end a child of its own."""
+    try:
+        with contextlib.suppress(ProcessLookupError, TimeoutError):
+            process.terminate()
+            await asyncio.wait_for(process.communicate(), STOP_TIMEOUT_S)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        await process.communicate()
 
 
 def _available(port: int) -> int:

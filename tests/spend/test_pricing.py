@@ -1,0 +1,53 @@
+import asyncio
+import time
+
+import pytest
+import yaml
+
+from gateway.config.load import Source
+from gateway.spend.pricing import cost_of, unpriced
+from gateway.state.listings import Listings
+from providers.neutral.types import Usage
+
+NOWHERE = "http://127.0.0.1:9"
+PROVIDERS = {
+    "anthropic": {"base_url": NOWHERE, "api_key": "unused"},
+    "gemini": {"base_url": NOWHERE, "api_key": "unused"},
+    "own": {"type": "openai", "base_url": NOWHERE},
+}
+
+
+@pytest.fixture
+def targets(tmp_path):
+    def load(*written):
+        file = tmp_path / "gateway.yaml"
+        file.write_text(yaml.safe_dump({"providers": PROVIDERS, "routes": {"any-*": list(written)}}))
+        return Source(file, {}, {}).load().router.routes["any-*"].targets
+
+    return load
+
+
+def test_targets_with_no_price_in_the_file_or_the_catalog_are_named(targets):
+    in_file = {"provider": "own", "model": "paid", "price": {"input": 1}}
+    found = unpriced(
+        targets("anthropic/claude-sonnet-4-6", "anthropic/unheard-of", "anthropic", "own/m", "own", in_file)
+    )
+    assert [str(target) for target in found] == ["anthropic/unheard-of", "own/m", "own/*"]
+
+
+async def test_a_long_prompt_pays_its_tier_on_every_token(targets):
+    (target,) = targets("gemini/gemini-2.5-pro")
+    listings = Listings()
+    known = asyncio.Event()
+    listings.when_known([target.destination], known.set)
+    await known.wait()
+    await listings.close()
+    costs = [cost_of(Usage(input=tokens), target, listings, time.time()) for tokens in (100_000, 1_000_000)]
+    assert costs == pytest.approx([0.125, 2.5])
+
+
+async def test_the_catalog_is_not_read_for_ones_own_server(targets):
+    (target,) = targets("own/m")
+    running = asyncio.all_tasks()
+    assert cost_of(Usage(input=1), target, Listings(), time.time()) is None
+    assert asyncio.all_tasks() == running
