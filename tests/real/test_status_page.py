@@ -261,6 +261,7 @@ async def test_spend_is_shown_by_client_and_target(page, launch, upstream):
         {"provider": backup.name, "model": backup.model, "price": {"output": 3e6}},
     ]
     config = {"providers": {one.name: one.config for one in (main, backup)}, "routes": {"chat": targets}}
+    config["providers"]["dear"] |= {"budget": {"amount": 25, "per": "month"}}
     gateway = await asyncio.to_thread(
         launch, config, env={"GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_ADMIN_KEY": ADMIN_KEY}
     )
@@ -272,3 +273,4 @@ async def test_spend_is_shown_by_client_and_target(page, launch, upstream):
     await page.goto(f"{gateway.url}/status")
     await expect(page.locator("#spend .totals dd")).to_have_text(["28.00", "21.00 (75%)", "0"])
     await expect(page.locator("#spend .spent strong")).to_have_text(["28.00", "21.00", "7.00"])
+    await expect(page.locator("#budgets .warning.budget")).to_contain_text("21.00 of 25.00 per month")

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from datetime import UTC, datetime
 
 import pytest
 import yaml
@@ -42,7 +43,8 @@ async def test_a_long_prompt_pays_its_tier_on_every_token(targets):
     listings.when_known([target.destination], known.set)
     await known.wait()
     await listings.close()
-    costs = [cost_of(Usage(input=tokens), target, listings, time.time()) for tokens in (100_000, 1_000_000)]
+    when = datetime(2026, 6, 1, tzinfo=UTC).timestamp()
+    costs = [cost_of(Usage(input=tokens), target, listings, when) for tokens in (100_000, 1_000_000)]
     assert costs == pytest.approx([0.125, 2.5])
 
 

@@ -28,6 +28,7 @@ const WORDS = {
   timeout: "timed out", context_overflow: "too long", stopped: "closed before it finished",
   stream_error: "the stream broke", circuit_open: "down", degraded: "too slow", probing: "being retested",
 };
+const BUDGET_LEVELS = [{ from: 1, level: "hurt" }, { from: 0.8, level: "warning" }, { from: 0, level: "well" }];
 const PURPOSES = {
   backup: "backups", failed: "failed calls", lost_race: "lost races", test_call: "test calls", rehearsal: "rehearsals",
 };
@@ -270,6 +271,22 @@ function requests() {
   return shortened("requests", all, REQUESTS_AT_FIRST, request, one => openRequests.has(requestKey(one)));
 }
 
+function budget(one) {
+  const share = one.used >= one.amount ? 1 : one.used / one.amount;
+  const { level } = BUDGET_LEVELS.find(({ from }) => share >= from);
+  return node("p", { class: `budget ${level}`, "data-key": `${one.kind} ${one.name}` },
+    node("strong", "", icon(level), one.name, node("span", "faint", ` ${one.kind}`)),
+    node("progress", { value: share, "aria-label": "Share used" }),
+    node("span", "", `${money(one.used)} of ${money(one.amount)} per ${one.per}`),
+    node("span", "faint", `resets in ${span(one.seconds_left)}`));
+}
+
+function budgets() {
+  if (!view.budgets.length) return [];
+  const fullestFirst = [...view.budgets].sort((a, b) => b.used / b.amount - a.used / a.amount);
+  return [heading("Budgets"), node("div", "card", shortened("budgets", fullestFirst, SPENDERS_AT_FIRST, budget))];
+}
+
 function spender(one) {
   return node("p", { class: "spent", "data-key": `spent ${one.name}` }, node("span", "", one.name || "No client"),
     node("span", "faint", `${compact(one.input_tokens)} in, ${compact(one.output_tokens)} out`),
@@ -303,7 +320,7 @@ function changes() {
       node("span", "faint", timeOfDay(one.time)), node("span", "", CHANGES[one.event](one))));
 }
 
-const SECTIONS = { headline, summary, notices, problems, clients, routes, requests, spend, changes };
+const SECTIONS = { headline, summary, notices, problems, clients, routes, requests, budgets, spend, changes };
 
 function show() {
   document.body.classList.toggle("stale", Boolean(outage));
