@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.cli.commands import check, demo, init, schema, serve, spend
+from gateway.cli.commands import check, demo, import_litellm, init, schema, serve, spend
 
 
 class Command(NamedTuple):
@@ -19,6 +19,9 @@ COMMANDS = {
     "serve": Command("run the gateway", serve.add_arguments, serve.run),
     "check": Command("check a priority file and show each route's chain", check.add_arguments, check.run),
     "spend": Command("show who spent what, and what failover cost", spend.add_arguments, spend.run),
+    "import": Command(
+        "turn a LiteLLM config.yaml into a priority file", import_litellm.add_arguments, import_litellm.run
+    ),
     "schema": Command("print the priority file's JSON Schema", schema.add_arguments, schema.run),
     "demo": Command("watch failover over simulated providers; needs no key or network", demo.add_arguments, demo.run),
 }

@@ -1,5 +1,6 @@
 """Builds a Config from the priority file, or from the environment when there is none."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,10 +81,13 @@ class Source:
 
     def _content(self, document: Document) -> Any:
         try:
-            return document.load() if self.path else self._from_environment()
+            content = document.load() if self.path else self._from_environment()
         except ConfigError as error:  # nothing past it can be read, so it comes last
+            _refuse_litellm_file(document)
             last_line = max((problem.line for problem in document.problems), default=0)
             raise ConfigError(report([*document.problems, Problem(last_line, str(error))])) from None
+        _refuse_litellm_file(document)
+        return content
 
     def _config(
         self, settings: Settings, document: Document, providers: ProviderResolver, errors: list[SettingError]
@@ -151,6 +155,15 @@ class Source:
                 " To see it work with no key, run: llm-gateway demo"
             )
         return {"providers": providers, "allow_chains": True}
+
+
+def _refuse_litellm_file(document: Document) -> None:
+    """Judged by its text, since LiteLLM takes YAML that we don't, such as a key given twice."""
+    text = (document.files.get(document.path) or b"").decode("utf-8-sig", "replace")
+    sections = set(re.findall(r"^(\w+) *:", text.lower(), re.MULTILINE))
+    if sections & {"model_list", "litellm_settings", "general_settings"} and "providers" not in sections:
+        command = f"llm-gateway import {document.path} > imported.yaml"
+        raise ConfigError(f"{document.path}: this is a LiteLLM file; convert it with: {command}") from None
 
 
 def _access(clients: Mapping[str, ClientSettings], server: ServerSettings) -> Access:
