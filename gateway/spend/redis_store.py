@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -52,21 +53,29 @@ return {version, exchanges, revision, found}
 _read_record = msgspec.json.Decoder(Record).decode
 
 
+@dataclass
+class _Session:
+    name: str = field(default_factory=lambda: secrets.token_hex(8))
+    exchanges: int = 0
+    revision: int = 0  # of the latest change that has been read
+
+
 class RedisSpendStore:
     def __init__(self, *, url: str, prefix: str, ca_file: str | None) -> None:
         self._redis: Any = connect(url, ca_file)
         self._script = self._redis.register_script(_EXCHANGE)
         self._prefix = f"{prefix}:spend:"
-        self._begin_session()
+        self._session = _Session()
 
     async def exchange(self, records: Sequence[Record], days: Sequence[date]) -> list[Record]:
+        session = self._session
         texts = map(msgspec.json.encode, [days, *records])
         with _own_errors():
-            reply = await self._script(args=[self._prefix, VERSION, self._session, self._revision, *texts])
-            version, exchanges, self._revision, found = reply
+            reply = await self._script(args=[self._prefix, VERSION, session.name, session.revision, *texts])
+            version, exchanges, session.revision, found = reply
             _check_version(version)
-            self._exchanges += 1
-            if exchanges != self._exchanges:
+            session.exchanges += 1
+            if exchanges != session.exchanges:
                 raise SpendStoreError("shared_state has lost data")
             return [_read_record(text) for text in found]
 
@@ -79,14 +88,9 @@ class RedisSpendStore:
                 return [_read_record(text) for texts in await pipeline.execute() for text in texts]
 
     async def close(self) -> None:
-        self._begin_session()
+        self._session = _Session()
         with contextlib.suppress(RedisError):  # a connection that cannot be closed in time is dropped
             await self._redis.aclose()
-
-    def _begin_session(self) -> None:
-        self._session = secrets.token_hex(8)
-        self._exchanges = 0
-        self._revision: int = 0
 
 
 def _check_version(version: int) -> None:
