@@ -9,6 +9,10 @@ RUN /opt/gateway/bin/pip install --no-cache-dir --disable-pip-version-check "/sr
 FROM ${BASE}
 COPY --from=build /opt/gateway /opt/gateway
 ENV PATH=/opt/gateway/bin:/usr/local/bin:/usr/bin:/bin
+# Spend is kept below /var/lib/llm-gateway, unless the priority file has shared_state.
+ENV XDG_STATE_HOME=/var/lib
+RUN install -d -o 10001 -g 10001 /var/lib/llm-gateway
+VOLUME /var/lib/llm-gateway
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001
 EXPOSE 8080

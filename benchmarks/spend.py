@@ -169,7 +169,7 @@ def _budget_held(books: list[Entry], cap: float) -> bool:
             beyond.append(entry.time)
     seconds = beyond[-1] - beyond[0] if beyond else 0
     print(f"Budget of {cap:g}: {spent:.4f} spent; {len(beyond[1:])} calls in the {seconds:.2f} s after it ran out")
-    return seconds <= BOUND_SECONDS
+    return bool(beyond) and seconds <= BOUND_SECONDS
 
 
 async def _measure(requests: int, folder: Path) -> bool:

@@ -14,6 +14,7 @@ services:
     ports: ["127.0.0.1:8080:8080"]
     volumes:
       - ./compose:/etc/llm-gateway:ro # the folder: a mounted file would miss an editor's rename
+      - spend:/var/lib/llm-gateway
     read_only: true
     cap_drop: [ALL]
     stop_grace_period: 35s # longer than server.shutdown_grace
@@ -44,5 +45,6 @@ secrets:
   gateway_admin_key: {environment: GATEWAY_ADMIN_KEY}
 
 volumes:
+  spend:
   prometheus:
   grafana:

@@ -124,3 +124,11 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach the shared store and carries on alone"
           runbook_url: docs/runbooks.md#gatewaysharedstatedown
+
+      - alert: GatewaySpendNotSaved
+        expr: max by (instance) (gateway_spend_store_failing) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save spend, and a restart would lose what it has counted since"
+          runbook_url: docs/runbooks.md#gatewayspendnotsaved

@@ -225,6 +225,22 @@ tests:
               runbook_url: docs/runbooks.md#gatewaysharedstatedown
       - {alertname: GatewaySharedStateDown, eval_time: 5m, exp_alerts: []}
 
+  - name: spend that stays unsaved fires, and a short gap does not
+    interval: 30s
+    input_series:
+      - {series: 'gateway_spend_store_failing{instance="a"}', values: 0 2+0x7 0+0x4}
+      - {series: 'gateway_spend_store_failing{instance="b"}', values: 0 0 0 0 1 1 1 0+0x5}
+    alert_rule_test:
+      - {alertname: GatewaySpendNotSaved, eval_time: 2m, exp_alerts: []}
+      - alertname: GatewaySpendNotSaved
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a cannot save spend, and a restart would lose what it has counted since
+              runbook_url: docs/runbooks.md#gatewayspendnotsaved
+      - {alertname: GatewaySpendNotSaved, eval_time: 5m, exp_alerts: []}
+
   - name: clients that give up unanswered fire; a few, or those that leave at once or mid-answer, do not
     interval: 1m
     input_series:

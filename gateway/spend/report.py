@@ -69,7 +69,7 @@ def as_table(sums: dict[Group, Sum]) -> str:
         parts.append(_table(("Of that, failover",), [*rows, (("Total",), failover)]))
     if everything.estimated_calls:
         parts.append(
-            f"~ Includes estimates: {everything.estimated_cost:,.4f} for {everything.estimated_calls:,} calls."
+            f"~ Includes estimates: {everything.estimated_cost:,.4f} for {everything.estimated_calls:,} of the calls."
         )
     if everything.unpriced_calls:
         parts.append(f"? Leaves out calls with no price: {everything.unpriced_calls:,}.")

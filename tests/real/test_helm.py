@@ -96,8 +96,14 @@ def test_the_priority_file_arrives_unchanged_and_passes_check(tmp_path):
     result = run_cli("check", "--config", name, cwd=tmp_path, env=env)
     assert result.returncode == 0, result.stdout
     (container,) = pod(objects)["containers"]
-    (mount,) = container["volumeMounts"]
+    (mount,) = (mount for mount in container["volumeMounts"] if mount["name"] == "config")
     assert "subPath" not in mount and container["args"][-1] == f"{mount['mountPath']}/{name}"
+
+
+def test_a_budget_needs_shared_state():
+    file = FILE + "clients: {plain: a-key, search: {key: another-key, Budget: {amount: 5, per: day}}}\n"
+    assert "the budget of search needs shared_state" in helm("template", "prod", CHART, priorityFile=file).stderr
+    assert render(priorityFile=file + "shared_state: {url: 'redis://127.0.0.1:1'}\n")
 
 
 def test_new_secrets_replace_the_pods_and_a_new_priority_file_does_not():

@@ -163,7 +163,8 @@ async def test_tls_needs_the_private_ca_and_the_password(store, replica, a, tmp_
     for settings, reason in (({"url": url}, "ConnectionError"), (wrong_password, "AuthenticationError")):
         outsider = await replica(up=False, shared_state=settings)
         assert (await first_target(outsider))["state"] == "healthy"
-        assert (await status(outsider))["events"][0]["reason"] == reason
+        events = (await status(outsider))["events"]
+        assert [event["reason"] for event in events if event["event"] == "SharedStateChanged"] == [reason]
 
 
 @pytest.mark.parametrize("trouble", ["absent", "killed", "hung"])

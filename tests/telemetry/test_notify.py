@@ -11,6 +11,7 @@ from gateway.config.document import ConfigError
 from gateway.config.load import Source, Webhook
 from gateway.telemetry.notify.webhooks import WebhookSender
 from tests.rig import HELLO, eventually, fails
+from tests.rig.budgets import post, priced_file
 
 SECRET = "s3cr3tOfTheWebhook"
 
@@ -76,6 +77,17 @@ async def test_workers_send_one_message_and_keep_the_url_secret(launch, a, b, we
     assert await gateway.metric("gateway_requests_on_backup_total", route="drill") == 0
     pages = [await (await gateway.request("GET", path)).text() for path in ("/status.json", "/metrics")]
     assert SECRET not in gateway.output + "".join(pages)
+
+
+async def test_workers_tell_of_a_spent_budget_once(launch, a, webhook):
+    gateway = launch(priced_file(a, client=1, notify=[webhook.url]), args=["--workers", "2"])
+    await post(gateway)
+
+    await eventually(lambda: gateway.logs(event="WebhookCalled"))
+
+    (message,) = webhook.messages
+    assert [notice["event"] for notice in message["notices"]] == ["BudgetNearlySpent", "BudgetSpent"]
+    assert "The client team has spent 100% of its budget of 1 per month" in message["text"]
 
 
 @pytest.mark.parametrize(("status", "outcomes"), [(503, ["retried"] * 3 + ["failed"]), (404, ["failed"])])

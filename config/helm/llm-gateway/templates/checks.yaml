@@ -1,4 +1,4 @@
-{{- /* Renders nothing. Refuses values with which a pod would not start, run out of memory or cut its streams. */}}
+{{- /* Renders nothing. Refuses values with which a pod would not start, run out of memory, cut its streams or overspend. */}}
 {{- $_ := required "set image.repository to where you pushed the gateway's image" .Values.image.repository }}
 {{- $parsed := required "give the priority file: --set-file priorityFile=gateway.yaml" .Values.priorityFile | fromYaml }}
 {{- with $parsed.Error }}{{ fail (print "priorityFile is not a YAML mapping: " .) }}{{ end }}
@@ -21,6 +21,16 @@
   {{- end }}
   {{- with $missing }}
     {{- fail (printf "missing keys: %s. Set each as secrets.NAME, or set existingSecret to a Secret that holds them" (join ", " .)) }}
+  {{- end }}
+{{- end }}
+
+{{- range $section := list $file.clients $file.providers }}
+  {{- range $name, $entry := $section }}
+    {{- if and (kindIs "map" $entry) (not $file.shared_state) }}
+      {{- if (include "gateway.settings" $entry | fromJson).budget }}
+        {{- fail (printf "the budget of %s needs shared_state: without it each pod counts alone, and a new pod from zero" $name) }}
+      {{- end }}
+    {{- end }}
   {{- end }}
 {{- end }}
 

@@ -77,6 +77,9 @@ spec:
           volumeMounts:
             {{- /* The whole folder: a subPath mount never sees a change. */}}
             - {name: config, mountPath: /etc/llm-gateway, readOnly: true}
+            - {name: state, mountPath: /var/lib/llm-gateway}
       volumes:
+        {{- /* It lasts as long as the pod. With shared_state, spend is kept there and this stays empty. */}}
+        - {name: state, emptyDir: {}}
         - name: config
           configMap: {name: {{ include "gateway.name" . | quote }}}
