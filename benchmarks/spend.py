@@ -168,7 +168,7 @@ def _budget_held(books: list[Entry], cap: float) -> bool:
         if spent >= cap:
             beyond.append(entry.time)
     seconds = beyond[-1] - beyond[0] if beyond else 0
-    print(f"Budget of {cap:g}: {spent:.4f} spent; {len(beyond[1:])} calls in the {seconds:.2f} s after it ran out")
+    print(f"Budget of {cap:g}: {spent:.4f} spent; calls after it ran out: {len(beyond[1:])}, in {seconds:.2f} s")
     return bool(beyond) and seconds <= BOUND_SECONDS
 
 
