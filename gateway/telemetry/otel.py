@@ -43,7 +43,11 @@ class OtelTracer:
             if not found and wanted == "otlp_proto_http":
                 raise ImportError(wanted)  # the SDK came with another package, without the rest of the extra
             if not found:
-                raise ConfigError(f"No such trace exporter. Run: pip install opentelemetry-exporter-{wanted}")
+                package = f"opentelemetry-exporter-{wanted.replace('_', '-')}"
+                raise ConfigError(
+                    f"No such trace exporter. Add {package} to the gateway's environment"
+                    " (uv tool install --with, pipx inject or pip install)"
+                )
             self._provider.add_span_processor(BatchSpanProcessor(found[wanted].load()()))
         self._tracer = self._provider.get_tracer("llm-gateway")
 

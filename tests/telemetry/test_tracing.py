@@ -60,3 +60,11 @@ def test_missing_extra_stops_the_start_with_the_install_command(tmp_path, absent
     assert result.returncode == 1
     assert "llm-failover-gateway[otel]" in result.stdout
     assert "Traceback" not in result.stdout
+
+
+def test_missing_exporter_stops_the_start_with_its_package_and_how_to_add_it(tmp_path):
+    env = {"OLLAMA_BASE_URL": "http://127.0.0.1:9", "OTEL_TRACES_EXPORTER": "zipkin_json"}
+    result = run_cli("serve", "--port", 0, cwd=tmp_path, env=env)
+    assert result.returncode == 1
+    assert "opentelemetry-exporter-zipkin-json" in result.stdout
+    assert "uv tool install --with" in result.stdout
