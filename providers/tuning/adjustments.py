@@ -12,7 +12,7 @@ from providers.wire import Json, dumps, load_object
 class Adjustment(Struct, frozen=True, omit_defaults=True):
     """By default the field is left out, whatever its value."""
 
-    name: str  # folded
+    name: str  # as `fold` gives it
     only_value: str | None = None  # as JSON: other values are left alone
     replacement: str | None = None
     ceiling: int | None = None

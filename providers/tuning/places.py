@@ -9,24 +9,57 @@ from typing import NamedTuple
 
 from providers.wire import Json
 
-# Names are compared in lower case and without underscores, so that snake case and camel case are one.
-CAPS = frozenset({"maxtokens", "maxcompletiontokens", "maxoutputtokens"})
-EFFORTS = frozenset({"reasoningeffort", "effort", "thinkinglevel"})
-CACHE_MARKS = frozenset({"cachecontrol", "cachepoint"})
-_SAMPLING = "temperature topp topk minp seed randomseed presencepenalty frequencypenalty repetitionpenalty verbosity"
-_THINKING = "reasoning thinking thinkingconfig thinkingbudget includethoughts summary contextmanagement"
-_BOOKKEEPING = (
-    "user metadata safetyidentifier servicetier promptcachekey promptcacheretention promptcacheoptions streamoptions"
-    " prediction speed"
-)
-_SETTINGS = CAPS | EFFORTS | CACHE_MARKS | frozenset(f"{_SAMPLING} {_THINKING} {_BOOKKEEPING}".split())
-_NO_OPS = {"n": 1, "candidatecount": 1, "paralleltoolcalls": True, "logprobs": False, "store": False}
-_ECHOED = frozenset({"reasoning", "reasoningcontent", "reasoningdetails"})
 
-_GROUPS = "generationconfig inferenceconfig additionalmodelrequestfields outputconfig reasoning thinkingconfig text"
-_HOLDER_NAMES = "messages input system content tools toolconfig function toolspec responseformat jsonschema text format"
-_SETTING_GROUPS = frozenset(_GROUPS.split())
-_HOLDERS = frozenset(_HOLDER_NAMES.split())  # of cache marks, `strict` and echoed reasoning
+def fold(name: str) -> str:
+    """Names are compared in this form, so that snake case and camel case are one."""
+    return name.replace("_", "").lower()
+
+
+def folded(*names: str) -> frozenset[str]:
+    return frozenset(map(fold, names))
+
+
+CAPS = folded("max_tokens", "max_completion_tokens", "max_output_tokens")
+EFFORTS = folded("reasoning_effort", "effort", "thinking_level")
+CACHE_MARKS = folded("cache_control", "cache_point")
+_SAMPLING = folded("temperature", "top_p", "top_k", "min_p", "seed", "random_seed", "verbosity")
+_PENALTIES = folded("presence_penalty", "frequency_penalty", "repetition_penalty")
+_THINKING = folded(
+    "reasoning", "thinking", "thinking_config", "thinking_budget", "include_thoughts", "summary", "context_management"
+)
+_PROMPT_CACHE = folded("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options")
+_SPEED = folded("service_tier", "speed", "prediction")
+_BOOKKEEPING = folded("user", "metadata", "safety_identifier", "stream_options")
+_SETTINGS = CAPS | EFFORTS | CACHE_MARKS | _SAMPLING | _PENALTIES | _THINKING | _PROMPT_CACHE | _SPEED | _BOOKKEEPING
+
+# These change the answer, so they can be left out only with the value that asks for nothing special.
+_HARMLESS_VALUES = {
+    "n": 1,
+    fold("candidate_count"): 1,
+    fold("parallel_tool_calls"): True,
+    "logprobs": False,
+    "store": False,
+}
+
+# Objects in which some format keeps its settings.
+_SETTING_GROUPS = folded(
+    "generation_config",
+    "inference_config",
+    "additional_model_request_fields",
+    "output_config",
+    "reasoning",
+    "thinking_config",
+    "text",
+)
+_MAX_GROUP_DEPTH = 2
+
+# Cache marks, `strict` and echoed reasoning are found within these.
+_MARK_HOLDERS = (
+    folded("messages", "input", "system", "content")
+    | folded("tools", "tool_config", "function", "tool_spec")
+    | folded("response_format", "json_schema", "text", "format")
+)
+_ECHOED_REASONING = folded("reasoning", "reasoning_content", "reasoning_details")
 
 
 class Place(NamedTuple):
@@ -38,10 +71,6 @@ class Place(NamedTuple):
         return fold(self.key)
 
 
-def fold(name: str) -> str:
-    return name.replace("_", "").lower()
-
-
 def tuning_places(body: Json) -> list[Place]:
     """Inner settings come before their group, so that the least is given up."""
     return [*_settings(body, depth=0), *_marks(body, parent="")]
@@ -50,20 +79,27 @@ def tuning_places(body: Json) -> list[Place]:
 def _settings(group: Json, depth: int) -> Iterator[Place]:
     for key, value in group.items():
         name = fold(key)
-        if name in _SETTING_GROUPS and isinstance(value, dict) and depth < 2:
+        if name in _SETTING_GROUPS and isinstance(value, dict) and depth < _MAX_GROUP_DEPTH:
             yield from _settings(value, depth + 1)
-        # Without `store: false`, the Responses API would store what the client asked it not to.
-        is_no_op = name in _NO_OPS and value == _NO_OPS[name] and not (name == "store" and "input" in group)
-        if name in _SETTINGS or is_no_op:
+        if name in _SETTINGS or _is_harmless(name, value, group):
             yield Place(group, key)
 
 
+def _is_harmless(name: str, value: object, group: Json) -> bool:
+    if name == "store" and "input" in group:
+        return False  # without `store: false`, the Responses API would store what the client asked it not to
+    return name in _HARMLESS_VALUES and value == _HARMLESS_VALUES[name]
+
+
 def _marks(holder: Json, parent: str) -> Iterator[Place]:
+    is_nested = bool(parent)
     for key, value in holder.items():
         name = fold(key)
-        if parent and (name in CACHE_MARKS or name == "strict" or (name in _ECHOED and parent == "messages")):
+        is_mark = name in CACHE_MARKS or name == "strict" or (name in _ECHOED_REASONING and parent == "messages")
+        is_tool_arguments = is_nested and name == "input"
+        if is_nested and is_mark:
             yield Place(holder, key)
-        elif name in _HOLDERS and not (parent and name == "input"):  # an inner `input` holds a tool's arguments
+        elif name in _MARK_HOLDERS and not is_tool_arguments:
             for inner in value if isinstance(value, list) else [value]:
                 if isinstance(inner, dict):
                     yield from _marks(inner, parent=name)

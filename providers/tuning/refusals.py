@@ -12,14 +12,41 @@ LEAST_CAP = 256  # a smaller number in a message is unlikely to be a model's out
 
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _WORD = re.compile(r"[A-Za-z_]+")
-_NUMBER = re.compile(r"(?<![\w.-])\d{1,3}(?:,\d{3}){1,2}(?!\d)|(?<![\w.-])\d{1,9}(?![\w-])")
-_FIELD_IS_UNKNOWN = re.compile(
-    r"unsupported (parameter|field|argument)|unknown (parameter|field|name|argument)|unrecognized|unexpected"
-    r"|extra (inputs|fields)|extraneous|deprecated|is (not |un)supported"
-    r"|does(n't| not) support (the )?(parameter|field)"
+_NEXT_IN_PATH = re.compile(r"\.(?P<name>\w+)")
+_NUMBER = re.compile(
+    r"""
+    (?<![\w.-])                           # not the end of a model's name, a date or a decimal
+    (?: \d{1,3} (?:,\d{3}){1,2} (?!\d)    # 16,384
+      | \d{1,9} (?![\w-])                 # 16384
+    )
+    """,
+    re.VERBOSE,
 )
+
+
+def _any_of(*phrases: str) -> re.Pattern[str]:
+    return re.compile("|".join(phrases), re.IGNORECASE)
+
+
+_FIELD_IS_UNKNOWN = _any_of(
+    "unsupported (parameter|field|argument)",
+    "unknown (parameter|field|name|argument)",
+    "unrecognized",
+    "unexpected",
+    "extra (inputs|fields)",
+    "extraneous",
+    "deprecated",
+    "is not supported",
+    "is unsupported",
+    "(doesn't|does not) support (the )?(parameter|field)",
+)
+_ABOUT_CACHING = _any_of(r"\bcache\b", r"\bcaching\b")
+_ABOUT_OUTPUT_CAP = _any_of("output tokens", "maximum tokens", "(max|maximum) (output|completion)")
+_ABOUT_ROLES = _any_of(r"\broles?\b", r"\bturns?\b", r"\bmessage from\b")  # where "user" is not the field
+_LIMIT_IS_EXCLUSIVE = _any_of(r"\(exclusive\)", "lower than", "less than(?! or)")
+
 # Everyday words, which name a field only in quotes, in a path or at the start.
-_EVERYDAY = frozenset({"user", "n", "store", "metadata", "summary", "speed", "prediction", "reasoning"})
+_EVERYDAY_WORDS = frozenset({"user", "n", "store", "metadata", "summary", "speed", "prediction", "reasoning"})
 
 
 def adjustment_for(error: GatewayError, body: bytes, kept: Collection[str]) -> Adjustment | None:
@@ -32,21 +59,21 @@ def adjustment_for(error: GatewayError, body: bytes, kept: Collection[str]) -> A
     except MALFORMED_ERRORS:
         return None
     said = error.said or error.hint
-    place = _named(places, error.param, said)
+    place = _refused_place(places, error.param, said)
     if place is None:
         return None
     if place.name in CAPS:
-        return _for_cap(place, said)
+        return _cap_adjustment(place, said)
     value = place.holder[place.key]
-    is_about_field = isinstance(value, dict | list) or place.name in ("strict", "reasoningcontent")
-    if is_about_field or (_FIELD_IS_UNKNOWN.search(said.lower()) and "value" not in said.lower()):
+    is_about_field = isinstance(value, dict | list) or place.name in ("strict", fold("reasoning_content"))
+    if is_about_field or (_FIELD_IS_UNKNOWN.search(said) and "value" not in said.lower()):
         return Adjustment(place.name)
     # One client's odd value must not cost the others their setting.
     replacement = _nearest_level(str(value), said) if place.name in EFFORTS else None
     return Adjustment(place.name, only_value=dumps(value).decode(), replacement=replacement)
 
 
-def _named(places: list[Place], param: str | None, said: str) -> Place | None:
+def _refused_place(places: list[Place], param: str | None, said: str) -> Place | None:
     by_name: dict[str, Place] = {}
     for place in places:
         by_name.setdefault(place.name, place)
@@ -58,38 +85,37 @@ def _named(places: list[Place], param: str | None, said: str) -> Place | None:
             return by_name[fold(steps[-1])]
     for found in _WORD.finditer(said):
         name = fold(found[0])
-        if name in by_name and (name not in _EVERYDAY or _is_marked_as_field(said, found)):
+        if name in by_name and (name not in _EVERYDAY_WORDS or _is_marked_as_field(said, found)):
             return _inner(by_name[name], by_name, said[found.end() :])
-    if re.search(r"\bcach(e|ing)\b", said.lower()):
+    if _ABOUT_CACHING.search(said):
         return next((by_name[name] for name in CACHE_MARKS if name in by_name), None)
-    if re.search(r"output tokens|maximum tokens|max(imum)? (output|completion)", said.lower()):
+    if _ABOUT_OUTPUT_CAP.search(said):
         return next((by_name[name] for name in CAPS if name in by_name), None)
     return None
 
 
 def _inner(place: Place, by_name: dict[str, Place], after: str) -> Place:
     """`reasoning.effort` is about the effort, not all of `reasoning`."""
-    path = re.match(r"\.(\w+)", after)
-    return by_name.get(fold(path[1]), place) if path else place
+    path = _NEXT_IN_PATH.match(after)
+    return by_name.get(fold(path["name"]), place) if path else place
 
 
 def _is_marked_as_field(said: str, found: re.Match[str]) -> bool:
     before = said[: found.start()]
-    is_a_role = re.search(r"\broles?\b|\bturns?\b|\bmessage from\b", said.lower())
-    return not is_a_role and (not before or before.endswith(("'", '"', "`", ".", ": ")))
+    return not _ABOUT_ROLES.search(said) and (not before or before.endswith(("'", '"', "`", ".", ": ")))
 
 
-def _for_cap(place: Place, said: str) -> Adjustment:
+def _cap_adjustment(place: Place, said: str) -> Adjustment:
     sent = place.holder[place.key]
-    if place.name != "maxoutputtokens":
+    if place.name != fold("max_output_tokens"):
         other = "max_completion_tokens" if place.key == "max_tokens" else "max_tokens"
-        if _FIELD_IS_UNKNOWN.search(said.lower()) and (other in said or other == "max_tokens"):
+        if _FIELD_IS_UNKNOWN.search(said) and (other in said or other == "max_tokens"):
             return Adjustment(place.name, new_key=other)
     numbers = [int(number.replace(",", "")) for number in _NUMBER.findall(said)]
     limits = [number for number in numbers if type(sent) is int and LEAST_CAP <= number < sent]
     if limits:
-        is_exclusive = re.search(r"\(exclusive\)|lower than|less than(?! or)", said.lower())
-        return Adjustment(place.name, ceiling=max(limits) - bool(is_exclusive))
+        limit = max(limits)
+        return Adjustment(place.name, ceiling=limit - 1 if _LIMIT_IS_EXCLUSIVE.search(said) else limit)
     return Adjustment(place.name, only_value=dumps(sent).decode())
 
 
