@@ -123,7 +123,7 @@ class ConversationEndpoint(Endpoint):
 
         operation = wire_format.stream_operation if request.stream else wire_format.plain_operation
         call = json_call(draft, operation, wire_format.headers)
-        return Plan(call, draft, inspect=inspect, reader=wire_format.reader, writer=writer)
+        return Plan(call=call, draft=draft, inspect=inspect, reader=wire_format.reader, writer=writer)
 
 
 def _text_of(message: Json) -> str:

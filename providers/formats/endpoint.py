@@ -1,5 +1,6 @@
 """What every endpoint does: read a request, plan it for one destination, and format an error."""
 
+import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -37,6 +38,11 @@ class ClientRequest(Struct):
     conversation: Conversation | None = None  # read once, for the first target that needs it
 
 
+class SplitBody(NamedTuple):
+    fields: Json  # the values are unparsed
+    is_sound: bool  # its history is known to need no repair
+
+
 class Upstream(Struct, frozen=True):
     """Where one attempt goes."""
 
@@ -67,7 +73,7 @@ class Batch(NamedTuple):
     join: Callable[[list[Inspected]], Inspected]
 
 
-class Plan(Struct):
+class Plan(Struct, kw_only=True):
     """One call to a provider, and how to read its reply."""
 
     call: Call
@@ -95,8 +101,8 @@ class Endpoint(ABC):
         try:
             if not body.isascii():
                 body.decode()  # skipping over a value does not check its encoding
-            fields, is_sound = self._split_leniently(body.removeprefix(b"\xef\xbb\xbf"))
-            if len(fields) > MAX_FIELDS:
+            split = self._split_leniently(body.removeprefix(codecs.BOM_UTF8))
+            if len(split.fields) > MAX_FIELDS:
                 raise LimitError(f"has more than {MAX_FIELDS:,} fields")
         except LimitError as error:
             raise BadRequestException(f"The JSON body {error}", code="request_too_complex") from None
@@ -104,8 +110,8 @@ class Endpoint(ABC):
             raise BadRequestException("The body must be a JSON object", code="invalid_json") from None
         except MALFORMED_ERRORS as error:
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
-        model = field(fields, "model") or self.default_model
-        stream = field(fields, "stream")
+        model = field(split.fields, "model") or self.default_model
+        stream = field(split.fields, "stream")
         if not (model and isinstance(model, str)):
             raise BadRequestException("'model' must be the name of a route", param="model")
         if not isinstance(stream, bool | None):
@@ -113,10 +119,10 @@ class Endpoint(ABC):
         if stream and not self.can_stream:
             raise BadRequestException("This endpoint does not stream", param="stream")
         return ClientRequest(
-            fields, model=model, stream=bool(stream), headers=headers, received=received, is_sound=is_sound
+            split.fields, model=model, stream=bool(stream), headers=headers, received=received, is_sound=split.is_sound
         )
 
-    def _split_leniently(self, body: bytes) -> tuple[Json, bool]:
+    def _split_leniently(self, body: bytes) -> SplitBody:
         """Half an emoji, which JavaScript can write, is replaced rather than refused."""
         try:
             return self._split(body)
@@ -126,9 +132,8 @@ class Endpoint(ABC):
                 raise
         return self._split(mended)
 
-    def _split(self, body: bytes) -> tuple[Json, bool]:
-        """The fields, and whether the history is known to need no repair."""
-        return split_request(body, self.history_field), False
+    def _split(self, body: bytes) -> SplitBody:
+        return SplitBody(split_request(body, self.history_field), is_sound=False)
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
         return None

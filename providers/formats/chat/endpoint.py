@@ -9,7 +9,7 @@ from providers.formats.chat.parse import parse_request
 from providers.formats.chat.soundness import split_if_sound
 from providers.formats.chat.writer import ChatWriter
 from providers.formats.conversation import ConversationEndpoint
-from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft
+from providers.formats.endpoint import ClientRequest, Plan, SplitBody, Upstream, json_call, own_draft
 from providers.formats.responses import RESPONSES, from_chat
 from providers.formats.responses.choice import Need, need_for_responses
 from providers.formats.translate import translate
@@ -29,9 +29,9 @@ class ChatEndpoint(ConversationEndpoint):
         single = field(request.fields, "n") in (None, 1)
         return single and not any(field(request.fields, name) for name in ("logprobs", "audio"))
 
-    def _split(self, body: bytes) -> tuple[Json, bool]:
+    def _split(self, body: bytes) -> SplitBody:
         fields = split_if_sound(body)
-        return (fields, True) if fields else super()._split(body)
+        return SplitBody(fields, is_sound=True) if fields else super()._split(body)
 
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
         if self._is_better_in_responses(request.fields, upstream.destination):
@@ -66,7 +66,8 @@ class ChatEndpoint(ConversationEndpoint):
         if request.stream:
             fitting.ask_for_usage(draft)
         fitting.fit(draft, upstream.reasoning_filter, is_sound=request.is_sound)
-        return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), CHAT.reader)
+        call = json_call(draft, self.operation)
+        return Plan(call=call, draft=draft, inspect=lambda got: reply.inspect(got.body), reader=CHAT.reader)
 
     def parse(self, body: Json) -> Conversation:
         return parse_request(body)

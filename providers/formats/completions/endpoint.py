@@ -13,4 +13,5 @@ class CompletionsEndpoint(Endpoint):
         if request.stream:
             fitting.ask_for_usage(draft)
         fitting.fit_fields(draft)
-        return Plan(json_call(draft, self.operation), draft, lambda got: reply.inspect(got.body), CHAT.reader)
+        call = json_call(draft, self.operation)
+        return Plan(call=call, draft=draft, inspect=lambda got: reply.inspect(got.body), reader=CHAT.reader)

@@ -41,7 +41,9 @@ class Embedder:
 def join(parts: list[Inspected], model: str) -> Inspected:
     tokens = sum(part.usage.input for part in parts)
     rest = dumps({"model": model, "usage": {"prompt_tokens": tokens, "total_tokens": tokens}})[1:]
-    return Inspected(b'{"object":"list","data":[%b],%b' % (b",".join(part.body for part in parts), rest), Usage(tokens))
+    return Inspected(
+        b'{"object":"list","data":[%b],%b' % (b",".join(part.body for part in parts), rest), Usage(input=tokens)
+    )
 
 
 def texts_of(given: Any) -> list[str]:

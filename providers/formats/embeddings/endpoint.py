@@ -28,7 +28,9 @@ class EmbeddingsEndpoint(Endpoint):
         draft = own_draft(request, destination)
         fitting.fit_fields(draft)
         call = json_call(draft, self.operation)
-        return Plan(call, draft, lambda got: compatible.inspect(got.body, request.fields), CHAT.reader)
+        return Plan(
+            call=call, draft=draft, inspect=lambda got: compatible.inspect(got.body, request.fields), reader=CHAT.reader
+        )
 
     def _translated(self, request: ClientRequest, destination: Destination, embedder: clouds.Embedder) -> Plan:
         texts = clouds.texts_of(field(request.fields, "input"))
@@ -44,9 +46,8 @@ class EmbeddingsEndpoint(Endpoint):
         plans = []
         for first in range(0, len(texts), embedder.batch_size):
             some = texts[first : first + embedder.batch_size]
-            draft = Draft(destination, embedder.encode(some, destination.model, dimensions), list(ignored))
-            plans.append(
-                Plan(json_call(draft, embedder.operation), draft, partial(inspect, first, len(some)), CHAT.reader)
-            )
-        plans[0].batch = Batch(plans[1:], partial(clouds.join, model=destination.model))
+            draft = Draft(destination, embedder.encode(some, destination.model, dimensions), dropped=list(ignored))
+            call = json_call(draft, embedder.operation)
+            plans.append(Plan(call=call, draft=draft, inspect=partial(inspect, first, len(some)), reader=CHAT.reader))
+        plans[0].batch = Batch(rest=plans[1:], join=partial(clouds.join, model=destination.model))
         return plans[0]

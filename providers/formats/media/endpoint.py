@@ -47,7 +47,7 @@ class MediaEndpoint(Endpoint):
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = compatible_draft(request, upstream.destination, self.operation)
         call = self._form_call(request, draft) if request.form else json_call(draft, self.operation)
-        return Plan(call, draft, self._inspect, reply.MediaReader)
+        return Plan(call=call, draft=draft, inspect=self._inspect, reader=reply.MediaReader)
 
     def _form_call(self, request: ClientRequest, draft: Draft) -> Call:
         """The client's parts pass as they came, but for the model and what the target drops or overrides."""

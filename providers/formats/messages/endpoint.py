@@ -64,7 +64,7 @@ class MessagesEndpoint(ConversationEndpoint):
         if destination.provider.vendor.resells_claude:
             headers = clouds.fit_to_cloud(draft, headers)
         call = json_call(draft, self.operation, headers)
-        return Plan(call, draft, self._inspect, MESSAGES.reader)
+        return Plan(call=call, draft=draft, inspect=self._inspect, reader=MESSAGES.reader)
 
     def envelope(self, error: GatewayError, details: Json) -> Json:
         kind = _ERROR_TYPES.get(error.http_status, "invalid_request_error" if error.http_status < 500 else "api_error")

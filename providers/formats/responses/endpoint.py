@@ -74,7 +74,12 @@ class ResponsesEndpoint(ConversationEndpoint):
             draft.fields["previous_response_id"] = previous.own_id
         fitting.fit(draft, upstream.reasoning_filter)
         call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
-        return Plan(call, draft, lambda got: self._inspect(got.body, retag), lambda _: reply.ResponsesReader(retag))
+        return Plan(
+            call=call,
+            draft=draft,
+            inspect=lambda got: self._inspect(got.body, retag),
+            reader=lambda _: reply.ResponsesReader(retag),
+        )
 
     def error_frame(self, envelope: Json, sent: Sent) -> bytes:
         """The API documents flat fields, and some SDKs raise only on a nested error. Codex and the AI SDK heed

@@ -152,4 +152,9 @@ class StoredResponseEndpoint(Endpoint):
         call = upstream.destination.call(self._path, body, headers={}, method=self.method)
         if not body:
             del call.headers["content-type"]  # some servers would parse the missing JSON
-        return Plan(call, Draft(upstream.destination, {}), inspect, lambda _: reply.ResponsesReader(retag))
+        return Plan(
+            call=call,
+            draft=Draft(upstream.destination, {}),
+            inspect=inspect,
+            reader=lambda _: reply.ResponsesReader(retag),
+        )
