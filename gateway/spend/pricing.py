@@ -39,7 +39,8 @@ def cost_of(usage: Usage, target: Target, listings: Listings, when: float) -> fl
     millionths = (
         charge(usage.input - usage.cached - usage.cache_written, prices.input)
         + charge(usage.cached, prices.cache_read or prices.input)
-        + charge(usage.cache_written, prices.cache_write or prices.input)
+        + charge(usage.cache_written - usage.cache_written_1h, prices.cache_write or prices.input)
+        + charge(usage.cache_written_1h, prices.cache_write_1h or prices.cache_write or prices.input)
         + charge(usage.output, prices.output)
     )
     return millionths / 1e6

@@ -191,6 +191,7 @@ class Usage(Struct, frozen=True):
     output: int = 0
     cached: int = 0
     cache_written: int = 0
+    cache_written_1h: int = 0  # the part of `cache_written` that is kept for an hour, at a higher price
     reasoning: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":

@@ -61,3 +61,7 @@ def dig(value: Any, *path: str) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
+
+
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []

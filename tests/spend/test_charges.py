@@ -48,6 +48,16 @@ async def test_cache_reads_and_writes_have_their_own_prices(route):
     assert (await finished(route))["cost"] == pytest.approx((10 * 2 + 5 * 10 + 200 * 0.5 + 30 * 4) / 1e6)
 
 
+@chain(CLAUDE | {"model": "claude-sonnet-4-6"})
+async def test_a_one_hour_cache_write_costs_more_than_a_five_minute_one(route):
+    writes = {"ephemeral_5m_input_tokens": 100, "ephemeral_1h_input_tokens": 200}
+    usage = {"input_tokens": 10, "output_tokens": 5, "cache_creation_input_tokens": 300, "cache_creation": writes}
+    route.a.will(says("Hi", usage=usage))
+    await route.ask()
+    expected = (10 * 3 + 5 * 15 + 100 * 3.75 + 200 * 6) / 1e6
+    assert await eventually(lambda: route.metric("gateway_cost_total")) == pytest.approx(expected)
+
+
 @chain(PRICED)
 async def test_cached_tokens_that_the_prompt_count_leaves_out_are_added(route):
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 200}}

@@ -20,7 +20,7 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, dig, dumps, load_object
+from providers.wire import Json, as_list, dig, dumps, load_object
 from providers.wire.checked import (
     MalformedError,
     checked,
@@ -170,9 +170,12 @@ def _other_output(block: Json) -> Opaque:
 def _usage(usage: object) -> Usage:
     cached = count(dig(usage, "cacheReadInputTokens"))
     cache_written = count(dig(usage, "cacheWriteInputTokens"))
+    writes = as_list(dig(usage, "cacheDetails"))
+    written_1h = sum(count(dig(write, "inputTokens")) for write in writes if dig(write, "ttl") == "1h")
     return Usage(
         input=count(dig(usage, "inputTokens")) + cached + cache_written,
         output=count(dig(usage, "outputTokens")),
         cached=cached,
         cache_written=cache_written,
+        cache_written_1h=min(written_1h, cache_written),
     )

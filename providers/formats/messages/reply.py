@@ -240,5 +240,6 @@ def _usage(usage: object) -> Usage:
         output=count(dig(usage, "output_tokens")),
         cached=cached,
         cache_written=cache_written,
+        cache_written_1h=min(count(dig(usage, "cache_creation", "ephemeral_1h_input_tokens")), cache_written),
         reasoning=count(dig(usage, "output_tokens_details", "thinking_tokens")),
     )
