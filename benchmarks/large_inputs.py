@@ -17,6 +17,7 @@ import aiohttp
 
 from benchmarks import processes
 from benchmarks.large_requests import HELLO, INPUTS, LargeInput
+from benchmarks.models import MODELS
 from providers.wire import Json
 
 MEMORY_CAP_MB = 1024
@@ -26,13 +27,6 @@ NOISE_SECONDS, NOISE_MB = 0.01, 4
 """A cost below these is taken to be this much."""
 LONGEST_WAIT_SECONDS = 3
 ROUNDS = 2
-
-MODELS = {
-    "openai": "gpt-4o",
-    "anthropic": "claude-sonnet-4-5",
-    "gemini": "gemini-2.5-pro",
-    "bedrock": "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
-}
 
 
 @dataclass(frozen=True)

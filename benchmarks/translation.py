@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from benchmarks.models import MODELS
 from gateway.clock import Clock
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.state.ttl_table import TtlTable
@@ -27,13 +28,6 @@ BUDGET_MS = 3.0
 MOST_GROWTH = 2.0
 """Of the cost per byte, from SMALL to LARGE. Caches and the collector add some; quadratic growth would give 10."""
 ROUNDS = 15
-
-MODELS = {  # one provider type for each format
-    "openai": "gpt-4o",
-    "anthropic": "claude-sonnet-4-5",
-    "gemini": "gemini-2.5-pro",
-    "bedrock": "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
-}
 
 SYSTEM = "You are a coding agent. Read a file before you change it, and run the tests — all of them — after.\n" * 40
 SCHEMA = {
@@ -142,7 +136,7 @@ class Case(NamedTuple):
             self.destination, "account", ReasoningFilter(self.destination.provider.name, reasoning_memory)
         )
         started = time.thread_time()
-        plan = self.endpoint.plan(self.endpoint.read(body, {}, 0.0), upstream)
+        plan = self.endpoint.plan(self.endpoint.read(body, {}, time.time), upstream)
         spent = time.thread_time() - started
         if not (isinstance(plan, Plan) and plan.writer and len(plan.call.body) > 0.8 * len(body)):
             raise RuntimeError(

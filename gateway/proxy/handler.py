@@ -29,6 +29,7 @@ from providers.formats.endpoint import ClientRequest, Endpoint, openai_envelope
 from providers.formats.registry import all_endpoints
 from providers.formats.responses import stored
 from providers.formats.responses.endpoint import ResponsesEndpoint
+from providers.formats.writer import WallClock
 from providers.wire import Json
 
 
@@ -88,7 +89,7 @@ class Api:
         lease = services.capacity.admit(config.limits)
         try:
             body = await read_body(http, config.limits, lease)
-            request = _read(endpoint, body, http.headers, services.clock.wall(), route_in_path)
+            request = _read(endpoint, body, http.headers, services.clock.wall, route_in_path)
             rates = RequestRates(services.rates, request, body, runs_model=endpoint.tests_health)
             del body  # a multipart body has been copied into its parts
             route = permitted.named_route(request.model, config, client) if request.model else None
@@ -176,11 +177,11 @@ def _client_endpoint(endpoint: Endpoint | None, http: web.BaseRequest, path: str
 
 
 def _read(
-    endpoint: Endpoint, body: bytes, headers: Mapping[str, str], received: float, route_in_path: str | None
+    endpoint: Endpoint, body: bytes, headers: Mapping[str, str], wall_clock: WallClock, route_in_path: str | None
 ) -> ClientRequest:
     """As at Azure, a deployment in the path wins over the body's model, which may be left out."""
     if route_in_path is None:
-        return endpoint.read(body, headers, received)
+        return endpoint.read(body, headers, wall_clock)
     with_default = copy.copy(endpoint)
     with_default.default_model = route_in_path
-    return msgspec.structs.replace(with_default.read(body, headers, received), model=route_in_path)
+    return msgspec.structs.replace(with_default.read(body, headers, wall_clock), model=route_in_path)

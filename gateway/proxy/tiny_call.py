@@ -1,5 +1,6 @@
 """The smallest real call to a target, for `check --live` and for telling whose fault a failure is."""
 
+import time
 from collections.abc import Mapping
 
 from gateway.proxy.reasoning_memory import ReasoningMemory
@@ -32,7 +33,7 @@ async def tiny_call(
 ) -> Usage:
     """Raise the target's failure. The caller bounds the time."""
     target = deployment.target
-    request = endpoint.read(dumps(TINY_REQUESTS[endpoint.operation] | {"model": target.model}), {}, 0)
+    request = endpoint.read(dumps(TINY_REQUESTS[endpoint.operation] | {"model": target.model}), {}, time.time)
     upstream = Upstream(target.destination, deployment.account, ReasoningFilter(target.provider, memory))
     plan = endpoint.plan(request, upstream)
     assert isinstance(plan, Plan)

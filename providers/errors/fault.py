@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from providers.wire import MALFORMED_ERRORS, Json, dig, dumps, loads, whole_characters
+from providers.wire import MALFORMED_ERRORS, Json, as_list, dig, dumps, loads, whole_characters
 
 MAX_MESSAGE = 4000  # characters that are searched for phrases, and shown
 
@@ -114,7 +114,7 @@ def _read_envelope(status: int, headers: Mapping[str, str], payload: Any) -> Fau
     outer = payload if isinstance(payload, dict) else {"message": payload}
     inner = outer.get("error")
     error = inner if isinstance(inner, dict) else {**outer, "message": inner or outer.get("message")}
-    details = [entry for entry in _as_list(error.get("details")) if isinstance(entry, dict)]
+    details = [entry for entry in as_list(error.get("details")) if isinstance(entry, dict)]
 
     every_header: dict[str, str] = {}
     for source in (dig(error, "metadata", "headers"), error.get("headers"), headers):
@@ -124,7 +124,7 @@ def _read_envelope(status: int, headers: Mapping[str, str], payload: Any) -> Fau
     labels = [dig(error, *path) for path in _CODE_PATHS] + [entry.get("reason") for entry in details]
     labels.append(every_header.get("x-amzn-errortype", "").partition(":")[0].rpartition("#")[2])
     codes = {label.lower() for label in labels if isinstance(label, str) and label}
-    violations = [violation for entry in details for violation in _as_list(entry.get("violations"))]
+    violations = [violation for entry in details for violation in as_list(entry.get("violations"))]
     if any("PerDay" in str(dig(violation, "quotaId")) for violation in violations):
         codes.add("quota_per_day")
     if dig(error, "metadata", "reasons"):
@@ -142,7 +142,3 @@ def _read_envelope(status: int, headers: Mapping[str, str], payload: Any) -> Fau
         details=details,
         envelope=outer,
     )
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

@@ -14,7 +14,7 @@ from providers.formats.wire_format import WireFormat
 from providers.formats.writer import Writer
 from providers.http.transport import Reply
 from providers.neutral.types import Conversation, Inspected, only_refuses, says_something
-from providers.wire import Json, dig, dumps, field, load_object, parsed
+from providers.wire import Json, as_list, dig, dumps, field, load_object, parsed
 from providers.wire.checked import array_of, optional
 
 _HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
@@ -56,8 +56,7 @@ class ConversationEndpoint(Endpoint):
             return True
         history = field(request.fields, self.history_field)
         last = history[-1] if isinstance(history, list) and history else None
-        content = dig(last, "content")
-        parts = content if isinstance(content, list) else []
+        parts = as_list(dig(last, "content"))
         is_result = any(str(dig(part, "type")).endswith(("_result", "_output")) for part in (last, *parts))
         return is_result or dig(last, "role") in ("assistant", "tool", "function")
 
@@ -106,10 +105,13 @@ class ConversationEndpoint(Endpoint):
         draft = translate(conversation, destination, wire_format, upstream.reasoning_filter, stream=request.stream)
         return self._translated_plan(request, conversation, wire_format, draft)
 
+    def new_writer(self, request: ClientRequest, conversation: Conversation, draft: Draft) -> Writer:
+        return self.writer(request.fields, conversation, draft, created=request.received, wall_clock=request.wall_clock)
+
     def _translated_plan(
         self, request: ClientRequest, conversation: Conversation, wire_format: WireFormat, draft: Draft
     ) -> Plan:
-        writer = self.writer(request.fields, conversation, draft, request.received)
+        writer = self.new_writer(request, conversation, draft)
 
         def inspect(reply: Reply) -> Inspected:
             answer = wire_format.decode(load_object(reply.body))

@@ -13,7 +13,7 @@ from providers.destination import Destination
 from providers.draft import Draft
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
 from providers.formats.heartbeat import Heartbeat
-from providers.formats.writer import Writer
+from providers.formats.writer import WallClock, Writer
 from providers.http.reader import StreamReader
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ReasoningFilter
@@ -33,6 +33,7 @@ class ClientRequest(Struct):
     stream: bool
     headers: Mapping[str, str]
     received: float  # Unix time
+    wall_clock: WallClock
     is_sound: bool = False  # its history is known to need no repair
     form: Sequence[tuple[str, bytes]] = ()  # the named parts of a multipart body
     conversation: Conversation | None = None  # read once, for the first target that needs it
@@ -97,7 +98,7 @@ class Endpoint(ABC):
     def __init__(self, operation: str) -> None:
         self.operation = operation
 
-    def read(self, body: bytes, headers: Mapping[str, str], received: float) -> ClientRequest:
+    def read(self, body: bytes, headers: Mapping[str, str], wall_clock: WallClock) -> ClientRequest:
         try:
             if not body.isascii():
                 body.decode()  # skipping over a value does not check its encoding
@@ -119,7 +120,13 @@ class Endpoint(ABC):
         if stream and not self.can_stream:
             raise BadRequestException("This endpoint does not stream", param="stream")
         return ClientRequest(
-            split.fields, model=model, stream=bool(stream), headers=headers, received=received, is_sound=split.is_sound
+            split.fields,
+            model=model,
+            stream=bool(stream),
+            headers=headers,
+            received=wall_clock(),
+            wall_clock=wall_clock,
+            is_sound=split.is_sound,
         )
 
     def _split_leniently(self, body: bytes) -> SplitBody:

@@ -1,6 +1,7 @@
 """What every endpoint's writer shares: stop strings, tool call ids and citations."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from itertools import groupby
 
 from providers.draft import Draft
@@ -24,6 +25,8 @@ from providers.neutral.types import (
     Usage,
 )
 from providers.wire import Json
+
+WallClock = Callable[[], float]  # gives the Unix time
 
 
 class StopStrings:
@@ -67,9 +70,12 @@ class StopStrings:
 class Writer(ABC):
     """Writes one answer, given in the neutral form, in the client's format."""
 
-    def __init__(self, request: Json, conversation: Conversation, draft: Draft, created: float) -> None:
+    def __init__(
+        self, request: Json, conversation: Conversation, draft: Draft, *, created: float, wall_clock: WallClock
+    ) -> None:
         self.request = request
         self.created = int(created)
+        self.wall_clock = wall_clock
         self.model = draft.destination.model
         self.issuer = draft.destination.provider.name
         self.stored_id: str | None = None  # of a passed-through answer that its provider stores

@@ -141,10 +141,10 @@ def _pair_results(parts: list[Part], calls: list[_RenamedCall]) -> list[Part]:
     if not (results or calls):
         return parts
     paired: list[Part] = []
-    for old, new in calls:
-        missing = ToolResult(new, [Text("No result was given.")], is_error=True)
-        found = results[old].pop() if results.get(old) else missing
-        paired.append(found if found.id == new else replace(found, id=new))
+    for call in calls:
+        missing = ToolResult(call.new_id, [Text("No result was given.")], is_error=True)
+        found = results[call.old_id].pop() if results.get(call.old_id) else missing
+        paired.append(found if found.id == call.new_id else replace(found, id=call.new_id))
     for leftovers in reversed(results.values()):
         for orphan in reversed(leftovers):
             outcome = "Error from" if orphan.is_error else "Result of"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from providers.tuning.places import CACHE_MARKS, Place, tuning_places
-from providers.wire import Json, dumps, load_object
+from providers.wire import Json, as_list, dumps, load_object
 
 
 class Adjustment(Struct, frozen=True, omit_defaults=True):
@@ -58,12 +58,8 @@ def _apply(adjustment: Adjustment, place: Place) -> bool:
 
 def _remove_emptied_blocks(request: Json) -> None:
     """In Converse a cache mark is a block of its own."""
-    holders: list[Any] = [request, request.get("toolConfig"), *_as_list(request.get("messages"))]
+    holders: list[Any] = [request, request.get("toolConfig"), *as_list(request.get("messages"))]
     for holder in holders:
         for key in ("system", "tools", "content"):
             if isinstance(holder, dict) and isinstance(holder.get(key), list):
                 holder[key] = [block for block in holder[key] if block != {}]
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

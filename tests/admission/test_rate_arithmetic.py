@@ -96,7 +96,7 @@ def test_headers_that_an_answer_disproves_are_ignored_until_a_429():
 def test_base64_media_is_not_counted_as_text():
     def estimate(part):
         body = json.dumps({"content": ["word " * 8000, part]}).encode()
-        return input_tokens(ClientRequest({}, "chat", stream=False, headers={}, received=0), body)
+        return input_tokens(ClientRequest({}, "chat", stream=False, headers={}, received=0, wall_clock=lambda: 0), body)
 
     image = base64.b64encode(random.Random(1).randbytes(3_000_000)).decode()
     assert estimate({"url": f"data:image/png;base64,{image}"}) == pytest.approx(11_600, abs=50)

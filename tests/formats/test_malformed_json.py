@@ -59,7 +59,7 @@ def upstream_for(wire_format, model=None, drop=(), server=servers.COMPATIBLE):
 
 
 def read(operation, fields):
-    return ENDPOINTS[f"/v1/{operation}"].read(json.dumps({"model": "m"} | fields).encode(), {}, 0)
+    return ENDPOINTS[f"/v1/{operation}"].read(json.dumps({"model": "m"} | fields).encode(), {}, lambda: 0)
 
 
 def planned(operation, upstream, **fields):
@@ -171,7 +171,7 @@ def relay(operation, upstream, stream):
         frames += () if reader.whole else reader.end()
         written = b"".join(plan.writer.write(frame.events) for frame in frames)
         return written + plan.writer.end(reader.finish, reader.usage)
-    writer = ENDPOINTS[f"/v1/{operation}"].writer(greeting(operation), Conversation(), plan.draft, 0)
+    writer = ENDPOINTS[f"/v1/{operation}"].new_writer(read(operation, greeting(operation)), Conversation(), plan.draft)
     for frame in frames:
         if frame.raw and not reader.whole:
             writer.follow(frame)

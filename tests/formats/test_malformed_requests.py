@@ -97,7 +97,7 @@ def test_request_of_any_wrong_shape_is_planned_or_refused_by_name(path, name):
     memory = mock.Mock(issuer_of=lambda signature: None, recall=lambda *_: [])
 
     def plan(fields):
-        request = endpoint.read(json.dumps(fields | {"model": "route"}).encode(), {}, 0)
+        request = endpoint.read(json.dumps(fields | {"model": "route"}).encode(), {}, lambda: 0)
         upstream = Upstream(Destination(provider, MODELS[name]), "000000", ReasoningFilter(name, memory))
         return endpoint.plan(request, upstream)
 

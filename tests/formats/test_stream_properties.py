@@ -43,7 +43,7 @@ def planned(endpoint, wire_format):
     provider = Provider("p", VENDORS[TYPES[wire_format]]("http://127.0.0.1"), responses=wire_format == "responses")
     front = ENDPOINTS[endpoint](endpoint)
     upstream = Upstream(Destination(provider, "m"), "000000", ReasoningFilter("p", mock.Mock()))
-    return front.plan(front.read(json.dumps(body).encode(), {}, 0), upstream)
+    return front.plan(front.read(json.dumps(body).encode(), {}, lambda: 0), upstream)
 
 
 def relayed(endpoint, wire_format, packets):

@@ -105,9 +105,8 @@ class Rescue(Live, ABC):
                 await self._send(stream.redact(output))
 
     def _writer_for(self, stream: Incoming) -> Writer:
-        request = self._context.request
         plan = stream.plan
-        return plan.writer or self._endpoint.writer(request.fields, Conversation(), plan.draft, request.received)
+        return plan.writer or self._endpoint.new_writer(self._context.request, Conversation(), plan.draft)
 
     def _request_to_carry_on(self, destination: Destination) -> ClientRequest:
         request = self._context.request

@@ -10,6 +10,7 @@ from providers.draft import Draft
 from providers.errors import BadRequestException
 from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, compatible_draft, json_call
 from providers.formats.media import reply
+from providers.formats.writer import WallClock
 from providers.wire import dumps, field
 
 MAX_FORM_PARTS = 1000
@@ -31,9 +32,9 @@ class MediaEndpoint(Endpoint):
         self.is_costly = operation.startswith(("images/", "audio/speech"))
         self._inspect = partial(reply.inspect, answer_fields=answer_fields, may_be_raw=may_be_raw)
 
-    def read(self, body: bytes, headers: Mapping[str, str], received: float) -> ClientRequest:
+    def read(self, body: bytes, headers: Mapping[str, str], wall_clock: WallClock) -> ClientRequest:
         if not headers.get("content-type", "").lower().startswith("multipart/form-data"):
-            request = super().read(body, headers, received)
+            request = super().read(body, headers, wall_clock)
             request.stream |= field(request.fields, "stream_format") == "sse"
             return request
         form = _split_form(body, _boundary(headers))
@@ -42,7 +43,9 @@ class MediaEndpoint(Endpoint):
         stream = fields.get("stream", "").lower() == "true"
         if not model:
             raise BadRequestException("'model' must be the name of a route", param="model")
-        return ClientRequest(fields, model=model, stream=stream, headers=headers, received=received, form=form)
+        return ClientRequest(
+            fields, model=model, stream=stream, headers=headers, received=wall_clock(), wall_clock=wall_clock, form=form
+        )
 
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = compatible_draft(request, upstream.destination, self.operation)

@@ -1,5 +1,7 @@
 """Parses a client's Responses request into the neutral form."""
 
+from contextlib import suppress
+
 from providers.errors import UntranslatableException
 from providers.formats.cache_marks import mark_end, read_mark
 from providers.formats.chat.parse import choose_tools, read_audio, read_file, read_format
@@ -9,7 +11,7 @@ from providers.formats.responses import reply
 from providers.formats.web_search import is_web_search, read_web_search
 from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
-from providers.wire import Json, dig, dumps
+from providers.wire import MALFORMED_ERRORS, Json, as_list, dig, dumps
 from providers.wire.checked import (
     array_of,
     numbers,
@@ -33,6 +35,7 @@ _FIELDS = (
     "max_output_tokens",
 )
 _TOOL_SEARCH = "tool_search"  # the function that stands for a search which the client runs
+_ITEMS_WITH_TOOLS = ("additional_tools", "tool_search_output")
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
@@ -44,7 +47,7 @@ def parse_request(body: Json) -> Conversation:
     take(body, "store", "metadata")  # the reply says what became of these
     fields = take(body, *_FIELDS)
     text_settings = optional(fields, "text", dict) or {}
-    tools = offered_tools(fields)
+    tools = _offered_tools(fields)
     conversation = Conversation(
         tools=[_tool(tool) for tool in tools if not (is_web_search(tool) or _is_hosted_tool_search(tool))],
         parallel_tools=bool(fields.get("parallel_tool_calls", True)),
@@ -67,19 +70,36 @@ def parse_request(body: Json) -> Conversation:
     return conversation
 
 
-def offered_tools(fields: Json) -> list[Json]:
+def _offered_tools(fields: Json) -> list[Json]:
     """A request can also declare tools among its input items, as Codex does. The last of one name counts."""
     declared = list(objects(fields, "tools"))
     for item in _input_items(fields):
-        if item.get("type") in ("additional_tools", "tool_search_output"):
+        if item.get("type") in _ITEMS_WITH_TOOLS:
             declared += required_objects(item, "tools")
+    return list(_by_name(declared).values())
+
+
+def named_tools(tools: object, items: object) -> dict[str, Json]:
+    """The tools that an answer may call. A provider has taken the request, so a malformed one is only passed over."""
+    declared = list(as_list(tools))
+    for item in as_list(items):
+        if dig(item, "type") in _ITEMS_WITH_TOOLS:
+            declared += as_list(item.get("tools"))
+    by_name: dict[str, Json] = {}
+    for given in declared:
+        with suppress(*MALFORMED_ERRORS):
+            by_name |= _by_name(array_of([given], dict, "tools"))
+    return {name: tool for name, tool in by_name.items() if "name" in tool}
+
+
+def _by_name(declared: list[Json]) -> dict[str, Json]:
     by_name = {}
     for given in _without_namespaces(declared):
         tool = given | {"type": given.get("type") or "function"}
         if tool["type"] == "tool_search" and tool.get("execution") == "client":
             tool["name"] = _TOOL_SEARCH
         by_name[reply.full_name(tool) if "name" in tool else required(tool, "type", str)] = tool
-    return list(by_name.values())
+    return by_name
 
 
 def _is_hosted_tool_search(tool: Json) -> bool:

@@ -3,7 +3,7 @@
 import secrets
 
 from providers.formats.responses.fitting import OWN_ID_MARK
-from providers.wire import Json, field, present
+from providers.wire import Json, as_list, field, present
 
 # Settings that are echoed, and what stands for each where the request has none.
 _ECHOED: Json = {
@@ -37,7 +37,6 @@ def new_id(prefix: str) -> str:
 
 def new_response(request: Json, model: str, created: int) -> Json:
     reasoning = field(request, "reasoning")
-    tools = field(request, "tools")
     return {
         "id": new_id("resp"),
         "object": "response",
@@ -51,7 +50,7 @@ def new_response(request: Json, model: str, created: int) -> Json:
         "usage": None,
         "text": _text_settings(field(request, "text")),
         "reasoning": {"effort": None, "summary": None} | reasoning if isinstance(reasoning, dict) else None,
-        "tools": [_tool(tool) for tool in tools] if isinstance(tools, list) else [],
+        "tools": [_tool(tool) for tool in as_list(field(request, "tools"))],
         **_FIXED,
         **_ECHOED,
         **present(**{name: field(request, name) for name in _ECHOED}),

@@ -12,6 +12,7 @@ from providers.formats.endpoint import ClientRequest, Endpoint, Pin, Plan, Upstr
 from providers.formats.responses import reply
 from providers.formats.responses.fitting import OWN_ID_MARK
 from providers.formats.responses.ids import PREFIX, Location, ResponseIds
+from providers.formats.writer import WallClock
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ANOTHER_CLIENT, SPLICED
 from providers.neutral.types import Inspected
@@ -129,8 +130,10 @@ class StoredResponseEndpoint(Endpoint):
         self._path = f"responses/{self._named.own_id}{action}{'?' if query else ''}{query}"
         self._streams = "stream=true" in query.split("&")
 
-    def read(self, body: bytes, headers: Mapping[str, str], received: float) -> ClientRequest:
-        return ClientRequest({}, model="", stream=self._streams, headers=headers, received=received)
+    def read(self, body: bytes, headers: Mapping[str, str], wall_clock: WallClock) -> ClientRequest:
+        return ClientRequest(
+            {}, model="", stream=self._streams, headers=headers, received=wall_clock(), wall_clock=wall_clock
+        )
 
     def pin(self, request: ClientRequest, issuer_of: IssuerOf) -> Pin:
         return self._named.pin(issuer_of)

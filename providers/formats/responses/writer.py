@@ -5,10 +5,9 @@ from typing import Any
 
 from providers.draft import Draft
 from providers.formats.chat.stream import DONE
-from providers.formats.responses.parse import offered_tools
-from providers.formats.responses.reply import full_name
+from providers.formats.responses.parse import named_tools
 from providers.formats.responses.response_object import new_id, new_response
-from providers.formats.writer import Writer
+from providers.formats.writer import WallClock, Writer
 from providers.http.reader import Frame
 from providers.http.sse import named_event, payload_of
 from providers.neutral import signed_reasoning
@@ -37,8 +36,10 @@ _PART_EVENTS = {  # by the type of the item that they fill
 
 
 class ResponsesWriter(Writer):
-    def __init__(self, request: Json, conversation: Conversation, draft: Draft, created: float) -> None:
-        super().__init__(request, conversation, draft, created)
+    def __init__(
+        self, request: Json, conversation: Conversation, draft: Draft, *, created: float, wall_clock: WallClock
+    ) -> None:
+        super().__init__(request, conversation, draft, created=created, wall_clock=wall_clock)
         self._sequence = 0
         self._output: list[Json] = []
         self._open: Json | None = None  # the item being written, which is the last of `_output`
@@ -47,8 +48,7 @@ class ResponsesWriter(Writer):
 
     @cached_property
     def _tools(self) -> dict[str, Json]:
-        tools = offered_tools({name: field(self.request, name) for name in ("tools", "input")})
-        return {full_name(tool): tool for tool in tools if "name" in tool}
+        return named_tools(field(self.request, "tools"), field(self.request, "input"))
 
     @cached_property
     def _response(self) -> Json:
@@ -147,7 +147,7 @@ class ResponsesWriter(Writer):
     def _final(self, finish: Finish, usage: Usage) -> Json:
         return self._response | {
             "status": _status(finish),
-            "completed_at": None if finish in _INCOMPLETE else self.created,  # a writer has no clock
+            "completed_at": None if finish in _INCOMPLETE else int(self.wall_clock()),
             "incomplete_details": {"reason": _INCOMPLETE[finish]} if finish in _INCOMPLETE else None,
             "output": self._output,
             "usage": {
