@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
-from providers.errors.classify import Rule
+from providers.errors.rules import Rule
 from providers.profiles.servers import ServerProfile
 from providers.vendors.vendor import Vendor
 

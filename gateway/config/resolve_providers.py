@@ -11,7 +11,7 @@ from gateway.config.placeholders import fault_in_provider_key
 from gateway.config.problems import KeyPath, SettingError, noted_in
 from gateway.config.schema import ProviderSettings, Settings
 from providers.errors import DependencyError
-from providers.errors.classify import custom_rule
+from providers.errors.rules import custom_rule
 from providers.provider import Provider
 from providers.vendors.presets import PRESETS, Preset, default_preset
 from providers.vendors.table import VENDORS

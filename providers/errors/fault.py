@@ -64,8 +64,7 @@ def parse_error_body(body: bytes) -> Any:
 
 
 def is_error(payload: Any) -> bool:
-    if isinstance(payload, list) and payload:
-        payload = payload[0]
+    payload = _without_array(payload)
     return bool(dig(payload, "error")) or "error" in (dig(payload, "object"), dig(payload, "type"))
 
 
@@ -109,8 +108,7 @@ def _leading_value(text: str) -> Any:
 
 
 def _read_envelope(status: int, headers: Mapping[str, str], payload: Any) -> Fault:
-    if isinstance(payload, list) and payload:
-        payload = payload[0]
+    payload = _without_array(payload)
     outer = payload if isinstance(payload, dict) else {"message": payload}
     inner = outer.get("error")
     error = inner if isinstance(inner, dict) else {**outer, "message": inner or outer.get("message")}
@@ -142,3 +140,8 @@ def _read_envelope(status: int, headers: Mapping[str, str], payload: Any) -> Fau
         details=details,
         envelope=outer,
     )
+
+
+def _without_array(payload: Any) -> Any:
+    """Google can send its error as the first element of an array."""
+    return payload[0] if isinstance(payload, list) and payload else payload

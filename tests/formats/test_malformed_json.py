@@ -122,7 +122,7 @@ def test_reply_of_any_shape_is_read_or_refused(operation, wire_format):
 
     def inspect(reply):
         plan = planned(operation, upstream, **greeting(operation))
-        return plan.inspect(Reply("application/json", json.dumps(reply).encode()))
+        return plan.inspect(Reply(content_type="application/json", body=json.dumps(reply).encode(), headers={}))
 
     usual = Answer(malformed.ANSWER_PARTS).whole(wire_format)
     assert b"Hi" in inspect(usual).body
@@ -147,7 +147,7 @@ def test_reply_that_is_no_conversation_is_read_or_refused(operation, wire_format
     plan = planned(operation, upstream_for(wire_format, model), **fields)
     for reply in damaged(malformed.EMBEDDING_REPLY | {"input_tokens": 1}):
         with read_or_refused(reply):
-            plan.inspect(Reply("application/json", json.dumps(reply).encode()))
+            plan.inspect(Reply(content_type="application/json", body=json.dumps(reply).encode(), headers={}))
 
 
 def mutated_frames(frame, wire_format):

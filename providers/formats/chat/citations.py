@@ -1,30 +1,23 @@
-"""The sources of a chat answer, wherever its vendor puts them."""
-
-from typing import Any
+"""The sources of a chat answer, wherever its vendor puts them. Those of an unknown shape are passed over."""
 
 from providers.neutral.types import Citation, count
-from providers.wire import Json, dig
+from providers.wire import Json, as_list, dig
 
 
 def of_reply(reply: Json) -> list[Citation]:
     """Perplexity and xAI list URLs beside the choices, in the order of the text's [1], [2] and so on."""
     results = _pages(reply.get("search_results"))
     titles = {result.url: result.title for result in results}
-    urls = [url for url in _items(reply.get("citations")) if isinstance(url, str)]
+    urls = [url for url in as_list(reply.get("citations")) if isinstance(url, str)]
     return [Citation(url, titles.get(url, "")) for url in urls] or results
 
 
 def of_message(message: Json) -> list[Citation]:
     """OpenAI and OpenRouter annotate the message. Groq reports what its own tools found."""
-    citations = _pages([dig(annotation, "url_citation") for annotation in _items(message.get("annotations"))])
-    for tool in _items(message.get("executed_tools")):
+    citations = _pages([dig(annotation, "url_citation") for annotation in as_list(message.get("annotations"))])
+    for tool in as_list(message.get("executed_tools")):
         citations += _pages(dig(tool, "search_results", "results"))
     return citations
-
-
-def _items(value: object) -> list[Any]:
-    """Sources of an unknown shape are no reason to lose an answer."""
-    return value if isinstance(value, list) else []
 
 
 def _pages(pages: object) -> list[Citation]:
@@ -36,6 +29,6 @@ def _pages(pages: object) -> list[Citation]:
             start=count(page.get("start_index")),
             end=count(page.get("end_index")),
         )
-        for page in _items(pages)
+        for page in as_list(pages)
         if isinstance(dig(page, "url"), str)
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from providers.draft import Draft
-from providers.wire import Json, dig, field
+from providers.wire import Json, as_list, dig, field
 
 # A cloud refuses a request over one beta flag that it doesn't know, so only these kinds go to it.
 _CLOUD_BETAS = (
@@ -34,5 +34,5 @@ def fit_to_cloud(draft: Draft, headers: Mapping[str, str]) -> dict[str, str]:
 
 def needs_hosted_tools(fields: Json) -> bool:
     tools = field(fields, "tools")
-    kinds = [str(dig(tool, "type")) for tool in tools] if isinstance(tools, list) else []
+    kinds = [str(dig(tool, "type")) for tool in as_list(tools)]
     return any(kind.startswith(_HOSTED_TOOLS) for kind in kinds) or bool(field(fields, "mcp_servers"))
