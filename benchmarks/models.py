@@ -6,5 +6,5 @@ MODELS = {  # one provider type for each format
     "openai": CURRENT_MODELS["openai"].everyday,
     "anthropic": CURRENT_MODELS["anthropic"].everyday,
     "gemini": CURRENT_MODELS["google"].everyday,
-    "bedrock": CURRENT_MODELS["aws"].everyday,
+    "bedrock": "us.anthropic.claude-sonnet-4-6",  # newer ones take Messages as it is, which would leave Converse out
 }
