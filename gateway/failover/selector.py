@@ -77,9 +77,11 @@ class Selector:
         condition = self._health.condition(deployment, now)
         return (self._quota_obstacle(deployment, now) or condition) if condition.is_guess else condition
 
-    def has_alternative(self, target: Target, now: float) -> bool:
-        others = (deployment for deployment in self.pending if deployment.target is not target)
-        return self._may_call(now) and any(self.condition(other, now).is_guess for other in others)
+    def alternatives(self, target: Target, now: float) -> list[Deployment]:
+        """The deployments of other targets that could still be called."""
+        if not self._may_call(now):
+            return []
+        return [one for one in self.pending if one.target is not target and self.condition(one, now).is_guess]
 
     def called(self, deployment: Deployment) -> None:
         self.pending.remove(deployment)

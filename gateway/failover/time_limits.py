@@ -6,7 +6,8 @@ from typing import Any
 from gateway.failover.attempt import Attempt, Caller, Limit
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.failover.selector import Selector
-from gateway.routes import Route
+from gateway.routes import Route, Target
+from providers.errors import UntranslatableException
 
 
 class TimeLimits:
@@ -29,10 +30,20 @@ class TimeLimits:
         for limit in self._limits(attempt):
             if waited < limit.seconds:
                 seconds_left = min(seconds_left, limit.seconds - waited)
-            elif not limit.spares_last_target or self._selector.has_alternative(attempt.target, now):
+            elif not limit.spares_last_target or self._has_alternative(attempt.target, now):
                 attempt.cut(limit.exceeded("no answer"))
                 return math.inf
         return seconds_left
+
+    def _has_alternative(self, target: Target, now: float) -> bool:
+        """A backup that cannot express the request is no reason to cut the only call that can answer it."""
+        for deployment in self._selector.alternatives(target, now):
+            try:
+                self._caller.prepare(deployment)
+            except UntranslatableException:
+                continue
+            return True
+        return False
 
     def _limits(self, attempt: Attempt[Any, Any]) -> list[Limit]:
         written = self._caller.limits(attempt.target)

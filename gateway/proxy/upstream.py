@@ -12,6 +12,7 @@ from gateway.failover.call import Work
 from gateway.failover.condition import Condition
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.proxy.context import RequestContext
+from gateway.proxy.lessons import Trial
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
 from gateway.proxy.tiny_call import TINY_REQUESTS, tiny_call
@@ -31,7 +32,7 @@ from providers.formats.endpoint import ClientRequest, Plan, Upstream
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Inspected, Usage
-from providers.tuning.adjustments import Adjustment, adjust
+from providers.tuning.adjustments import adjust
 from providers.tuning.refusals import adjustment_for
 from providers.wire import MALFORMED_ERRORS
 
@@ -43,7 +44,7 @@ T = TypeVar("T")
 class Prepared(Struct):
     plan: Plan | Inspected  # an answer, where it needs no call
     reasoning_filter: ReasoningFilter
-    trials: tuple[Adjustment, ...] = ()  # made in this attempt, and kept as lessons only if it succeeds
+    trials: tuple[Trial, ...] = ()
     meter: Meter = field(default_factory=Meter)
 
 
@@ -153,13 +154,14 @@ class UpstreamCaller(ABC, Generic[T]):
         return self._context.request
 
     def _prepare(
-        self, deployment: Deployment, reasoning_filter: ReasoningFilter, trials: tuple[Adjustment, ...] = ()
+        self, deployment: Deployment, reasoning_filter: ReasoningFilter, trials: tuple[Trial, ...] = ()
     ) -> Prepared:
         target = deployment.target
         upstream = Upstream(target.destination, deployment.account, reasoning_filter)
         try:
             plan = self._context.endpoint.plan(self._request_for(target.destination), upstream)
-            adjustments = (*self._services.lessons.of(target, self._services.clock.now()), *trials)
+            adjustments = self._services.lessons.of(target, self._services.clock.now())
+            adjustments += [trial.adjustment for trial in trials]
             if adjustments and isinstance(plan, Plan) and self._may_adjust(target, plan):
                 plan.call.body, changed = adjust(plan.call.body, adjustments)
                 plan.draft.dropped += changed
@@ -176,7 +178,8 @@ class UpstreamCaller(ABC, Generic[T]):
         if len(prepared.trials) < MAX_TRIALS and isinstance(plan, Plan) and self._may_adjust(attempt.target, plan):
             adjustment = adjustment_for(error, plan.call.body, kept=self._kept_fields(attempt.target))
             if adjustment:
-                return self._prepare(attempt.deployment, prepared.reasoning_filter, (*prepared.trials, adjustment))
+                trials = (*prepared.trials, Trial.after(error, adjustment))
+                return self._prepare(attempt.deployment, prepared.reasoning_filter, trials)
         return None
 
     def _kept_fields(self, target: Target) -> Collection[str]:
@@ -190,8 +193,11 @@ class UpstreamCaller(ABC, Generic[T]):
 
     def _moves_on_from_refusals(self, target: Target) -> bool:
         """The last target's refusal is passed on as the 200 that it is."""
-        route = self._context.route
-        return "content_filter" in route.policy.failover_on and target is not route.targets[-1]
+        return "content_filter" in self._context.route.policy.failover_on and not self._is_last(target)
+
+    def _is_last(self, target: Target) -> bool:
+        enabled = [one for one in self._context.route.targets if one.enabled]
+        return target is enabled[-1]
 
     def _written_timeout(self, target: Target) -> Limit | None:
         own = self._context.own_timeout
@@ -207,7 +213,7 @@ class UpstreamCaller(ABC, Generic[T]):
         invites_silence = self._context.endpoint.invites_silence(self._request_for(target.destination))
         if invites_silence and (spent_tokens or is_uncounted):
             return
-        if spent_tokens and target is self._context.route.targets[-1]:
+        if spent_tokens and self._is_last(target):
             return
         raise InvalidResponseException("the answer is empty", provider_status=200, scope="request")
 

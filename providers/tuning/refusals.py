@@ -65,6 +65,8 @@ def adjustment_for(error: GatewayError, body: bytes, kept: Collection[str]) -> A
     if place.name in CAPS:
         return _cap_adjustment(place, said)
     value = place.holder[place.key]
+    if isinstance(value, dict) and place.name in ("thinking", "thinkingconfig", "reasoning"):
+        return Adjustment(place.name, only_value=dumps(value).decode())  # another mode or budget may be taken
     is_about_field = isinstance(value, dict | list) or place.name in ("strict", fold("reasoning_content"))
     if is_about_field or (_FIELD_IS_UNKNOWN.search(said) and "value" not in said.lower()):
         return Adjustment(place.name)

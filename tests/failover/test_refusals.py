@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig import CLAUDE, HELLO, OPENAI, chain, fails, limited, refusal, replies, says, streams, wire
+from tests.rig import CLAUDE, HELLO, OPENAI, after, chain, fails, limited, refusal, replies, says, streams, wire
 
 both_modes = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 LAX = OPENAI | {"strict": False, "model": "next-years-model"}
@@ -120,6 +120,35 @@ async def test_one_clients_odd_value_costs_nobody_else_their_setting(route):
     assert route.b.body["temperature"] == 0.2
 
 
+def with_schema(schema):
+    return {"tools": [{"type": "function", "function": {"name": "f", "strict": True, "parameters": schema}}]}
+
+
+@pytest.mark.parametrize(
+    ("odd", "message", "usual"),
+    [
+        ({"messages": MARKED * 5}, "A maximum of 4 blocks with cache_control may be provided", {"messages": MARKED}),
+        (with_schema({"oneOf": []}), "'oneOf' is not supported in a strict schema", with_schema({})),
+        (
+            {"thinking": {"budget_tokens": 10}},
+            "thinking.budget_tokens: Input should be greater than or equal to 1024",
+            {"thinking": {"budget_tokens": 2000}},
+        ),
+        ({"thinking": {"type": "on"}}, "thinking: no such type", {"thinking": {"type": "enabled"}}),
+        ({"temperature": 0, "top_p": 0.5}, "`temperature` and `top_p` cannot both be specified", {"temperature": 0}),
+        ({"temperature": 0, "seed": 1}, "temperature is not supported when a seed is set", {"temperature": 0}),
+        ({"max_tokens": 8000}, "max_tokens must be at most 300, given the prompt", {"max_tokens": 4000}),
+    ],
+    ids=["count", "schema", "inner-value", "inner-word", "pair", "condition", "room-left"],
+)
+@chain(LAX, LAX)
+async def test_what_one_request_did_wrong_is_no_lesson_for_the_next(route, odd, message, usual):
+    route.a.will(fails(503))
+    route.b.will(refuses(bool, message), says("taken"))
+    assert "x-gateway-dropped" in (await route.post(**odd)).headers
+    assert (await route.post(**usual)).headers.get("x-gateway-dropped") is None
+
+
 @chain(LAX, LAX)
 async def test_change_that_did_not_help_is_not_remembered(route):
     route.a.will(fails(503))
@@ -159,3 +188,18 @@ async def test_first_choice_judges_the_clients_own_words(route):
 async def test_overflow_is_known_in_words_that_we_have_never_seen(route, message, moves):
     route.a.will(refuses(lambda body: "Hello" in str(body), message))
     assert (await route.post()).status == (200 if moves else 400)
+
+
+SPOKEN = [{"role": "user", "content": [{"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}]}]
+
+
+@chain(OPENAI, CLAUDE, first_output_timeout=0.2)
+async def test_slow_call_is_not_cut_for_a_backup_that_cannot_express_the_request(route):
+    route.a.will(after(0.6, says("from a")))
+    assert (await route.ask(stream=True, messages=SPOKEN)) == "from a"
+
+
+@chain(OPENAI, OPENAI | {"target": {"enabled": False}}, also_failover_on="content_filter")
+async def test_last_enabled_targets_refusal_is_passed_on_as_it_is(route):
+    route.a.will(says("", finish="content_filter"))
+    assert (await route.chat()).choices[0].finish_reason == "content_filter"
