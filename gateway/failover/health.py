@@ -144,6 +144,8 @@ class Health:
             return True
         if self._cooldowns.start(deployment, error, now):
             return False
+        if not call.work.tests_health:  # its successes are not counted, so its rare failures would look like a run
+            return False
         breaker = STREAMS if call.has_output else BY_SCOPE[error.scope]
         streak = self._breakers.failed(breaker, deployment, now)
         if streak is None:

@@ -169,11 +169,12 @@ class Failover(Generic[P, T, R]):
         for loser in losers:
             if winner is None:
                 self._runner.close(loser, StoppedException("the call was closed"))
-            elif loser.is_shadow:
+                continue
+            if loser.is_shadow:
                 self._runner.finish_probe(loser, self._limits)
             else:
                 self._runner.close(loser, LostRaceException(had_head_start=loser.number < winner.number))
-                self._selector.put_back(loser.deployment)
+            self._selector.put_back(loser.deployment)
 
     def _time_to_next_check(self) -> float:
         now = self._now()

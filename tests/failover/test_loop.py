@@ -3,9 +3,10 @@
 import pytest
 
 from gateway import events
+from gateway.failover.call import Work
 from gateway.failover.condition import State
 from providers import errors
-from tests.rig.simulation import Reply, down, hangs, healthy, slower
+from tests.rig.simulation import Reply, breaks, down, hangs, healthy, slower
 
 
 def limited(seconds):
@@ -114,3 +115,23 @@ def test_probe_of_a_hang_delays_nobody_and_brings_the_target_back(world):
     assert route.ask().served_by == 1
     route.wait(1)
     assert (route.state_of(0), route.ask().called) == (State.HEALTHY, [0])
+
+
+def test_failures_of_calls_whose_successes_do_not_count_open_no_circuit(world):
+    route = world(healthy)
+    route.work = Work(operation="rehearsal", may_race=False, tests_health=False)
+    for provider in [*[healthy] * 20, down] * 3:
+        route.providers = [provider]
+        route.ask()
+    assert route.state_of(0) is State.HEALTHY
+
+
+def test_target_that_is_being_probed_can_finish_a_stream_that_breaks(world, monkeypatch):
+    monkeypatch.setattr("tests.rig.simulation._Caller.recover", lambda caller, error: None)
+    route = warmed(world(hangs, healthy, stream=True))
+    while route.state_of(0) is State.HEALTHY:
+        route.ask()
+    route.wait(5)
+    route.providers = [healthy, breaks]
+    request = route.ask(first=1, rest=2)
+    assert (request.called, request.served_by) == ([0, 1, 0], 0)
