@@ -1,6 +1,5 @@
 """Prompt cache marks. Other vendors cache a prefix unasked; Claude bills it in full unless it is marked."""
 
-from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -38,7 +37,7 @@ def with_marks(conversation: Conversation) -> Conversation:
         system=list(conversation.system),
         turns=[Turn(turn.role, list(map(_with_outer_mark, turn.parts))) for turn in conversation.turns],
     )
-    given = [place for place in _places(marked) if place.mark]
+    given = _marked_places(_holders(marked))
     for place in given[:-MAX_MARKS]:
         place.set_mark(None)
     for place in given[-MAX_MARKS:]:
@@ -68,7 +67,7 @@ def _with_outer_mark(part: Part) -> Part:
     """Not every format can mark a place inside a tool's result."""
     if type(part) is not ToolResult:
         return part
-    inner = [place for place in _places_in(part.parts) if place.mark]
+    inner = _marked_places([part.parts])
     if not inner:
         return part
     result = replace(part, parts=list(part.parts), cache=part.cache or inner[-1].mark)
@@ -77,18 +76,22 @@ def _with_outer_mark(part: Part) -> Part:
     return result
 
 
-def _places(conversation: Conversation) -> Iterator[_Place]:
+def _holders(conversation: Conversation) -> list[list[Any]]:
     """In the order in which the model reads them."""
-    for holder in (conversation.tools, conversation.system, *(turn.parts for turn in conversation.turns)):
-        yield from _places_in(holder)
+    return [conversation.tools, conversation.system, *(turn.parts for turn in conversation.turns)]
 
 
-def _places_in(holder: Any) -> Iterator[_Place]:
-    return (_Place(holder, position) for position in range(len(holder)))
+def _marked_places(holders: list[list[Any]]) -> list[_Place]:
+    return [
+        _Place(holder, position)
+        for holder in holders
+        for position, item in enumerate(holder)
+        if getattr(item, "cache", None)
+    ]
 
 
 def _is_worth_caching(conversation: Conversation) -> bool:
-    sizes = (_size(place.holder[place.position]) for place in _places(conversation))
+    sizes = (_size(item) for holder in _holders(conversation) for item in holder)
     return any(total >= _SHORTEST_CACHED for total in accumulate(sizes))
 
 

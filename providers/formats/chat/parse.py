@@ -180,9 +180,16 @@ def read_audio(part: Json) -> Media:
 
 def _closing_mark(message: Json) -> Json | None:
     """A mark on the message itself, or on an attachment or a call in it. Text carries its own."""
-    parts = [] if isinstance(message.get("content"), str) else objects(message, "content")
-    holders = [message, *objects(message, "tool_calls"), *(part for part in parts if part.get("type") != "text")]
-    return next(filter(None, map(read_mark, holders)), None)
+    holders = [message]
+    if "tool_calls" in message:
+        holders += objects(message, "tool_calls")
+    if not isinstance(message.get("content"), str):
+        holders += [part for part in objects(message, "content") if part.get("type") != "text"]
+    for holder in holders:
+        mark = read_mark(holder)
+        if mark:
+            return mark
+    return None
 
 
 def _add_message(conversation: Conversation, message: Json) -> None:
