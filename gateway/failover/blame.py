@@ -14,7 +14,9 @@ from gateway.state.bounded import BoundedDict
 from providers.errors import GatewayError, ProviderTimeoutException
 
 INTERVAL = 10.0  # between two test calls to one target
-TIMEOUT = 3.0  # a refusal comes quickly, so a slower call is taken to be on its way to an answer
+# Beyond the time that the failure took to come. A slower call is taken to be on its way to an answer.
+EXTRA_SECONDS = 3.0
+LONGEST_SECONDS = 60.0
 MAX_TARGETS = 4000
 
 MakeTestCall = Callable[[Deployment], Awaitable[TinyCallResult | None]]
@@ -49,11 +51,12 @@ class TestCalls:
 
     async def _run(self, run: Run, call: Call, make: MakeTestCall) -> TinyCallResult | None:
         began = self._clock.now()
+        timeout = min(began - call.began + EXTRA_SECONDS, LONGEST_SECONDS)
         try:
-            async with asyncio.timeout(TIMEOUT):
+            async with asyncio.timeout(timeout):
                 result = await make(call.deployment)
         except TimeoutError:
-            result = TinyCallResult(ProviderTimeoutException(f"no answer to a test call within {TIMEOUT:g} s"))
+            result = TinyCallResult(ProviderTimeoutException(f"no answer to a test call within {timeout:.3g} s"))
         if result:
             seconds = self._clock.now() - began
             self._emit(TestCallEnded(run, call.deployment.target, result.error, seconds=seconds, usage=result.usage))

@@ -166,7 +166,8 @@ class UpstreamCaller(ABC, Generic[T]):
                 plan.call.body, changed = adjust(plan.call.body, adjustments)
                 plan.draft.dropped += changed
         except MALFORMED_ERRORS as error:  # a value is parsed only when it is first needed
-            raise UntranslatableException(f"the request is malformed: {error}") from error
+            reason = "the request is malformed"  # the parser's words can quote a value, so they stay out of the log
+            raise UntranslatableException(reason, said=f"{reason}: {error}") from error
         return Prepared(plan, reasoning_filter, trials)
 
     def _mend(self, attempt: Attempt[Prepared, T], error: GatewayError) -> Prepared | None:

@@ -135,3 +135,14 @@ def test_target_that_is_being_probed_can_finish_a_stream_that_breaks(world, monk
     route.providers = [healthy, breaks]
     request = route.ask(first=1, rest=2)
     assert (request.called, request.served_by) == ([0, 1, 0], 0)
+
+
+def test_plain_500s_that_come_slowly_are_confirmed_by_a_test_call(world):
+    def fails_slowly(world, request):
+        return Reply(8, error=errors.ProviderOverloadedException("oops", provider_status=500, is_unclear=True))
+
+    route = world(fails_slowly, healthy)
+    for _ in range(3):
+        route.ask()
+    route.wait(8)
+    assert route.state_of(0) is State.CIRCUIT_OPEN
