@@ -114,6 +114,7 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
             "rehearsed": {"targets": [steady.target, small.target], "rehearse": 1},
         },
     }
+    config["providers"][backup.name]["budget"] = {"amount": 100, "per": "day"}
     env = {"GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_ADMIN_KEY": ADMIN_KEY}
     one, two = await asyncio.gather(*(asyncio.to_thread(launch, config, env=env) for _ in range(2)))
 
@@ -226,6 +227,10 @@ async def test_a_store_out_of_reach_shows_and_alerts(launch, upstream, tmp_path)
         gateway = await asyncio.to_thread(launch, config, env={"GATEWAY_ADMIN_KEY": ADMIN_KEY})
         with contextlib.closing(Prometheus(tmp_path, [gateway])) as prometheus:
             await prometheus.catch_up()
-            raised = await eventually(lambda: prometheus.query("count by (alertname) (ALERTS)"))
-            assert raised == {("GatewaySharedStateDown",): 1}
+
+            async def both_alerts_are_raised():
+                raised = await prometheus.query("count by (alertname) (ALERTS)")
+                return raised == {("GatewaySharedStateDown",): 1, ("GatewaySpendNotSaved",): 1}
+
+            await eventually(both_alerts_are_raised)
             assert await prometheus.panel("Shared state") == {(): 0}
