@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from providers.call import Call
@@ -24,7 +25,7 @@ class Observed:
     sends_finish_reason: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Destination:
     provider: Provider
     model: str
@@ -35,19 +36,19 @@ class Destination:
     drop: tuple[str, ...] = ()
     observed: Observed = field(default_factory=Observed, init=False, compare=False)
 
-    @property
+    @cached_property
     def profile(self) -> ModelProfile:
         return profile_of(self.model)
 
-    @property
+    @cached_property
     def catalog_address(self) -> ModelAddress:
         return ModelAddress(base_url=self.provider.base_url, vendor=self.provider.catalog_vendor, model=self.model)
 
-    @property
+    @cached_property
     def server(self) -> ServerProfile:
         return self.provider.server
 
-    @property
+    @cached_property
     def wire_formats(self) -> tuple[str, ...]:
         """The names of the formats in which the model takes a conversation, the usual one first."""
         vendor = self.provider.vendor

@@ -78,7 +78,9 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
         await asyncio.wait(services.cutoff.running, timeout=FINAL_ERRORS_SECONDS)
     await runner.cleanup()
     await services.transport.close()
+    gateway.telemetry.flush()  # so that the last calls ask for their prices
     await services.listings.close()
+    gateway.telemetry.flush()  # and are charged before the spend is saved
     await gateway.spend_sync.stop()
     gateway.telemetry.flush()
     if services.tracer:

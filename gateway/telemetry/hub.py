@@ -44,10 +44,14 @@ class Telemetry:
             self._called.listen,
             self.notifier.listen,
         ]
+        self._accountants: list[Listener] = [self._charges.listen, self.ledger.listen]
+        self._has_budgets = False
         self._pending: list[tuple[Event, float]] = []
         self._dropped_lines_reported = 0
 
     def configure(self, config: Config) -> None:
+        self.flush()
+        self._has_budgets = bool(config.budgets)
         self._metrics.configure(config)
         self.notifier.configure(config)
 
@@ -59,11 +63,15 @@ class Telemetry:
         if not self._pending:
             asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
         self._pending.append((event, when))
-        # At once, so that a charge is in the same batch as its call, and the next call finds it in the budgets.
-        tell([self._charges.listen, self.ledger.listen], event, when)
+        if self._has_budgets:  # the very next call must find this one in the budgets
+            tell(self._accountants, event, when)
 
     def flush(self) -> None:
+        """A listener can emit in turn, as a charge follows its call, and that joins the same batch."""
         batch = self._pending
+        if not self._has_budgets:
+            for event, when in batch:
+                tell(self._accountants, event, when)
         self._pending = []
         for event, when in batch:
             tell(self._listeners, event, when)
