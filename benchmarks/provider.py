@@ -66,7 +66,7 @@ def _agent_turn() -> list[bytes]:
     call = {"index": 0, "id": "call_8fJ2kQ", "type": "function", "function": {"name": "tool_0", "arguments": ""}}
     return [
         delta(role="assistant", content="", refusal=None),
-        *[delta(content=" word")] * 239,
+        *[delta(content=(" word", " more")[number % 2]) for number in range(239)],  # LiteLLM stops at repeats
         delta(tool_calls=[call]),
         arguments('{"path":"'),
         *[arguments("part/")] * 55,

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from providers.formats.endpoint import Plan
 from providers.http.reader import Frame
 from providers.http.stream import ProviderStream
-from providers.neutral.types import Progress, Text, Thought, ToolArguments
 
 FLOW_CHARACTERS = 200  # the time that so many take tells a drip from a flow, long before the stream ends
+CHARACTERS_PER_PIECE = 4
 MAX_READ_AHEAD_FRAMES = 50_000
 
 
@@ -19,7 +19,7 @@ class Incoming:
         self.close = stream.close
         self._stream = stream
         self._on_flow = on_flow
-        self._characters_to_flow = FLOW_CHARACTERS
+        self._has_flowed = False
         self._read_ahead: list[Frame] = []
 
     @property
@@ -30,7 +30,7 @@ class Incoming:
     def read(self) -> Awaitable[list[Frame]]:
         if self._read_ahead:
             return self._take_read_ahead()
-        return self._read_and_count() if self._characters_to_flow > 0 else self._stream.read()
+        return self._stream.read() if self._has_flowed else self._read_and_count()
 
     async def read_ahead(self, for_as_long_as: Callable[[], bool]) -> None:
         """Read towards the end unseen, so that a break or a drip costs the client nothing."""
@@ -54,12 +54,8 @@ class Incoming:
 
     async def _read_and_count(self) -> list[Frame]:
         frames = await self._stream.read()
-        for frame in frames:
-            for event in frame.events:
-                if isinstance(event, Text | Thought | ToolArguments):
-                    self._characters_to_flow -= len(event.text) or 4  # some formats give no text for a call's pieces
-                elif type(event) is not Progress:
-                    self._characters_to_flow -= 1
-        if self._characters_to_flow <= 0:
+        # Some formats give no text for the pieces of a call, and a piece is about a token.
+        if max(self.reader.output_characters, CHARACTERS_PER_PIECE * self.reader.output_pieces) >= FLOW_CHARACTERS:
+            self._has_flowed = True
             self._on_flow()
         return frames
