@@ -20,6 +20,7 @@ IS_WINDOWS = sys.platform == "win32"
 _WINDOWS_SOCKETS = 512  # as many as select() can watch there
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 def process(main: Callable[[Log, Clock], Coroutine[Any, Any, None]]) -> None:
@@ -68,4 +69,5 @@ def _tune_memory() -> None:
         # By default each large body is mapped, faulted in page by page and unmapped, at more cost than parsing it.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 8 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 4 * 2**20)
+        mallopt(_M_ARENA_MAX, 1)  # or each helper thread would keep freed memory of its own
