@@ -40,7 +40,9 @@ async def serving(handler: Callable[[web.BaseRequest], Awaitable[web.StreamRespo
 async def read_call(request: web.BaseRequest) -> tuple[str, int, bool]:
     """Return who was called, the number that starts the prompt, and whether to stream."""
     body = await request.json()
-    return request.path.split("/")[1], int(body["messages"][-1]["content"].partition(" ")[0]), bool(body.get("stream"))
+    first_word = body["messages"][-1]["content"].partition(" ")[0]
+    number = int(first_word) if first_word.isdigit() else 0  # the gateway's own test calls have no number
+    return request.path.split("/")[1], number, bool(body.get("stream"))
 
 
 def words(provider: str, number: int, count: int) -> list[str]:

@@ -1,9 +1,9 @@
 """What one route has lately seen of one target's speed, and what follows: when a call is slow, late or stalled."""
 
 import math
+from array import array
 from bisect import bisect_left
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -69,14 +69,14 @@ class Pace:
         self.last_lost_race = -math.inf
         self.last_learned = now
         self._open: dict[Wait, None] = {}  # oldest first
-        self._samples: deque[float] = deque(maxlen=SAMPLES_KEPT)
-        self._sorted: list[float] = []
+        self._samples = array("f")  # oldest first; a tenth of the size of a list of floats
+        self._sorted = array("f")
         self._thresholds: Thresholds | None = None
         self._history_began = now
         self._calls = 0
         self._opening_calls = 0
         self._late_opening_calls = 0
-        self._unconfirmed: deque[float] = deque(maxlen=SAMPLES_KEPT)
+        self._unconfirmed: list[float] = []
 
     def begin(self, now: float) -> Wait:
         self._calls += 1
@@ -96,23 +96,22 @@ class Pace:
 
     def learn_if_confirmed(self, seconds: float) -> None:
         """For a time that may be the start of an outage. The next ordinary one shows that it was not."""
-        self._unconfirmed.append(seconds)
+        if len(self._unconfirmed) < SAMPLES_KEPT:
+            self._unconfirmed.append(seconds)
 
     def drop_unconfirmed(self) -> None:
         self._unconfirmed.clear()
 
     def learn(self, seconds: float, now: float) -> None:
         if self._unconfirmed:
-            self._samples.append(self._unconfirmed.popleft())
-            self._thresholds = None
+            self._add(self._unconfirmed.pop(0))
         if len(self._samples) < DENSE_SAMPLES or now - self.last_learned >= SAMPLE_SPACING:
-            self._samples.append(seconds)
-            self._thresholds = None
+            self._add(seconds)
             self.last_learned = now
 
     def forget(self, now: float) -> None:
         """The work has changed, so what was learned would make every call look late."""
-        self._samples.clear()
+        del self._samples[:]
         self._thresholds = None
         self._history_began = self.last_learned = now
         self._calls = self._opening_calls = self._late_opening_calls = 0
@@ -132,7 +131,7 @@ class Pace:
     @property
     def thresholds(self) -> Thresholds:
         if self._thresholds is None:
-            self._sorted = sorted(self._samples)
+            self._sorted = array("f", sorted(self._samples))
             self._thresholds = _thresholds(self._sorted)
         return self._thresholds
 
@@ -168,13 +167,18 @@ class Pace:
             return None
         return self.explain(f"{_MISSING[self.measure]} for {len(ages)} calls in {ages[-1]:.1f} s")
 
+    def _add(self, seconds: float) -> None:
+        self._samples.append(seconds)
+        del self._samples[:-SAMPLES_KEPT]
+        self._thresholds = None
+
     def _surprise(self, age: float) -> float:
         slower = len(self._sorted) - bisect_left(self._sorted, age)
         # Two more than were seen, since a few hundred samples say little of the rarest times.
         return -math.log((slower + 2) / (len(self._sorted) + 2))
 
 
-def _thresholds(ordered: list[float]) -> Thresholds:
+def _thresholds(ordered: Sequence[float]) -> Thresholds:
     if len(ordered) < FEWEST_SAMPLES:
         late = max(LATE_WITHOUT_HISTORY, 2 * max(ordered, default=0))
         return Thresholds(usual=None, unusual=SLOW_WITHOUT_HISTORY, slow=SLOW_WITHOUT_HISTORY, late=late)
