@@ -47,6 +47,8 @@ class Target:
     provider: str = field(init=False)
     model: str = field(init=False)
     circuit: str = field(init=False)
+    circuit_on_route: str = field(init=False)
+    accounts: str = field(init=False)  # it changes with a key, so a new key is not taken for a rejected one
     deployments: list["Deployment"] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -54,7 +56,9 @@ class Target:
         self.provider, self.model = provider.name, self.destination.model
         # Health is filed under these names. They outlive a reload, but not a new URL or key, and they hold no secret.
         self.circuit = f"{provider.name}|{digest(provider.base_url)}|{self.model}"
+        self.circuit_on_route = f"{self.route}|{self.circuit}"
         accounts = [f"{provider.name}|{digest(provider.base_url + key)}" for key in provider.keys]
+        self.accounts = "".join(accounts)
         self.deployments = [
             Deployment(target=self, key=key, account=account, name=f"{account}|{self.model}")
             for key, account in zip(provider.keys, accounts, strict=True)
@@ -117,7 +121,10 @@ class Route:
 
     def is_first_choice(self, target: Target) -> bool:
         """Peers that share the first enabled rank all are."""
-        return not any(other.enabled and other.rank < target.rank for other in self.targets)
+        for other in self.targets:
+            if other.enabled:
+                return target.rank <= other.rank
+        return True
 
     def for_model(self, model: str) -> "Route":
         return replace(self, targets=[target.for_model(model) for target in self.targets])

@@ -34,7 +34,7 @@ TARGET = Breaker("target", lambda one: f"target|{one.target.circuit}")
 KEY = Breaker("key", lambda one: f"key|{one.name}")
 REPLICA = Breaker("replica", lambda one: f"replica|{one.target.circuit}", is_local=True)
 STREAMS = Breaker("streams", lambda one: f"streams|{one.target.circuit}", is_local=True, is_costly=True)
-ROUTE = Breaker("route", lambda one: f"route|{one.target.route}|{one.target.circuit}", is_local=True, is_costly=True)
+ROUTE = Breaker("route", lambda one: f"route|{one.target.circuit_on_route}", is_local=True, is_costly=True)
 
 # The costly ones come first, since theirs is the condition to report.
 FOR_STREAMS = (ROUTE, STREAMS, TARGET, REPLICA, KEY)

@@ -16,21 +16,22 @@ STALE_SECONDS = 1800.0  # a target that has been slow for this long has a new ha
 class Slowness:
     def __init__(self, breakers: Breakers) -> None:
         self._breakers = breakers
-        self._paces: BoundedDict[tuple[str, str], dict[Work, list[Pace]]] = BoundedDict(MAX_PACES)
+        self._paces: BoundedDict[str, dict[Work, list[Pace]]] = BoundedDict(MAX_PACES)
         self._last_trouble: BoundedDict[str, float] = BoundedDict(MAX_PACES)  # by target, on any route
 
     def paces(self, target: Target, work: Work, now: float) -> list[Pace]:
-        by_work = self._paces.get((target.route, target.circuit))
+        by_work = self._paces.get(target.circuit_on_route)
         if by_work is None:
-            by_work = self._paces[target.route, target.circuit] = {}
-        if work not in by_work:
+            by_work = self._paces[target.circuit_on_route] = {}
+        paces = by_work.get(work)
+        if paces is None:
             measures = (Measure.FIRST_OUTPUT, Measure.FLOW) if work.stream else (Measure.ANSWER,)
-            by_work[work] = [Pace(measure, now) for measure in measures]
-        return by_work[work]
+            paces = by_work[work] = [Pace(measure, now) for measure in measures]
+        return paces
 
     def usual_seconds(self, target: Target) -> dict[Measure, float]:
         """For each measure, of the kind of work that was answered last."""
-        by_work = self._paces.get((target.route, target.circuit)) or {}
+        by_work = self._paces.get(target.circuit_on_route) or {}
         paces = [pace for work, some in by_work.items() if work.tests_health for pace in some]
         paces.sort(key=lambda pace: pace.last_learned)
         return {pace.measure: usual for pace in paces if (usual := pace.thresholds.usual) is not None}
@@ -138,7 +139,7 @@ class Slowness:
 
     def _degrade(self, deployment: Deployment, reason: str, now: float, *, is_partial: bool) -> None:
         self._last_trouble[deployment.target.circuit] = now
-        for paces in self._paces.get((deployment.target.route, deployment.target.circuit), {}).values():
+        for paces in self._paces.get(deployment.target.circuit_on_route, {}).values():
             for pace in paces:
                 pace.drop_unconfirmed()
         self._breakers.trip(ROUTE, deployment, now, category="timeout", reason=reason, is_partial=is_partial)

@@ -57,15 +57,17 @@ class Budgets:
         return [self._use(spender) for spender in self._budgets]
 
     def admit(self, client: str) -> None:
-        if spent := self._spent_client(client):
+        if self._budgets and (spent := self._spent_client(client)):
             raise ClientBudgetException(spent.reason)
 
     async def learn_prices(self, client: str, targets: Iterable[Target]) -> None:
         """Wait until the catalog has been asked about the models that a client has named, if a budget needs that."""
         wanted = [target.destination for target in targets if self._needs_listed_price(client, target)]
-        known = asyncio.Event()
-        self._listings.when_known(wanted, known.set)
-        await known.wait()
+        # All are asked for before the first wait, so that one look-up serves them.
+        while wanted := [destination for destination in wanted if self._listings.want(destination)]:
+            looked_up = asyncio.Event()
+            self._listings.after_next_look_up(looked_up.set)
+            await looked_up.wait()
 
     def obstacle(self, client: str, target: Target) -> Condition | None:
         """Why this client may not call this target now, if it may not."""

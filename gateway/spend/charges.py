@@ -24,31 +24,36 @@ class Charges:
         self._emit = emit
 
     def listen(self, event: events.Event, when: float) -> None:
-        if isinstance(event, events.AttemptEnded):
-            bill = event.bill
-            client = event.run.client
-        elif isinstance(event, events.Rehearsed):
-            bill = event.bill
-            client = ""
-        elif isinstance(event, events.TestCallEnded):
-            bill = _test_call_bill(event)
-            client = ""
-        else:
-            return
-        if bill:
-            self._once_priced([event.target], partial(self._charge, client, event.run.route, event.target, bill, when))
+        if type(event) is events.AttemptEnded:
+            self._charge(event.run.client, event.run.route, event.target, event.bill, when)
+        elif type(event) is events.Rehearsed:
+            self._charge("", event.run.route, event.target, event.bill, when)
+        elif type(event) is events.TestCallEnded:
+            self._charge("", event.run.route, event.target, _test_call_bill(event), when)
 
     def with_cost(
         self, request: events.RequestFinished, when: float, then: Callable[[events.Event, float], None]
     ) -> None:
         """Pass the request on with the cost of all its calls."""
-        billed = [outcome.target for outcome in request.outcomes if outcome.bill]
-        self._once_priced(billed, lambda: then(replace(request, cost=self._total(request.outcomes, when)), when))
+        total = None
+        for outcome in request.outcomes:
+            if outcome.bill is None:
+                continue
+            cost = cost_of(outcome.bill.usage, outcome.target, self._listings, when)
+            if cost is not None:
+                total = (total or 0) + cost
+            elif self._listings.want(outcome.target.destination):
+                self._listings.after_next_look_up(partial(self.with_cost, request, when, then))
+                return
+        then(replace(request, cost=total), when)
 
-    def _once_priced(self, targets: list[Target], then: Callable[[], None]) -> None:
-        self._listings.when_known([target.destination for target in targets if target.price is None], then)
-
-    def _charge(self, client: str, route: str, target: Target, bill: Bill, when: float) -> None:
+    def _charge(self, client: str, route: str, target: Target, bill: Bill | None, when: float) -> None:
+        if bill is None:
+            return
+        cost = cost_of(bill.usage, target, self._listings, when)
+        if cost is None and self._listings.want(target.destination):
+            self._listings.after_next_look_up(partial(self._charge, client, route, target, bill, when))
+            return
         self._emit(
             events.Charged(
                 client=client,
@@ -56,15 +61,10 @@ class Charges:
                 target=target,
                 purpose=bill.purpose,
                 usage=bill.usage,
-                cost=cost_of(bill.usage, target, self._listings, when),
+                cost=cost,
                 is_estimate=bill.is_estimate,
             )
         )
-
-    def _total(self, outcomes: list[events.Outcome], when: float) -> float | None:
-        costs = [cost_of(one.bill.usage, one.target, self._listings, when) for one in outcomes if one.bill]
-        known = [cost for cost in costs if cost is not None]
-        return sum(known) if known else None
 
 
 def _test_call_bill(call: events.TestCallEnded) -> Bill | None:

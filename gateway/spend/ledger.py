@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gateway.events import Charged, Event
 from gateway.spend.periods import day_of
 from gateway.spend.records import Record, RecordKey
 
 
-class Spender(NamedTuple):
+class Spender(Struct, frozen=True):
     kind: Literal["client", "provider"]
     name: str
 
@@ -24,7 +26,7 @@ class Ledger:
         self._first_day = date.min
 
     def listen(self, event: Event, when: float) -> None:
-        if isinstance(event, Charged):
+        if type(event) is Charged:
             self._add(event, when)
 
     def cost(self, spender: Spender, days: Iterable[date]) -> float:
@@ -61,9 +63,10 @@ class Ledger:
 
     def _add(self, charge: Charged, wall: float) -> None:
         key = RecordKey(day_of(wall), self._writer, charge.client)
-        if key not in self._records:
-            self._records[key] = Record(day=key.day, writer=key.writer, client=key.client, calls=0, lines=[])
-        self._records[key].add(charge)
+        record = self._records.get(key)
+        if record is None:
+            record = self._records[key] = Record(day=key.day, writer=key.writer, client=key.client, calls=0, lines=[])
+        record.add(charge)
         self._unsaved.add(key)
         self._count(key, charge.target.provider, charge.cost or 0)
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from gateway.routes import Target
 from gateway.state.listings import Listings
 from providers.neutral.types import Usage
-from providers.profiles.catalog import Listing, Prices, Rate, look_up
+from providers.profiles.catalog import Prices, look_up
 
 
 def unpriced(targets: Iterable[Target]) -> list[Target]:
@@ -22,31 +22,33 @@ def unpriced(targets: Iterable[Target]) -> list[Target]:
         address = target.destination.catalog_address
         if not target.model:
             return address.may_be_listed
-        return _listed_prices(listings.get(address), now) is not None
+        return address in listings and listings[address].prices_at(now) is not None
 
     return [target for target in without_price if not is_listed(target)]
 
 
 def cost_of(usage: Usage, target: Target, listings: Listings, when: float) -> float | None:
     """None where the target has no price."""
-    prices = target.price or _listed_prices(listings.get(target.destination), when)
+    prices = target.price
     if prices is None:
-        return None
+        listing = listings.get(target.destination)
+        prices = listing.prices_at(when) if listing else None
+    return _cost(usage, prices) if prices else None
 
-    def charge(tokens: int, rate: Rate | None) -> float:
-        return tokens * rate.for_input(usage.input) if tokens and rate else 0.0
 
-    millionths = (
-        charge(usage.input - usage.cached - usage.cache_written, prices.input)
-        + charge(usage.cached, prices.cache_read or prices.input)
-        + charge(usage.cache_written - usage.cache_written_1h, prices.cache_write or prices.input)
-        + charge(usage.cache_written_1h, prices.cache_write_1h or prices.cache_write or prices.input)
-        + charge(usage.output, prices.output)
-    )
+def _cost(usage: Usage, prices: Prices) -> float:
+    tokens_by_rate = [
+        (usage.input - usage.cached - usage.cache_written, prices.input),
+        (usage.output, prices.output),
+    ]
+    if usage.cached:
+        tokens_by_rate.append((usage.cached, prices.cache_read or prices.input))
+    if usage.cache_written or usage.cache_written_1h:
+        write = prices.cache_write or prices.input
+        tokens_by_rate.append((usage.cache_written - usage.cache_written_1h, write))
+        tokens_by_rate.append((usage.cache_written_1h, prices.cache_write_1h or write))
+    millionths = 0.0
+    for tokens, rate in tokens_by_rate:
+        if rate:
+            millionths += tokens * rate.for_input(usage.input)
     return millionths / 1e6
-
-
-def _listed_prices(listing: Listing | None, when: float) -> Prices | None:
-    """A model that is sold by the minute or the image is listed with no price for tokens."""
-    prices = listing and listing.prices_at(datetime.fromtimestamp(when, UTC))
-    return prices if prices and (prices.input or prices.output) else None

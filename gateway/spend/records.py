@@ -5,7 +5,6 @@ is right, and anybody may write a record any number of times without counting an
 """
 
 from datetime import date
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -42,7 +41,7 @@ class Line(Struct, kw_only=True, omit_defaults=True, gc=False):
             self.estimated_cost += charge.cost or 0
 
 
-class RecordKey(NamedTuple):
+class RecordKey(Struct, frozen=True):
     day: date
     writer: str  # a process, from its start to its end
     client: str

@@ -33,10 +33,10 @@ class Listings:
 
     def get(self, destination: Destination) -> Listing | None:
         """None if the catalog does not list it, or has not been read yet."""
-        address = destination.catalog_address
-        if address not in self._known:
+        listing = self._known.get(destination.catalog_address)
+        if listing is None:
             self.want(destination)
-        return self._known.get(address)
+        return listing
 
     def want(self, destination: Destination) -> bool:
         """Have it looked up if need be. Return whether the answer is still to come."""
@@ -52,12 +52,9 @@ class Listings:
             self._task = asyncio.create_task(self._keep_looking_up())
         return True
 
-    def when_known(self, destinations: list[Destination], then: Callable[[], None]) -> None:
-        missing = [destination for destination in destinations if self.want(destination)]
-        if missing:
-            self._waiting.append(lambda: self.when_known(missing, then))
-        else:
-            then()
+    def after_next_look_up(self, then: Callable[[], None]) -> None:
+        """For whoever `want` has told to wait. It has to ask again then, since that look-up may be for others."""
+        self._waiting.append(then)
 
     async def close(self) -> None:
         """The reader is killed, unless a call still waits for its price: that is worth a moment."""

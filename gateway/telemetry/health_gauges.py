@@ -7,7 +7,7 @@ from gateway.routes import Route, Target
 from gateway.spend.budgets import BudgetUse
 from gateway.telemetry import catalog
 from gateway.telemetry.samples import LabelValues, Sample
-from gateway.telemetry.usual_times import UsualTimes, key_of
+from gateway.telemetry.usual_times import UsualTimes
 
 # Disabled comes first, so that it shows only for a target that no route has enabled.
 _BEST_TO_WORST = (
@@ -51,7 +51,7 @@ def usual_time_samples(routes: list[Route], usual_times: UsualTimes) -> Iterator
         seconds_by_labels = {  # a route may list a target twice
             (route.name, target.provider, target.model, mode): seconds
             for target in route.targets
-            for mode, seconds in usual_times.get(key_of(target), {}).items()
+            for mode, seconds in usual_times.get(target.circuit_on_route, {}).items()
         }
         for labels, seconds in seconds_by_labels.items():
             yield Sample.of(catalog.TARGET_USUAL_SECONDS, labels, value=seconds)

@@ -57,24 +57,22 @@ class Telemetry:
 
     def emit(self, event: Event) -> None:
         """Listeners get events in batches, which costs half as much. The tracer can't wait: it times its spans."""
-        when = self._clock.wall()
+        timed = (event, self._clock.wall())
         if self._tracer:
-            tell([self._tracer.listen], event, when)
+            tell([self._tracer.listen], [timed])
         if not self._pending:
             asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
-        self._pending.append((event, when))
+        self._pending.append(timed)
         if self._has_budgets:  # the very next call must find this one in the budgets
-            tell(self._accountants, event, when)
+            tell(self._accountants, [timed])
 
     def flush(self) -> None:
         """A listener can emit in turn, as a charge follows its call, and that joins the same batch."""
         batch = self._pending
         if not self._has_budgets:
-            for event, when in batch:
-                tell(self._accountants, event, when)
+            tell(self._accountants, batch)
         self._pending = []
-        for event, when in batch:
-            tell(self._listeners, event, when)
+        tell(self._listeners, batch)
 
     def take_report(self, gauges: Mapping[catalog.Gauge, float], slowness: Slowness) -> Report:
         """Its counts are those since the last report, so its cost follows the traffic and not the file's size."""
@@ -85,7 +83,7 @@ class Telemetry:
         return self._recorder.report(counts, gauges, self._called.usual_times(slowness))
 
     def _write_log(self, event: Event, when: float) -> None:
-        if isinstance(event, RequestFinished):
+        if type(event) is RequestFinished:
             self._charges.with_cost(event, when, self._log.listen)
         else:
             self._log.listen(event, when)

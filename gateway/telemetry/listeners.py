@@ -1,7 +1,7 @@
 """Hands events to listeners, so that one listener's fault costs no other listener, event or request."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from gateway.events import Event
 
@@ -10,9 +10,11 @@ Listener = Callable[[Event, float], None]  # it is also given the wall-clock tim
 _logger = logging.getLogger(__name__)
 
 
-def tell(listeners: Iterable[Listener], event: Event, when: float) -> None:
+def tell(listeners: Iterable[Listener], batch: Sequence[tuple[Event, float]]) -> None:
+    """Each listener hears the whole batch in turn, which keeps its code in the processor's caches."""
     for listen in listeners:
-        try:
-            listen(event, when)
-        except Exception:
-            _logger.exception("a listener failed on %s", type(event).__name__)
+        for event, when in batch:
+            try:
+                listen(event, when)
+            except Exception:
+                _logger.exception("a listener failed on %s", type(event).__name__)

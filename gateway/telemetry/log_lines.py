@@ -1,22 +1,24 @@
 """The fields of each event's log line. The status page lists the same lines."""
 
-from functools import reduce
-from operator import add
-
 import msgspec
 
 from gateway import events
 from gateway.routes import Target
 from providers.errors import GatewayError
+from providers.neutral.types import Usage
 from providers.wire import Json, present
+
+_UNLOGGED = {events.AttemptEnded, events.Charged, events.TargetSkipped}
 
 
 def describe(event: events.Event) -> Json | None:
     """The event's log line, if it has one."""
+    if type(event) in _UNLOGGED:
+        return None
     match event:
         case events.RequestFinished():
             return _request_finished(event)
-        case events.AttemptEnded() | events.Charged() | events.TargetSkipped() | events.Rehearsed(reason=None):
+        case events.Rehearsed(reason=None):
             return None
         case events.ProviderFailedOver(error=error):
             cause = {"error_category": error.category, "exception": type(error).__name__, "reason": error.reason}
@@ -74,8 +76,15 @@ def describe(event: events.Event) -> Json | None:
 
 def _request_finished(event: events.RequestFinished) -> Json:
     target = event.served_by
-    # The call that answered is the last to end, after any that it overtook.
-    receipt = next((outcome.receipt for outcome in reversed(event.outcomes) if not outcome.skipped), None)
+    receipt = None
+    usage: Usage | None = None
+    is_estimate = False
+    for outcome in event.outcomes:
+        if not outcome.skipped:
+            receipt = outcome.receipt  # the call that answered is the last to end, after any that it overtook
+        if outcome.bill:
+            usage = usage + outcome.bill.usage if usage else outcome.bill.usage
+            is_estimate |= outcome.bill.is_estimate
     return {
         **_head(event, "info", event.run),
         "endpoint": event.endpoint,
@@ -88,26 +97,24 @@ def _request_finished(event: events.RequestFinished) -> Json:
         "stream": event.stream,
         "duration_ms": round(event.seconds * 1000, 1),
         "first_output_ms": event.first_output_seconds and round(event.first_output_seconds * 1000, 1),
-        **_tokens([outcome.bill for outcome in event.outcomes if outcome.bill]),
-        "cost": event.cost and round(event.cost, 9),
-    }
-
-
-def _tokens(bills: list[events.Bill]) -> Json:
-    usage = reduce(add, [bill.usage for bill in bills]) if bills else None
-    return {
         "input_tokens": usage and usage.input,
         "output_tokens": usage and usage.output,
         "cached_tokens": usage and usage.cached,
         "cache_write_tokens": usage and usage.cache_written,
-        "estimated": any(bill.is_estimate for bill in bills),
+        "estimated": is_estimate,
+        "cost": event.cost and round(event.cost, 9),
     }
 
 
 def _head(event: events.Event, level: str, run: events.Run) -> Json:
-    name = type(event).__name__
-    caller = {"run_id": run.run_id, "agent_id": run.agent_id, "client": run.client or None}
-    return {"event": name, "level": level, **caller, "route": run.route}
+    return {
+        "event": type(event).__name__,
+        "level": level,
+        "run_id": run.run_id,
+        "agent_id": run.agent_id,
+        "client": run.client or None,
+        "route": run.route,
+    }
 
 
 def _for_support(error: GatewayError) -> Json:

@@ -98,25 +98,29 @@ class Metrics:
         return samples
 
     def listen(self, event: events.Event, when: float) -> None:
+        if type(event) is events.AttemptEnded:
+            self._call(catalog.ATTEMPTS, event)
+        elif type(event) is events.Charged:
+            self._charged(event)
+        elif type(event) is events.RequestFinished:
+            self._request(event)
+        else:
+            self._occasional(event)
+
+    def _occasional(self, event: events.Event) -> None:
         counts = self._counts
         if isinstance(event, events.RequestRefused):
             counts[catalog.REQUESTS_REFUSED][(event.code,)] += 1
         elif isinstance(event, events.WebhookCalled):
             counts[catalog.WEBHOOK_CALLS][str(event.webhook), event.outcome] += 1
-        elif isinstance(event, events.Charged):
-            self._charged(event)
         if not hasattr(event, "run"):
             return
         route = self._route(event.run.route)
         match event:
-            case events.AttemptEnded():
-                self._call(catalog.ATTEMPTS, route, event)
             case events.TestCallEnded():
-                self._call(catalog.TEST_CALLS, route, event)
+                self._call(catalog.TEST_CALLS, event)
             case events.Rehearsed(target=target, outcome=outcome):
                 counts[catalog.REHEARSALS][route, target.provider, self._model(target.model), outcome] += 1
-            case events.RequestFinished():
-                self._request(route, event)
             case events.TargetSkipped(target=target, reason=reason):
                 counts[catalog.TARGETS_SKIPPED][route, target.provider, self._model(target.model), reason] += 1
             case events.ProviderFailedOver(target=target, to_target=to_target, error=error):
@@ -133,7 +137,8 @@ class Metrics:
                 counts[catalog.RETRY_AFTER_WAITS][route, target.provider] += 1
                 counts[catalog.RETRY_AFTER_WAIT_SECONDS][route, target.provider] += seconds
 
-    def _call(self, counter: Counter, route: str, event: events.AttemptEnded | events.TestCallEnded) -> None:
+    def _call(self, counter: Counter, event: events.AttemptEnded | events.TestCallEnded) -> None:
+        route = self._route(event.run.route)
         target = event.target
         model = self._model(target.model)
         outcome = event.error.category if event.error else "success"
@@ -164,7 +169,8 @@ class Metrics:
         if charge.is_estimate:
             counts[catalog.ESTIMATED_COST][route, provider] += charge.cost
 
-    def _request(self, route: str, event: events.RequestFinished) -> None:
+    def _request(self, event: events.RequestFinished) -> None:
+        route = self._route(event.run.route)
         if isinstance(event.error, StoppedException):
             outcome = "stopped"
             self._counts[catalog.REQUESTS_ABANDONED][route, _stage_left_at(event)] += 1

@@ -20,14 +20,14 @@ from providers.wire import Json
 
 RECENT_EVENTS = 50
 
-_UNREMARKABLE = (
+_UNREMARKABLE = {
     events.AttemptEnded,
     events.Charged,
     events.Rehearsed,
     events.RequestFinished,
     events.AgentFailedOver,
     events.RequestRefused,
-)
+}
 
 
 class StatusQuery(Struct, frozen=True):
@@ -130,7 +130,7 @@ class Recorder:
 
     def listen(self, event: events.Event, when: float) -> None:
         self._tally.listen(event, when)
-        if isinstance(event, _UNREMARKABLE):
+        if type(event) in _UNREMARKABLE:
             return
         if isinstance(event, events.ConfigRejected):
             self._reload_error = event.reason

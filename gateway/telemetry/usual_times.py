@@ -10,13 +10,9 @@ from gateway.failover.slowness import MAX_PACES, Slowness
 from gateway.routes import Target
 from gateway.state.bounded import BoundedDict
 
-UsualTimes = dict[str, dict[str, float]]  # seconds, by the target's key and then by mode
+UsualTimes = dict[str, dict[str, float]]  # seconds, by the target's `circuit_on_route` and then by mode
 
 _MODES = {Measure.ANSWER: "plain", Measure.FIRST_OUTPUT: "streamed"}
-
-
-def key_of(target: Target) -> str:
-    return f"{target.route}|{target.circuit}"
 
 
 class CalledTargets:
@@ -26,8 +22,8 @@ class CalledTargets:
         self._targets: BoundedDict[str, Target] = BoundedDict(MAX_PACES)
 
     def listen(self, event: events.Event, when: float) -> None:
-        if isinstance(event, events.AttemptEnded):
-            self._targets[key_of(event.target)] = event.target
+        if type(event) is events.AttemptEnded:
+            self._targets[event.target.circuit_on_route] = event.target
 
     def usual_times(self, slowness: Slowness) -> UsualTimes:
         times = {}

@@ -67,7 +67,7 @@ class Supervisor:
         self._stop: Stop | None = None
 
     def emit(self, event: Event) -> None:
-        tell((self._log.listen, self._recorder.listen), event, self._clock.wall())
+        tell((self._log.listen, self._recorder.listen), [(event, self._clock.wall())])
 
     def configure(self, config: Config) -> None:
         self._config = config

@@ -73,13 +73,13 @@ class PricePeriod(Struct, frozen=True, kw_only=True):
     start_time: time | None = None
     end_time: time | None = None
 
-    def covers(self, moment: datetime) -> bool:
-        utc = moment.astimezone(UTC)
+    def covers(self, wall: float) -> bool:
         if self.start_time is None or self.end_time is None:
-            return self.start_date is None or utc.date() >= self.start_date
+            return self.start_date is None or datetime.fromtimestamp(wall, UTC).date() >= self.start_date
+        time_of_day = datetime.fromtimestamp(wall, UTC).timetz()
         if self.end_time < self.start_time:  # over midnight
-            return not self.end_time <= utc.timetz() < self.start_time
-        return self.start_time <= utc.timetz() < self.end_time
+            return not self.end_time <= time_of_day < self.start_time
+        return self.start_time <= time_of_day < self.end_time
 
 
 class Listing(Struct, frozen=True, kw_only=True):
@@ -87,9 +87,12 @@ class Listing(Struct, frozen=True, kw_only=True):
     deprecated: bool
     periods: tuple[PricePeriod, ...]  # a later one overrides an earlier one
 
-    def prices_at(self, moment: datetime) -> Prices:
-        current = [period.prices for period in self.periods if period.covers(moment)]
-        return current[-1] if current else Prices()
+    def prices_at(self, wall: float) -> Prices | None:
+        """None too for a model that is sold by the minute or the image, and so has no price for tokens."""
+        for period in reversed(self.periods):
+            if period.covers(wall):
+                return period.prices if period.prices.input or period.prices.output else None
+        return None
 
 
 def look_up(addresses: Iterable[ModelAddress]) -> dict[ModelAddress, Listing]:

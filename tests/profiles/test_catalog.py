@@ -28,7 +28,8 @@ def test_every_presets_models_cost_what_the_library_says():
     for address, listing in listings.items():
         for hour, tokens in ((2, 200_000), (12, 300_000)):
             moment = datetime(2026, 12, 31, hour, tzinfo=UTC)
-            rate = listing.prices_at(moment).input
+            prices = listing.prices_at(moment.timestamp())
+            rate = prices and prices.input
             usage = Usage(input_tokens=tokens)
             known = calc_price(usage, address.model, provider_id=address.vendor, genai_request_timestamp=moment)
             if rate and not getattr(known.model_price, "requests_kcount", None):
@@ -40,7 +41,7 @@ def test_a_vendor_is_known_by_its_address_and_ones_own_server_has_no_price():
     own = ModelAddress(base_url=RELAY, vendor=None, model="gpt-oss-120b")
     listings = look_up([hosted, own])
     assert list(listings) == [hosted]
-    prices = listings[hosted].prices_at(datetime(2026, 12, 31, tzinfo=UTC))
+    prices = listings[hosted].prices_at(datetime(2026, 12, 31, tzinfo=UTC).timestamp())
     rates = (prices.input, prices.output, prices.cache_read, prices.cache_write, prices.cache_write_1h)
     assert [rate.for_input(300_000) for rate in rates] == [3, 15, 0.3, 3.75, 6]
 

@@ -60,7 +60,7 @@ def test_repeated_problem_is_counted_and_hides_no_other(tmp_path):
 
 def test_failing_listener_costs_the_others_nothing(caplog):
     heard, event = [], ConfigRejected("why")
-    tell([lambda *_: 1 / 0, lambda event, _: heard.append(event)], event, 0)
+    tell([lambda *_: 1 / 0, lambda event, _: heard.append(event)], [(event, 0)])
     assert heard == [event]
     assert "a listener failed on ConfigRejected" in caplog.text
 

@@ -7,7 +7,6 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gateway.routes import Target
 from gateway.telemetry.status.request_log import LoggedRequest, Quota, RequestLog
 from gateway.telemetry.status.ring import Ring
 from providers.wire import Json
@@ -31,16 +30,11 @@ class Activity(Struct, kw_only=True):
     calls: dict[str, Ring] = field(default_factory=dict)  # by target
     rehearsals: dict[str, Ring] = field(default_factory=dict)  # by target
     refused: Ring = field(default_factory=Ring)  # by code
-    # These two are filed by `account_key` and by circuit, since every route shares what is known of those.
+    # These two are filed by a target's accounts and by its circuit, since every route shares what is known of those.
     last_answers: dict[str, float] = field(default_factory=dict)
     last_failures: dict[str, Failure] = field(default_factory=dict)
     requests: list[LoggedRequest] = field(default_factory=list)
     changes: list[Json] = field(default_factory=list)
-
-
-def account_key(target: Target) -> str:
-    """It changes when a key does, so that a new key is not taken for the one that was rejected."""
-    return "".join([deployment.account for deployment in target.deployments])
 
 
 def put(table: dict[str, T], name: str, value: T) -> None:

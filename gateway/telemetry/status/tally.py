@@ -11,12 +11,10 @@ from gateway.telemetry.status.history import (
     SLOT_SECONDS,
     Activity,
     Failure,
-    account_key,
     put,
     ring_of,
 )
 from gateway.telemetry.status.request_log import LoggedRequest, Quota, RequestLog
-from gateway.telemetry.usual_times import key_of
 from providers.errors import (
     REFUSALS,
     ContentFilterException,
@@ -27,13 +25,13 @@ from providers.errors import (
 )
 from providers.wire import dumps
 
-_CHANGES = (
+_CHANGES = {
     events.CircuitChanged,
     events.ConfigReloaded,
     events.ConfigRejected,
     events.SharedStateChanged,
     events.WorkerReplaced,
-)
+}
 _REQUEST_AT_FAULT = (*REFUSALS, ContentFilterException)
 _TARGET_NOT_AT_FAULT = (*_REQUEST_AT_FAULT, StoppedException, GatewayBusyException)
 
@@ -51,22 +49,22 @@ class Tally:
         return new
 
     def listen(self, event: events.Event, when: float) -> None:
-        if isinstance(event, events.AttemptEnded):
+        if type(event) is events.AttemptEnded:
             self._call_ended(event, when)
-        elif isinstance(event, events.RequestFinished):
+        elif type(event) is events.RequestFinished:
             self._request_finished(event, when)
-        elif isinstance(event, events.RequestRefused):
+        elif type(event) is events.RequestRefused:
             self._request_refused(event, when)
-        elif isinstance(event, events.Rehearsed):
+        elif type(event) is events.Rehearsed:
             self._rehearsed(event, when)
-        elif isinstance(event, _CHANGES):
+        elif type(event) in _CHANGES:
             self._new.changes.append({**(describe(event) or {}), "time": when})
             del self._new.changes[:-CHANGES]
 
     def _call_ended(self, event: events.AttemptEnded, when: float) -> None:
         error = event.error
         if error is None:
-            ring = ring_of(self._new.calls, key_of(event.target))
+            ring = ring_of(self._new.calls, event.target.circuit_on_route)
             slot = int(when // SLOT_SECONDS)
             ring.add(slot, "answered")
             ring.add(slot, "answered_ms", round(event.seconds * 1000))
@@ -75,19 +73,19 @@ class Tally:
             if error.had_head_start:
                 self._unanswered(event.target, error.reason, when)
         elif not isinstance(error, _TARGET_NOT_AT_FAULT):
-            ring_of(self._new.calls, key_of(event.target)).add(int(when // SLOT_SECONDS), "failed")
+            ring_of(self._new.calls, event.target.circuit_on_route).add(int(when // SLOT_SECONDS), "failed")
             self._failed(event.target, error, when)
 
     def _answered(self, target: Target, when: float) -> None:
         put(self._new.last_answers, target.circuit, when)
-        put(self._new.last_answers, account_key(target), when)
+        put(self._new.last_answers, target.accounts, when)
 
     def _failed(self, target: Target, error: GatewayError, when: float) -> None:
-        name = account_key(target) if error.scope == "account" else target.circuit
+        name = target.accounts if error.scope == "account" else target.circuit
         put(self._new.last_failures, name, Failure(when, error.category, error.reason))
 
     def _unanswered(self, target: Target, reason: str, when: float) -> None:
-        ring_of(self._new.calls, key_of(target)).add(int(when // SLOT_SECONDS), "unanswered")
+        ring_of(self._new.calls, target.circuit_on_route).add(int(when // SLOT_SECONDS), "unanswered")
         put(self._new.last_failures, target.circuit, Failure(when, "timeout", reason))
 
     def _request_finished(self, event: events.RequestFinished, when: float) -> None:
@@ -125,7 +123,8 @@ class Tally:
             self._answered(event.target, when)
         series = coverage.series_of(event)
         if series:
-            ring_of(self._new.rehearsals, key_of(event.target)).add(int(when // REHEARSAL_SLOT_SECONDS), series)
+            ring = ring_of(self._new.rehearsals, event.target.circuit_on_route)
+            ring.add(int(when // REHEARSAL_SLOT_SECONDS), series)
 
 
 def _result(event: events.RequestFinished) -> str:

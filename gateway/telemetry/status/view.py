@@ -13,10 +13,9 @@ from gateway.telemetry import catalog
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import LabelValues
 from gateway.telemetry.status import coverage, spend, verdicts
-from gateway.telemetry.status.history import SLOT_SECONDS, account_key
+from gateway.telemetry.status.history import SLOT_SECONDS
 from gateway.telemetry.status.ring import SLOTS, Ring
 from gateway.telemetry.status.shapes import Calls, KeyInCooldown, LastFailure, Requests, RouteStatus, TargetStatus
-from gateway.telemetry.usual_times import key_of
 from providers.wire import Json
 
 MINUTE = 60 // SLOT_SECONDS  # in slots
@@ -77,7 +76,7 @@ class View:
         return status
 
     def _target(self, route: Route, target: Target) -> TargetStatus:
-        key = key_of(target)
+        key = target.circuit_on_route
         condition = self._budgets.shown_condition(target, self._health.best_condition(target, self._now))
         status = TargetStatus(
             place=1 + len({other.rank for other in route.targets if other.rank < target.rank}),
@@ -121,7 +120,7 @@ class View:
 
     def _last_failure(self, target: Target) -> LastFailure | None:
         latest = None
-        for name in (target.circuit, account_key(target)):
+        for name in (target.circuit, target.accounts):
             failure = self._activity.last_failures.get(name)
             if failure and (latest is None or failure.time > latest.time):
                 latest = LastFailure(
