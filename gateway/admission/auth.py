@@ -33,7 +33,7 @@ ANYONE = Client(may_skip=True)
 
 
 class Access:
-    """Keys are looked up by their SHA-256, so the time taken tells nothing of how much of a guess was right."""
+    """Keys are looked up by their hash, so the time taken tells nothing of how much of a guess was right."""
 
     def __init__(
         self,
@@ -113,4 +113,4 @@ def _credentials(headers: Mapping[str, str], scheme: str) -> str:
 
 
 def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()
+    return hashlib.blake2b(key.encode(errors="replace")).digest()  # OpenSSL's hashes take longer just to set up

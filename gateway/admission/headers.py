@@ -12,12 +12,14 @@ MAX_HOPS = 8
 
 def label(headers: Mapping[str, str], name: str) -> str:
     """A header that goes into logs, labels and replies, made short and printable."""
-    value = headers.get(name, "")[:200]
+    if name not in headers:
+        return ""
+    value = headers[name][:200]
     return value if value.isprintable() else "".join(one if one.isprintable() else "?" for one in value)
 
 
 def run_id(headers: Mapping[str, str]) -> str:
-    return label(headers, "x-request-id") or f"{random.getrandbits(128):032x}"
+    return label(headers, "x-request-id") or random.randbytes(16).hex()
 
 
 def own_timeout(headers: Mapping[str, str]) -> float | None:
@@ -50,7 +52,9 @@ def onward_headers(headers: Mapping[str, str], gateway_id: str) -> dict[str, str
 
 def client_timeout(headers: Mapping[str, str]) -> float | None:
     """How long the client will wait, as the official SDKs state it. They write a word where there is no limit."""
-    given = headers.get("x-stainless-read-timeout") or headers.get("x-stainless-timeout") or ""
+    given = headers.get("x-stainless-read-timeout") or headers.get("x-stainless-timeout")
+    if not given:
+        return None
     try:
         seconds = float(given)
     except ValueError:

@@ -25,8 +25,8 @@ class Call(Struct, eq=False, kw_only=True):
     work: Work
     began: float
     waits: list[Wait]  # for the answer or first output, and then for a stream's flow
-    probes: list[Breaker]  # the tripped breakers that its outcome decides
-    overrules_cooldown: bool
+    probes: list[Breaker] = []  # the tripped breakers that its outcome decides
+    overrules_cooldown: bool = False
     rival_waits: list[Wait] | None = None  # of the call that was started beside it
 
     @property
@@ -35,7 +35,7 @@ class Call(Struct, eq=False, kw_only=True):
 
     @property
     def is_costly_probe(self) -> bool:
-        return any(breaker.is_costly for breaker in self.probes)
+        return bool(self.probes) and any(breaker.is_costly for breaker in self.probes)
 
     def rival_of(self, wait: Wait) -> Wait | None:
         """The same wait of another target, for the same request."""

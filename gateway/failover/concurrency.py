@@ -1,7 +1,7 @@
 """Counts the calls that are running at each provider, for `max_concurrency`."""
 
 import sys
-from collections import Counter
+from collections import defaultdict
 
 from gateway.routes import Target
 
@@ -9,7 +9,7 @@ from gateway.routes import Target
 class Concurrency:
     def __init__(self, workers: int) -> None:
         self._workers = workers
-        self._running: Counter[str] = Counter()
+        self._running: dict[str, int] = defaultdict(int)
 
     def room(self, target: Target) -> int:
         """Each worker has an equal share of a provider's calls."""

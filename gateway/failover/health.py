@@ -58,17 +58,15 @@ class Health:
     def begin(self, deployment: Deployment, work: Work, now: float) -> Call:
         """Only a call that begins during a cooldown or a tripped circuit can end it: an older one is no news."""
         self.concurrency.acquire(deployment.target)
-        readings = self._breakers.not_closed(deployment, work.breakers, now) if work.tests_health else []
-        call = Call(
-            deployment=deployment,
-            work=work,
-            began=now,
-            waits=[self.slowness.paces(deployment.target, work, now)[0].begin(now)],
-            probes=[reading.breaker for reading in readings if reading.is_tripped],
-            overrules_cooldown=work.tests_health and self._cooldowns.condition(deployment, now) is not None,
-        )
-        for breaker in call.probes:
-            self._breakers.begin_probe(breaker, deployment, now)
+        wait = self.slowness.paces(deployment.target, work, now)[0].begin(now)
+        call = Call(deployment=deployment, work=work, began=now, waits=[wait])
+        if not work.tests_health:
+            return call
+        call.overrules_cooldown = self._cooldowns.condition(deployment, now) is not None
+        for reading in self._breakers.not_closed(deployment, work.breakers, now):
+            if reading.is_tripped:
+                call.probes.append(reading.breaker)
+                self._breakers.begin_probe(reading.breaker, deployment, now)
         if ROUTE in call.probes:
             self.slowness.probe_began(call, now)
         return call
@@ -124,7 +122,7 @@ class Health:
         self.flowed(call, now)
         if call.work.tests_health:
             breakers = call.work.breakers
-            if any(wait.was_counted for wait in call.waits):
+            if call.waits[0].was_counted or call.waits[-1].was_counted:
                 breakers = tuple(breaker for breaker in breakers if breaker is not ROUTE)
             self._breakers.succeeded(call.deployment, breakers)
         is_lagging = ROUTE in call.probes and self.slowness.is_lagging(call, now)

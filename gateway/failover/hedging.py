@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gateway.failover.call import Call
 from gateway.failover.health import Health
-from gateway.failover.latency import LATE_WITHOUT_HISTORY, MARGIN
+from gateway.failover.latency import MARGIN
 from gateway.routes import Route
 from gateway.state.bounded import BoundedDict
 
@@ -110,9 +110,9 @@ class Hedging:
 
     def _overdue_after(self, call: Call) -> float:
         """From here on a call gets company even with the ration spent, or the promise would depend on the ration."""
-        late = call.waits[-1].pace.thresholds.late
-        last_chance = self._half_time if call.waits[-1].pace.thresholds.usual is None else max(self._half_time, late)
-        return max(min(max(LATE_WITHOUT_HISTORY, 2 * late), last_chance), self._late_after(call))
+        thresholds = call.waits[-1].pace.thresholds
+        last_chance = self._half_time if thresholds.usual is None else max(self._half_time, thresholds.late)
+        return max(min(thresholds.overdue, last_chance), self._late_after(call))
 
     def _late_by_others(self, call: Call, waited: float, now: float) -> str | None:
         """A backup rarely has a history when it is first needed, so what is known elsewhere stands in for one."""

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from gateway.failover.evidence import UNLIKELY
 
 LATE_WITHOUT_HISTORY = 60.0
@@ -36,20 +38,22 @@ class Thresholds(NamedTuple):
     slow: float
     late: float
 
+    @property
+    def overdue(self) -> float:
+        """A call that has waited this long is taken to hang."""
+        return max(LATE_WITHOUT_HISTORY, 2 * self.late)
 
-class Wait:
+
+class Wait(Struct, eq=False):
     """One call's wait for one measure."""
 
-    __slots__ = ("answered", "began", "ended", "is_opening", "pace", "was_counted", "was_late")
-
-    def __init__(self, pace: "Pace", began: float, is_opening: bool) -> None:
-        self.pace = pace
-        self.began = began
-        self.is_opening = is_opening
-        self.ended: float | None = None
-        self.answered = False
-        self.was_late = False
-        self.was_counted = False  # as evidence against its target
+    pace: "Pace"
+    began: float
+    is_opening: bool
+    ended: float | None = None
+    answered: bool = False
+    was_late: bool = False
+    was_counted: bool = False  # as evidence against its target
 
     def seconds(self, now: float) -> float:
         return (now if self.ended is None else self.ended) - self.began

@@ -48,7 +48,7 @@ class Failover(Generic[P, T, R]):
         self._health = state.health
         self._now = state.clock.now
         self._journal = journal
-        self._race: Race[P, T] = Race()
+        self._race: Race[P, T] = Race(state.alarms)
         self._runner = AttemptRunner(caller, state, journal)
         self._hedging = Hedging(route, state.health, state.rations, caller.client_timeout)
         self._selector = Selector(

@@ -5,14 +5,16 @@ import contextlib
 from collections.abc import Coroutine
 from typing import Any, Generic
 
+from gateway.failover.alarms import SHORTEST_WAIT, Alarms, wake
 from gateway.failover.attempt import Attempt, P, T
 
 
 class Race(Generic[P, T]):
-    def __init__(self) -> None:
+    def __init__(self, alarms: Alarms) -> None:
+        self._alarms = alarms
         self.running: list[Attempt[P, T]] = []  # oldest first
         self._loop = asyncio.get_running_loop()
-        self._wake: asyncio.Future[None] | None = None
+        self._waiter: asyncio.Future[None] | None = None
 
     def start(self, attempt: Attempt[P, T], call: Coroutine[Any, Any, T]) -> None:
         if self.running:
@@ -25,20 +27,19 @@ class Race(Generic[P, T]):
 
     async def next_finished(self, seconds: float) -> Attempt[P, T] | None:
         """Wait at most this long for an attempt to give output or to fail."""
-        if not any(attempt.task.done() for attempt in self.running):
-            self._wake = self._loop.create_future()
-            timer = self._loop.call_later(max(seconds, 0.001), self._wake_up)
-            try:
-                await self._wake
-            finally:
-                timer.cancel()
-        finished = [attempt for attempt in self.running if attempt.task.done()]
-        if not finished:
+        if not self.running:
+            await asyncio.sleep(max(seconds, SHORTEST_WAIT))  # a shared alarm would undo the jitter of such a pause
             return None
-        first = min(finished, key=_has_failed)
-        self.running.remove(first)
-        if self.running and _has_failed(first):
-            self.running[-1].is_shadow = False  # the newest call has no company, so the client is waiting for it
+        first = self._first_finished()
+        if first is None:
+            self._waiter = self._loop.create_future()
+            self._alarms.wake_within(self._waiter, seconds)
+            await self._waiter
+            first = self._first_finished()
+        if first:
+            self.running.remove(first)
+            if self.running and _has_failed(first):
+                self.running[-1].is_shadow = False  # the newest call has no company, so the client is waiting for it
         return first
 
     def is_waiting_for_another(self, failed: Attempt[P, T]) -> bool:
@@ -52,17 +53,24 @@ class Race(Generic[P, T]):
         self.running = []
         return attempts
 
+    def _first_finished(self) -> Attempt[P, T] | None:
+        """The oldest that has output, or else the oldest that has failed."""
+        failed = None
+        for attempt in self.running:
+            if attempt.task.done():
+                if not _has_failed(attempt):
+                    return attempt
+                failed = failed or attempt
+        return failed
+
     def _task_done(self, task: "asyncio.Task[T]") -> None:
         if task.cancelled():
             # A task keeps its CancelledError until it is asked for it. The traceback leads back to the attempt, and
             # that cycle would hold the request's body until the next full garbage collection.
             with contextlib.suppress(asyncio.CancelledError):
                 task.result()
-        self._wake_up()
-
-    def _wake_up(self) -> None:
-        if self._wake and not self._wake.done():
-            self._wake.set_result(None)
+        if self._waiter:
+            wake(self._waiter)
 
 
 def _has_failed(attempt: Attempt[Any, Any]) -> bool:

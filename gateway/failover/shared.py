@@ -7,6 +7,7 @@ from typing import Any
 
 from gateway.clock import Clock
 from gateway.events import Emit
+from gateway.failover.alarms import Alarms
 from gateway.failover.blame import TestCalls
 from gateway.failover.health import Health
 from gateway.failover.hedging import Rations
@@ -19,6 +20,7 @@ class FailoverState:
         self.emit = emit
         self.draw = random.random
         self.health = Health(tables, emit, self.draw, workers)
+        self.alarms = Alarms()
         self.rations = Rations()
         self.test_calls = TestCalls(clock, emit)
         self._background: set[asyncio.Task[None]] = set()

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from gateway.failover.attempt import Attempt, Caller, Limit
-from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.failover.selector import Selector
 from gateway.routes import Route, Target
 from providers.errors import UntranslatableException
@@ -15,6 +14,7 @@ class TimeLimits:
         self._caller = caller
         self._route = route
         self._selector = selector
+        self._unable: list[Target] = []
 
     def enforce(self, attempt: Attempt[Any, Any], now: float) -> float:
         """Cut the attempt if it is out of time. Return the seconds that it has left."""
@@ -38,11 +38,14 @@ class TimeLimits:
     def _has_alternative(self, target: Target, now: float) -> bool:
         """A backup that cannot express the request is no reason to cut the only call that can answer it."""
         for deployment in self._selector.alternatives(target, now):
+            if deployment.target in self._unable:
+                continue
             try:
                 self._caller.prepare(deployment)
             except UntranslatableException:
-                continue
-            return True
+                self._unable.append(deployment.target)  # or every poll would translate the request again
+            else:
+                return True
         return False
 
     def _limits(self, attempt: Attempt[Any, Any]) -> list[Limit]:
@@ -52,6 +55,6 @@ class TimeLimits:
             return written
         # Left to hang until the deadline, it would take the next target's turn with it.
         thresholds = attempt.call.waits[-1].pace.thresholds
-        overdue = math.inf if thresholds.usual is None else max(LATE_WITHOUT_HISTORY, 2 * thresholds.late)
+        overdue = math.inf if thresholds.usual is None else thresholds.overdue
         seconds = min(overdue, self._route.policy.deadline / 2)
         return [Limit(seconds, "the limit for a call that is not raced", spares_last_target=True)]

@@ -1,9 +1,9 @@
 """The paths that apps call, as ours: a base URL may have no /v1 or two, and Azure's clients have their own."""
 
 import re
-from typing import NamedTuple
 
 from aiohttp import web
+from msgspec import Struct
 
 _BASE = re.compile(r"(?:/+(?:v1|openai)(?=/))*/*")
 # A route's name may hold slashes, so it runs up to the first word that starts an endpoint.
@@ -13,7 +13,7 @@ _DEPLOYMENT = re.compile(
 )
 
 
-class ApiPath(NamedTuple):
+class ApiPath(Struct, frozen=True):
     path: str  # with one /v1
     deployment: str | None = None  # the route that an Azure path names
 

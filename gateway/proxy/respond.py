@@ -26,24 +26,13 @@ async def respond(
     journal = Journal(context.run, services.emit)
     reply = ClientReply(services, context, journal)
     failure: GatewayError | None = None
-
-    def search(caller: Caller[Prepared, T, R]) -> Awaitable[R]:
-        return Failover(
-            caller,
-            deployments,
-            route=context.route,
-            state=services.failover,
-            journal=journal,
-            treated_as_down=context.treated_as_down,
-        ).answer()
-
     try:
         if context.request.stream:
             stream = StreamCaller(services, context, reply)
-            response = await stream.finish(search(stream))
+            response = await stream.finish(_search(stream, deployments, services, context, journal))
         else:
             plain = PlainCaller(services, context, reply)
-            response = await plain.finish(await search(plain))
+            response = await plain.finish(await _search(plain, deployments, services, context, journal))
         if reply.target:
             rehearsals.consider(services, context, served_by=reply.target, usage=reply.usage)
         return response
@@ -63,3 +52,20 @@ async def respond(
     finally:
         context.rates.close(failure, services.clock.now())
         reply.close(failure)
+
+
+def _search(
+    caller: Caller[Prepared, T, R],
+    deployments: list[Deployment],
+    services: Services,
+    context: RequestContext,
+    journal: Journal,
+) -> Awaitable[R]:
+    return Failover(
+        caller,
+        deployments,
+        route=context.route,
+        state=services.failover,
+        journal=journal,
+        treated_as_down=context.treated_as_down,
+    ).answer()

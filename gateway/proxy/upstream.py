@@ -117,11 +117,7 @@ class UpstreamCaller(ABC, Generic[T]):
         endpoint = self._context.endpoint
         if not endpoint.tests_health:  # no model is run
             return None
-        meter = attempt.plan.meter
-        usage = meter.used(endpoint.operation, error)
-        if not (usage.input or usage.output):
-            return None
-        return Bill(self._purpose(attempt, error), usage, is_estimate=usage != meter.reported)
+        return attempt.plan.meter.bill(self._purpose(attempt, error), endpoint.operation, error)
 
     async def test_call(self, deployment: Deployment) -> TinyCallResult | None:
         endpoint = self._context.endpoint
@@ -161,7 +157,8 @@ class UpstreamCaller(ABC, Generic[T]):
         try:
             plan = self._context.endpoint.plan(self._request_for(target.destination), upstream)
             adjustments = self._services.lessons.of(target, self._services.clock.now())
-            adjustments += [trial.adjustment for trial in trials]
+            if trials:
+                adjustments += [trial.adjustment for trial in trials]
             if adjustments and isinstance(plan, Plan) and self._may_adjust(target, plan):
                 plan.call.body, changed = adjust(plan.call.body, adjustments)
                 plan.draft.dropped += changed

@@ -1,6 +1,7 @@
 """One gateway process: its parts, wired together, and which of them serves each path."""
 
 import asyncio
+from collections.abc import Awaitable
 from functools import partial
 from random import Random
 
@@ -38,6 +39,9 @@ from gateway.telemetry.tracing import Tracer
 from providers.formats.endpoint import openai_envelope
 from providers.formats.registry import all_endpoints
 from providers.http.transport import Transport
+
+_OPS_PATHS = frozenset({"/healthz", "/readyz", "/status/", *ADMIN_PATHS})
+_WAYS_TO_PAGE = {"/": "status", "/status/": "../status"}
 
 
 class Gateway:
@@ -116,22 +120,21 @@ class Gateway:
         }
         return self.telemetry.take_report(gauges, self._slowness)
 
-    async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
+    def handle(self, http: web.BaseRequest) -> Awaitable[web.StreamResponse]:
         path = http.path
-        if path == "/healthz":
-            return json_response({"status": "ok"})
-        if path == "/readyz":
-            if self.draining:
-                return json_response({"status": "draining"}, status=503)
-            return json_response({"status": "ok"})
-        if path in ADMIN_PATHS:
-            return await self._admin.handle(http, self.config, draining=self.draining)
-        if path == "/status/":
-            return redirect_to_page("../status")
-        if path == "/" and "text/html" in http.headers.get("accept", ""):
-            return redirect_to_page("status")
+        if path in _OPS_PATHS or (path == "/" and "text/html" in http.headers.get("accept", "")):
+            return self._serve_ops(http)
         self.last_request = self.services.clock.now()
-        return await self._serve_until_cutoff(http)
+        return self._serve_until_cutoff(http)
+
+    async def _serve_ops(self, http: web.BaseRequest) -> web.StreamResponse:
+        if http.path in ADMIN_PATHS:
+            return await self._admin.handle(http, self.config, draining=self.draining)
+        if http.path in _WAYS_TO_PAGE:
+            return redirect_to_page(_WAYS_TO_PAGE[http.path])
+        if http.path == "/readyz" and self.draining:
+            return json_response({"status": "draining"}, status=503)
+        return json_response({"status": "ok"})
 
     async def _serve_until_cutoff(self, http: web.BaseRequest) -> web.StreamResponse:
         cutoff = self.services.cutoff

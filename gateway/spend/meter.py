@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from gateway.events import Bill, Purpose
 from gateway.spend.estimates import tokens_in_json, tokens_in_reply, tokens_in_text
 from providers.errors import GatewayError, InvalidResponseException, ProviderConnectionException, StoppedException
 from providers.http.reader import StreamReader
@@ -20,8 +21,13 @@ class Meter(Struct):
     answer: Inspected | None = None
     stream: StreamReader | None = None
 
-    @property
-    def reported(self) -> Usage:
+    def bill(self, purpose: Purpose, operation: str, error: GatewayError | None) -> Bill | None:
+        """None if nothing was used."""
+        reported = self._reported()
+        usage = self._with_estimates(reported, operation, error)
+        return Bill(purpose, usage, is_estimate=usage != reported) if usage.input or usage.output else None
+
+    def _reported(self) -> Usage:
         source = self.answer or self.stream
         usage = source.usage if source else Usage()
         from_cache = usage.cached + usage.cache_written
@@ -29,8 +35,7 @@ class Meter(Struct):
             return replace(usage, input=usage.input + from_cache)
         return usage
 
-    def used(self, operation: str, error: GatewayError | None) -> Usage:
-        usage = self.reported
+    def _with_estimates(self, usage: Usage, operation: str, error: GatewayError | None) -> Usage:
         if not self.sent or operation.startswith(_NOT_SIZED_BY_TEXT):
             return usage
         is_whole = self.answer is not None or (self.stream is not None and self.stream.whole)

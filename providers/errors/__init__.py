@@ -18,7 +18,9 @@ GatewayError
 └── DependencyError
 """
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 # How far a failure reaches. It harms nothing outside its scope.
 Scope = Literal[
@@ -31,7 +33,7 @@ Scope = Literal[
 ]
 
 
-class Receipt(NamedTuple):
+class Receipt(Struct, frozen=True):
     """What a provider's reply headers say of a call."""
 
     request_id: str | None

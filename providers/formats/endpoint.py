@@ -39,7 +39,7 @@ class ClientRequest(Struct):
     conversation: Conversation | None = None  # read once, for the first target that needs it
 
 
-class SplitBody(NamedTuple):
+class SplitBody(Struct, frozen=True):
     fields: Json  # the values are unparsed
     is_sound: bool  # its history is known to need no repair
 

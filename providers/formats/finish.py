@@ -41,9 +41,11 @@ def judge_ending(reason: str, calls: Sequence[str], *, may_be_new: bool = False)
         raise InvalidResponseException(f"the answer ended with {shown}", provider_status=200, scope="request")
     if finish != "stop":
         return finish  # which also explains arguments that are cut
+    if not calls:
+        return "stop"
     if not all(is_json(arguments) for arguments in calls if arguments.strip()):
         raise InvalidResponseException("a tool call's arguments are not JSON", provider_status=200, scope="request")
-    return "tool_calls" if calls else "stop"
+    return "tool_calls"
 
 
 def is_json(text: str) -> bool:

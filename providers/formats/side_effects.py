@@ -6,7 +6,7 @@ import msgspec
 
 from providers.wire import Json, field
 
-_STATEFUL_FIELDS = ("background", "conversation", "container", "mcp_servers")
+_STATEFUL_FIELDS = frozenset({"background", "conversation", "container", "mcp_servers"})
 _ACTING_TOOLS = ("mcp", "image_generation")
 _MEDIA = ("audio", "image")
 
@@ -21,8 +21,9 @@ _outline = msgspec.json.Decoder(list[_Tool]).decode
 
 
 def acts_at_provider(fields: Json) -> bool:
-    if any(field(fields, name) for name in _STATEFUL_FIELDS if name in fields):
-        return True
+    for name in _STATEFUL_FIELDS.intersection(fields):
+        if field(fields, name):
+            return True
     modalities = field(fields, "modalities")
     if isinstance(modalities, list) and any(str(kind).lower() in _MEDIA for kind in modalities):
         return True

@@ -2,13 +2,14 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from weakref import WeakSet
+from functools import partial
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from aiohttp.tracing import Trace
+from msgspec import Struct
 
 IDLE_SECONDS = 30
 # A connection that was already dead says so within a round trip. After that the provider may have begun the work.
@@ -17,7 +18,7 @@ RESEND_WITHIN_SECONDS = 0.5
 
 @dataclass(slots=True)
 class _Host:
-    idle: WeakSet[ResponseHandler] = field(default_factory=WeakSet)
+    idle: set[ResponseHandler] = field(default_factory=set)
     last_reply_on_reused: float = float("-inf")
 
     def close_idle(self) -> None:
@@ -25,8 +26,7 @@ class _Host:
             self.idle.pop().abort()
 
 
-@dataclass(slots=True)
-class _Checkout:
+class _Checkout(Struct):
     """One request's use of a connection."""
 
     host: _Host
@@ -73,9 +73,9 @@ class Connector(aiohttp.TCPConnector):
                 break
             connection.close()  # it spoke while idle, and that would pass for this request's reply
         if not is_reused and protocol.closed:
-            protocol.closed.add_done_callback(_mark_as_seen)
+            protocol.closed.add_done_callback(partial(_forget, protocol, host))
         self._checkouts[req] = _Checkout(host, connection.transport, is_reused=is_reused, began=self._now())
-        connection.add_callback(lambda: _check_in(protocol, host))
+        connection.add_callback(partial(_check_in, protocol, host))
         return connection
 
     async def _send(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
@@ -139,7 +139,7 @@ def _report_broken_framing(response: aiohttp.ClientResponse) -> None:
         content.on_eof(stop_watching)
 
 
-def _mark_as_seen(closed: asyncio.Future[None]) -> None:
-    """Otherwise asyncio logs each reset as an exception that nobody retrieved."""
+def _forget(protocol: ResponseHandler, host: _Host, closed: asyncio.Future[None]) -> None:
+    host.idle.discard(protocol)
     if not closed.cancelled():
-        closed.exception()
+        closed.exception()  # or asyncio would log each reset as an exception that nobody retrieved

@@ -1,10 +1,12 @@
 """What a provider's reply headers say of the call itself: its id, and the allowance that is left."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
+from providers.errors import Receipt
 from providers.errors.retry_hints import duration_seconds
 
+# What the vendor's support asks for. Of several, the first here is taken.
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "x-goog-request-id")
 _RATE_LIMIT_PREFIXES = ("x-ratelimit-", "anthropic-ratelimit-")
 _LONGEST_VALUE = 200
@@ -48,18 +50,18 @@ _ALLOWANCE_HEADERS = (
 )
 
 
-def request_id(headers: Mapping[str, str]) -> str | None:
-    """What the vendor's support asks for."""
-    for name in _REQUEST_ID_HEADERS:
-        value = headers.get(name)
-        if value and _is_plain(value):
-            return value
-    return None
-
-
-def rate_limit_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    named = ((name.lower(), value) for name, value in headers.items())
-    return {name: value for name, value in named if name.startswith(_RATE_LIMIT_PREFIXES) and _is_plain(value)}
+def read_receipt(headers: Mapping[str, str], scrub: Callable[[str], str]) -> Receipt:
+    """`scrub` takes our secrets out of a value."""
+    request_ids: dict[str, str] = {}
+    rate_limits = {}
+    for given_name, value in headers.items():
+        name = given_name.lower()
+        if name in _REQUEST_ID_HEADERS and value and _is_plain(value):
+            request_ids.setdefault(name, value)
+        elif name.startswith(_RATE_LIMIT_PREFIXES) and _is_plain(value):
+            rate_limits[name] = scrub(value)
+    request_id = scrub(request_ids[min(request_ids, key=_REQUEST_ID_HEADERS.index)]) if request_ids else None
+    return Receipt(request_id, rate_limits)
 
 
 def allowances(rate_limits: Mapping[str, str]) -> list[Allowance]:

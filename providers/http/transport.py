@@ -5,7 +5,8 @@ import math
 import os
 import re
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
@@ -24,10 +25,11 @@ from providers.errors import (
 from providers.errors.classify import classify
 from providers.errors.fault import MAX_MESSAGE, ReportedError, is_error, parse_error_body
 from providers.http.connector import Connector
-from providers.http.receipt import rate_limit_headers, request_id
+from providers.http.receipt import read_receipt
 from providers.http.shortage import own_shortage
 from providers.neutral.types import Inspected
 from providers.provider import Provider
+from providers.vendors.vendor import Signer
 from providers.wire import MALFORMED_ERRORS, whole_characters
 
 MAX_REPLY_BYTES = 256 * 2**20
@@ -75,42 +77,29 @@ class Transport:
 
     async def open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
         """Send the call and return at the headers of a success. The caller bounds the time and closes it."""
-        try:
-            return await self._open(call, key, connect_timeout)
-        except (ProviderConnectionException, ProviderAuthException) as error:
-            shortage = own_shortage(error) if error.provider_status is None else None
-            if shortage:
-                raise shortage from None
-            raise
-
-    async def _open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
         provider = call.provider
         headers = {**call.headers, **provider.headers, **provider.auth_headers(key)}
         if not self._may_keep_alive():
             headers["connection"] = "close"
             await asyncio.sleep(_CLOSING_SECONDS)
-        secrets = [key]
-        if provider.vendor.signer:
-            signed = await provider.vendor.signer(call.method, call.url, call.body)
-            headers |= {name.lower(): value for name, value in signed.items()}
-            proofs = [value for name, value in signed.items() if name.lower() in _SECRET_HEADERS]
-            secrets = [proof.removeprefix("Bearer ") for proof in proofs]
+        secrets = await _sign(call, provider.vendor.signer, headers) if provider.vendor.signer else [key]
         try:
             response = await self._send(call, headers, connect_timeout)
         except aiohttp.ConnectionTimeoutError as error:
-            raise ProviderTimeoutException(f"no connection within connect_timeout ({connect_timeout:g} s)") from error
+            reason = f"no connection within connect_timeout ({connect_timeout:g} s)"
+            raise own_shortage(error) or ProviderTimeoutException(reason) from error
         except NETWORK_ERRORS as error:
-            raise ProviderConnectionException(_describe(error)) from error
+            raise own_shortage(error) or ProviderConnectionException(_describe(error)) from error
         exchange = Exchange(response, provider, secrets, self._wall_clock)
         if not 200 <= response.status < 300:
             raise await exchange.refusal()
         return exchange
 
-    async def _send(self, call: Call, headers: dict[str, str], connect_timeout: float) -> aiohttp.ClientResponse:
+    def _send(self, call: Call, headers: dict[str, str], connect_timeout: float) -> Awaitable[aiohttp.ClientResponse]:
         url = URL(call.url, encoded=True)  # a signed path must be sent as it was signed
         if "authorization" in headers and "@" in url.raw_authority:
             url = url.with_user(None)  # aiohttp refuses to choose between a key and a login in the URL
-        return await self._session.request(
+        return self._session.request(
             call.method,
             url,
             data=call.body or None,
@@ -118,8 +107,25 @@ class Transport:
             allow_redirects=False,  # the key would follow
             proxy=call.provider.proxy,
             ssl=call.provider.tls,
-            timeout=aiohttp.ClientTimeout(connect=connect_timeout, ceil_threshold=math.inf),
+            timeout=_only_for_connecting(connect_timeout),
         )
+
+
+@lru_cache
+def _only_for_connecting(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=seconds, ceil_threshold=math.inf)
+
+
+async def _sign(call: Call, signer: Signer, headers: dict[str, str]) -> list[str]:
+    """Add the signer's headers, and return the secrets in them."""
+    try:
+        signed = await signer(call.method, call.url, call.body)
+    except (ProviderConnectionException, ProviderAuthException) as error:
+        if error.provider_status is None and (shortage := own_shortage(error)):
+            raise shortage from None
+        raise
+    headers |= {name.lower(): value for name, value in signed.items()}
+    return [value.removeprefix("Bearer ") for name, value in signed.items() if name.lower() in _SECRET_HEADERS]
 
 
 class Exchange:
@@ -179,10 +185,7 @@ class Exchange:
         return error
 
     def receipt(self) -> Receipt:
-        headers = self.response.headers
-        found = request_id(headers)
-        limits = {name: self._scrub(value) for name, value in rate_limit_headers(headers).items()}
-        return Receipt(request_id=found and self._scrub(found), rate_limits=limits)
+        return read_receipt(self.response.headers, self._scrub)
 
     def redact(self, output: bytes) -> bytes:
         for secret in self._long_secrets:
@@ -207,7 +210,8 @@ class Exchange:
                 pieces.append(piece)
                 size += len(piece)
         finally:
-            self.response.close()
+            if not self.response.closed:  # one that has come whole has given its connection back already
+                self.response.close()
         return b"".join(pieces)
 
 

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from providers.errors import UntranslatableException
 from providers.wire import Json
@@ -36,7 +38,7 @@ class VendorSettings:
     credentials_file: Path | None
 
 
-class ApiRequest(NamedTuple):
+class ApiRequest(Struct, frozen=True):
     """A request before it is addressed and encoded."""
 
     operation: str

@@ -39,7 +39,7 @@ def field(fields: Json, name: str) -> Any:
     and a provider gets it as it was written.
     """
     value = fields.get(name)
-    if not isinstance(value, msgspec.Raw):
+    if type(value) is not msgspec.Raw:
         return value
     try:
         return loads(value)
@@ -65,3 +65,7 @@ def dig(value: Any, *path: str) -> Any:
 
 def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}

@@ -35,5 +35,6 @@ def split_around(body: bytes, history_field: str, decode_history: Callable[[Raw]
         decode_history(fields[history_field])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-    limits.check_json(dumps(fields | {history_field: None}))
+    if len(body) - len(fields[history_field]) > limits.MAX_DEPTH:
+        limits.check_json(dumps(fields | {history_field: None}))
     return fields

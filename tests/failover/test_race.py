@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from gateway.failover.alarms import Alarms
 from gateway.failover.attempt import Attempt
 from gateway.failover.race import Race
 
@@ -23,7 +24,7 @@ async def hang(attempt):
 
 
 async def test_cancelled_attempt_is_freed_without_a_garbage_collection(no_garbage_collection):
-    race = Race()
+    race = Race(Alarms())
     attempt = Attempt(Mock(), b"the body", number=0, company_reason=None)
     race.start(attempt, hang(attempt))
     assert await race.next_finished(0) is None

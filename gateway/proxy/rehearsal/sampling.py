@@ -1,6 +1,7 @@
 """Chooses the requests to rehearse, within bounds on rate, time and memory."""
 
 import asyncio
+import math
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -28,37 +29,34 @@ _ROOM = Limits(max_body_mb=0, max_requests=32, max_buffered_mb=16, client_timeou
 
 
 class _Bucket:
-    def __init__(self, per_second: float, burst: float, now: float) -> None:
+    def __init__(self, per_second: float, burst: float) -> None:
         self._per_second = per_second
-        self._burst = burst
-        self._level = burst
-        self._filled_at = now
+        self._seconds_to_fill = burst / per_second
+        self._empty_at = -math.inf  # it has been filling since then
 
-    def level(self, now: float) -> float:
-        self._level = min(self._level + (now - self._filled_at) * self._per_second, self._burst)
-        self._filled_at = now
-        return self._level
+    def has(self, amount: float, now: float) -> bool:
+        return now - self._empty_at >= amount / self._per_second
 
-    def spend(self, amount: float) -> None:
-        self._level -= amount
+    def spend(self, amount: float, now: float) -> None:
+        self._empty_at = max(self._empty_at, now - self._seconds_to_fill) + amount / self._per_second
 
     def take_one(self, now: float) -> bool:
-        if self.level(now) < 1:
+        if not self.has(1, now):
             return False
-        self.spend(1)
+        self.spend(1, now)
         return True
 
 
 class _RouteBudget:
-    def __init__(self, now: float) -> None:
-        self.dry_runs = _Bucket(DRY_RUNS_PER_SECOND, DRY_RUN_BURST, now)
-        self.calls = _Bucket(CALLS_PER_SECOND, CALL_BURST, now)
+    def __init__(self) -> None:
+        self.dry_runs = _Bucket(DRY_RUNS_PER_SECOND, DRY_RUN_BURST)
+        self.calls = _Bucket(CALLS_PER_SECOND, CALL_BURST)
 
 
 class Rehearsals:
     def __init__(self) -> None:
         self._budgets: BoundedDict[str, _RouteBudget] = BoundedDict(MAX_ROUTES)
-        self._cpu = _Bucket(CPU_SHARE, CPU_BURST_SECONDS, now=0)
+        self._cpu = _Bucket(CPU_SHARE, CPU_BURST_SECONDS)
         self._capacity = Capacity()  # their own, so that they take no room from clients
 
     def consider(self, services: Services, context: RequestContext, *, served_by: Target, usage: Usage | None) -> None:
@@ -66,9 +64,9 @@ class Rehearsals:
         if len(route.targets) < 2 or not context.endpoint.tests_health or context.treated_as_down:
             return
         now = services.clock.now()
-        budget = self._budgets.get(route.name) or self._budgets.setdefault(route.name, _RouteBudget(now))
+        budget = self._budgets.get(route.name) or self._budgets.setdefault(route.name, _RouteBudget())
         is_real = services.failover.draw() < route.rehearse and _is_harmless(context) and budget.calls.take_one(now)
-        if not (is_real or (self._cpu.level(now) > 0 and budget.dry_runs.take_one(now))):
+        if not (is_real or (self._cpu.has(0, now) and budget.dry_runs.take_one(now))):
             return
         size = _size(context)
         if size > LARGEST_REQUEST_BYTES:
@@ -94,7 +92,7 @@ class Rehearsals:
                 await services.clock.sleep(DELAY_SECONDS)
                 began = services.clock.now()
                 rehearsed = dry_run(services, context, backup, usage)
-                self._cpu.spend(services.clock.now() - began)
+                self._cpu.spend(services.clock.now() - began, began)
                 services.emit(rehearsed)
                 if rehearsed.outcome == "expressible":
                     able.append(backup)

@@ -22,7 +22,7 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, dig, dumps, loads
+from providers.wire import Json, as_object, dig, dumps, loads
 from providers.wire.checked import (
     MalformedError,
     array_of,
@@ -42,13 +42,14 @@ def read_usage(usage: Any) -> Usage:
     prompt = count(usage.get("prompt_tokens"))
     # xAI counts reasoning in the total only.
     completion = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
-    details = usage.get("prompt_tokens_details")
+    of_prompt = as_object(usage.get("prompt_tokens_details"))
+    of_completion = as_object(usage.get("completion_tokens_details"))
     return Usage(
         input=prompt,
         output=completion,
-        cached=count(dig(details, "cached_tokens") or usage.get("prompt_cache_hit_tokens")),
-        cache_written=count(dig(details, "cache_write_tokens")),
-        reasoning=count(dig(usage, "completion_tokens_details", "reasoning_tokens")),
+        cached=count(of_prompt.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
+        cache_written=count(of_prompt.get("cache_write_tokens")),
+        reasoning=count(of_completion.get("reasoning_tokens")),
     )
 
 
@@ -121,10 +122,11 @@ def inspect(body: bytes) -> Inspected:
             )
         if message.tool_calls and finish in ("stop", "tool_calls") and choice.finish_reason != "tool_calls":
             wrong_reasons.append(position)
-        if message.is_empty and not choice.finish_reason:
+        is_empty = message.is_empty
+        if is_empty and not choice.finish_reason:
             raise MalformedError("no content")
-        empty_choices += message.is_empty and finish == "stop"
-        refusals += bool(message.refusal) or (finish == "content_filter" and message.is_empty)
+        empty_choices += is_empty and finish == "stop"
+        refusals += bool(message.refusal) or (is_empty and finish == "content_filter")
     if wrong_reasons:
         whole = loads(body)
         for position in wrong_reasons:
@@ -141,6 +143,8 @@ def inspect(body: bytes) -> Inspected:
 
 def _arguments(message: _Message) -> list[str]:
     """Of each function call. A custom tool takes free text."""
+    if message.tool_calls is None and message.function_call is None:
+        return []
     functions = [call.get("function") for call in array_of(message.tool_calls, dict, "tool_calls")]
     functions.append(message.function_call)
     return [_arguments_text(checked(function, dict, "function")) for function in functions if function]
