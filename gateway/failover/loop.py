@@ -161,6 +161,8 @@ class Failover(Generic[P, T, R]):
             return True
         if isinstance(error, REFUSALS):
             return self._caller.is_rewritten or not self._selector.is_first_choice(attempt.target)
+        if isinstance(error, ContentFilterException):
+            return False
         return self._caller.is_rewritten and not attempt.call.has_output
 
     def _end_race(self, winner: Attempt[P, T] | None) -> None:

@@ -12,7 +12,7 @@ from gateway.proxy.streaming.splices import RestOfAnswer, Splice
 from gateway.proxy.streaming.transcript import Transcript
 from gateway.proxy.streaming.withheld import Withheld
 from providers.destination import Destination
-from providers.errors import GatewayError, StopOrderException
+from providers.errors import ContentFilterException, GatewayError
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest
 from providers.formats.writer import Writer
@@ -61,7 +61,9 @@ class Rescue(Live, ABC):
         self._plan_rescue(error)
 
     def explain(self, error: GatewayError) -> GatewayError:
-        return broken(self._first_break) if self._first_break and not isinstance(error, StopOrderException) else error
+        """A refusal on grounds of content is passed on from any target, so that the client does not try again."""
+        is_refusal = ContentFilterException.category in (error.category, error.code)
+        return broken(self._first_break) if self._first_break and not is_refusal else error
 
     @abstractmethod
     def _plan_rescue(self, error: GatewayError) -> None:

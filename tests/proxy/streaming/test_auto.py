@@ -3,11 +3,12 @@
 import pytest
 
 from tests.proxy.streaming.test_rescue import BREAKS, NATIVE, SDK_ERRORS, TEXT, WEATHER, ask
-from tests.rig import CLAUDE, OPENAI, PROVIDERS, Think, answers, chain, refusal, streams, wire
+from tests.rig import CLAUDE, OPENAI, PROVIDERS, Think, answers, chain, fails, refusal, streams, wire
 from tests.rig.agents import AGENTS
 from tests.rig.carry import carries_on, turns, until
 
 BREAKS_IN_CALL = answers(TEXT, WEATHER, edit=until("Oslo"))
+FILTERED_IN_STREAM = b'data: {"error": {"code": "content_policy_violation", "message": "The safety system"}}\n\n'
 ONE_CALL = [("weather", {"city": "Oslo"})]
 
 
@@ -75,6 +76,22 @@ async def test_text_that_nobody_can_carry_on_ends_in_the_error_frame(route, endp
     with pytest.raises(SDK_ERRORS, match="broke off"):
         await ask(route, endpoint)
     assert route.calls == [1, 0]
+
+
+@chain(OPENAI, OPENAI | {"settings": {"prefill": True}}, CLAUDE)
+@pytest.mark.parametrize(
+    "refuses",
+    [
+        fails(400, "content_policy_violation", "Rejected by the safety system"),
+        streams(wire.OPENING, wire.chunk({"content": " delta"}), FILTERED_IN_STREAM),
+    ],
+    ids=["at once", "in mid-stream"],
+)
+async def test_rescuers_refusal_of_the_content_reaches_the_client(route, refuses):
+    route.a.will(BREAKS)
+    route.b.will(refuses)
+    assert "safety system" in (await refusal(route.chunks())).message
+    assert route.calls == [1, 1, 0]
 
 
 @each_endpoint(CLAUDE, failover_on=["rate_limit"])
