@@ -33,8 +33,10 @@ def translate(
         parts = reasoning_filter.with_recalled(turn.parts, partial(origins.of, index))
         usable = _usable_parts(parts, destination, wire_format, reasoning_filter)
         turns += [Turn("assistant", usable)] if wire_format.assistant_media else _media_moved_to_user(usable)
+    search = conversation.web_search
     fitted = replace(
         conversation,
+        web_search=None if search and search.is_offline else search,  # a live one would show its queries to the web
         system=[part for part in conversation.system if is_filled(part)],
         turns=tidy(turns),
         tools=[replace(tool, name=portable_name(tool.name)) for tool in conversation.tools],
@@ -45,8 +47,8 @@ def translate(
         fitted = with_marks(fitted)
     draft = Draft(destination, fields={}, dropped=list(conversation.ignored), is_translated=True)
     wire_format.encode(fitted, draft, stream)
-    if fitted.web_search and not draft.searches_web:
-        _forgo_web_search(fitted.web_search, fitted, draft)
+    if search and not draft.searches_web:
+        _forgo_web_search(search, fitted, draft)
     return draft
 
 

@@ -30,11 +30,10 @@ def read_web_search(conversation: Conversation, given: Json, *, is_forced: bool 
         blocked_domains=array_of(blocked, str, "blocked_domains"),
         location=present(**{key: optional(place, key, str) for key in _PLACE_KEYS}),
         max_uses=optional_integer(settings, "max_uses"),
+        is_offline=settings.get("external_web_access") is False,
         is_forced=is_forced,
     )
     conversation.ignored += unread("web_search", [settings], _KEYS)
-    if settings.get("external_web_access") is False:
-        conversation.ignored.append("web_search.external_web_access")
 
 
 def force_web_search(conversation: Conversation) -> None:

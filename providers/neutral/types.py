@@ -129,6 +129,7 @@ class WebSearch(Struct, frozen=True):
     blocked_domains: list[str] = []
     location: dict[str, str] = {}  # any of city, region, country and timezone
     max_uses: int | None = None
+    is_offline: bool = False  # it may read only the provider's index, and fetch no page
     is_forced: bool = False  # `tool_choice` then stays "auto", as it speaks of the client's own tools
 
 

@@ -156,6 +156,15 @@ async def test_search_is_left_out_only_where_it_was_offered_beside_other_tools(r
     assert (await post(route, endpoint, HELLO, tools=[search])).status == 400
 
 
+@pytest.mark.parametrize("_", [pytest.param(0, marks=chain(backup)) for backup in (CLAUDE, GEMINI)])
+async def test_offline_search_never_becomes_a_live_one(route, _):
+    search = {"type": "web_search", "external_web_access": False}
+    offered = await post(route, "responses", HELLO, tools=[search, *AGENTS["responses"].tools("weather")["tools"]])
+    assert (offered.status, offered.headers["x-gateway-dropped"]) == (200, "tools.web_search")
+    assert "search" not in json.dumps(route.a.body).lower()
+    assert (await post(route, "responses", HELLO, tools=[search])).status == 400
+
+
 @pytest.mark.parametrize("place", ["request", "message", "part"])
 @chain(CLAUDE)
 async def test_cache_mark_reaches_claude_with_its_ttl(route, place):
