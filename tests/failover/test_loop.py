@@ -117,6 +117,20 @@ def test_probe_of_a_hang_delays_nobody_and_brings_the_target_back(world):
     assert (route.state_of(0), route.ask().called) == (State.HEALTHY, [0])
 
 
+def test_backup_that_cannot_express_the_request_is_asked_once_however_long_the_call_takes(world, monkeypatch):
+    asked = []
+
+    def prepare(caller, deployment):
+        asked.append(deployment.target.provider)
+        if deployment.target.provider == "p1":
+            raise errors.UntranslatableException("it takes no audio")
+        return 0
+
+    monkeypatch.setattr("tests.rig.simulation._Caller.prepare", prepare)
+    assert world(healthy, healthy, may_race=False).ask(first=500).served_by == 0
+    assert asked == ["p0", "p1"]
+
+
 def test_failures_of_calls_whose_successes_do_not_count_open_no_circuit(world):
     route = world(healthy)
     route.work = Work(operation="rehearsal", may_race=False, tests_health=False)

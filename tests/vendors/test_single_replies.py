@@ -153,6 +153,7 @@ async def ask(name, tmp_path):
         ):
             yield lambda: sdk.chat.completions.create(model="chat", messages=HELLO)
         await gateway.services.transport.close()
+        await gateway.services.listings.close()
 
 
 @pytest.mark.parametrize("name", VENDORS)
