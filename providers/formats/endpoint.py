@@ -100,8 +100,6 @@ class Endpoint(ABC):
 
     def read(self, body: bytes, headers: Mapping[str, str], wall_clock: WallClock) -> ClientRequest:
         try:
-            if not body.isascii():
-                body.decode()  # skipping over a value does not check its encoding
             split = self._split_leniently(body.removeprefix(codecs.BOM_UTF8))
             if len(split.fields) > MAX_FIELDS:
                 raise LimitError(f"has more than {MAX_FIELDS:,} fields")

@@ -20,12 +20,15 @@ def split_request(body: bytes, history_field: str) -> Json:
         fields = split_around(body, history_field, _decode_shallow)
         if fields:
             return fields
-    limits.check_json(body)
+    _check_unparsed(body)
     return split_fields(body)
 
 
 def split_around(body: bytes, history_field: str, decode_history: Callable[[Raw], Any]) -> Json | None:
-    """Return the fields if `decode_history`, which must bound the depth, accepts the history; None on any doubt."""
+    """Return the fields if `decode_history` accepts the history, and None on any doubt.
+
+    It must skip no value and bound the depth, as the history gets no other check.
+    """
     if len(body) > limits.UNCOUNTED_BYTES:
         limits.check_json(body)
     try:
@@ -35,6 +38,13 @@ def split_around(body: bytes, history_field: str, decode_history: Callable[[Raw]
         decode_history(fields[history_field])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-    if len(body) - len(fields[history_field]) > limits.MAX_DEPTH:
-        limits.check_json(dumps(fields | {history_field: None}))
+    _check_unparsed(dumps(fields | {history_field: None}))
     return fields
+
+
+def _check_unparsed(text: bytes) -> None:
+    """Skipping over a value checks neither its encoding nor its depth."""
+    if not text.isascii():
+        text.decode()
+    if len(text) > limits.MAX_DEPTH:
+        limits.check_json(text)
