@@ -16,7 +16,7 @@ def read_mark(holder: Json) -> Json | None:
     """Anthropic's mark, with its `ttl`, or OpenAI's in Anthropic's words."""
     if holder.get("prompt_cache_breakpoint"):
         return {"type": "ephemeral"}
-    return optional(holder, "cache_control", dict)
+    return optional(holder, "cache_control", dict) if "cache_control" in holder else None
 
 
 def mark_end(conversation: Conversation, mark: Json | None) -> None:

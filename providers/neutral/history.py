@@ -6,8 +6,9 @@ import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from providers.errors import UntranslatableException
@@ -27,7 +28,7 @@ _PORTABLE_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
 _Part = TypeVar("_Part", bound=Part)
 
 
-class _RenamedCall(NamedTuple):
+class _RenamedCall(Struct, frozen=True):
     old_id: str
     new_id: str
 
@@ -39,8 +40,8 @@ def short_id(original: str) -> str:
 
 def fitted_id(old: str, uses: Counter[str], valid: re.Pattern[str], *, may_recur: bool = False) -> str:
     """A call's id as a provider accepts it, counted in `uses`. Some models reuse one, which others refuse."""
-    earlier = uses[old]
-    uses[old] += 1
+    earlier = uses.get(old, 0)
+    uses[old] = earlier + 1
     return old if valid.fullmatch(old) and (may_recur or not earlier) else short_id(f"{old}#{earlier}")
 
 
@@ -132,24 +133,28 @@ def _name_calls(parts: list[Part], uses: Counter[str]) -> list[_RenamedCall]:
 
 
 def _pair_results(parts: list[Part], calls: list[_RenamedCall]) -> list[Part]:
-    results: dict[str, list[ToolResult]] = {}
+    results: dict[str, list[ToolResult]] = {}  # the last first, so that each is taken off the end
+    others: list[Part] = []
     for part in reversed(parts):
         if type(part) is ToolResult:
             results.setdefault(part.id, []).append(part)
-        elif type(part) not in (Text, Media):
+        elif type(part) is Text or type(part) is Media:
+            others.append(part)
+        else:
             raise UntranslatableException("a user message holds reasoning or a tool call")
-    if not (results or calls):
-        return parts
     paired: list[Part] = []
     for call in calls:
-        missing = ToolResult(call.new_id, [Text("No result was given.")], is_error=True)
-        found = results[call.old_id].pop() if results.get(call.old_id) else missing
-        paired.append(found if found.id == call.new_id else replace(found, id=call.new_id))
-    for leftovers in reversed(results.values()):
-        for orphan in reversed(leftovers):
-            outcome = "Error from" if orphan.is_error else "Result of"
-            paired += [Text(f"{outcome} tool call {orphan.id}:"), *filter(is_filled, orphan.parts)]
-    return paired + [part for part in parts if type(part) is not ToolResult]
+        if results.get(call.old_id):
+            found = results[call.old_id].pop()
+            paired.append(found if found.id == call.new_id else replace(found, id=call.new_id))
+        else:
+            paired.append(ToolResult(call.new_id, [Text("No result was given.")], is_error=True))
+    if any(results.values()):
+        for leftovers in reversed(results.values()):
+            for orphan in reversed(leftovers):
+                outcome = "Error from" if orphan.is_error else "Result of"
+                paired += [Text(f"{outcome} tool call {orphan.id}:"), *filter(is_filled, orphan.parts)]
+    return paired + others[::-1]
 
 
 def result_text(result: ToolResult, *, marks_error: bool = False) -> str:
@@ -159,11 +164,14 @@ def result_text(result: ToolResult, *, marks_error: bool = False) -> str:
 
 def lift_media(parts: list[Part]) -> list[Part]:
     """For formats whose tool results hold only text: their media follow them in the same turn."""
-    results = [part for part in parts if type(part) is ToolResult]
+    results: list[Part] = []
     lifted: list[Part] = []
-    for result in results:
-        if media := [piece for piece in result.parts if type(piece) is Media]:
-            lifted += [Text(f"Attached by tool call {result.id}:"), *media]
+    for part in parts:
+        if type(part) is ToolResult:
+            results.append(part)
+            if Media in map(type, part.parts):
+                lifted.append(Text(f"Attached by tool call {part.id}:"))
+                lifted += [piece for piece in part.parts if type(piece) is Media]
     return [*results, *lifted, *parts[len(results) :]] if lifted else parts
 
 

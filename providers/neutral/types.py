@@ -160,18 +160,19 @@ class Conversation(Struct):
 
     def add(self, role: str, parts: Sequence[Part]) -> None:
         """System messages at the start are the system prompt. A later one stays in place, so the prefix is stable."""
-        if role in ("system", "developer") and self.turns:
+        if role in ("user", "assistant"):
+            if self.turns and self.turns[-1].role == role:
+                self.turns[-1].parts += parts
+            else:
+                self.turns.append(Turn("user" if role == "user" else "assistant", [*parts]))
+        elif role not in ("system", "developer"):
+            raise UntranslatableException(f"a message with role '{str(role)[:40]}' cannot be translated")
+        elif self.turns:
             self.add("user", [replace(part, is_system=True) if type(part) is Text else part for part in parts])
-        elif role in ("system", "developer"):
+        else:
             self.system += [part for part in parts if type(part) is Text]
             if not all(type(part) is Text for part in parts):
                 raise UntranslatableException("a system message holds more than text")
-        elif role not in ("user", "assistant"):
-            raise UntranslatableException(f"a message with role '{str(role)[:40]}' cannot be translated")
-        elif self.turns and self.turns[-1].role == role:
-            self.turns[-1].parts += parts
-        else:
-            self.turns.append(Turn("user" if role == "user" else "assistant", list(parts)))
 
     @property
     def plain_effort(self) -> str:

@@ -111,7 +111,7 @@ def _user(parts: list[Part], marks: bool) -> Iterator[Json]:
     for part in lift_media(parts):
         if type(part) is ToolResult:
             said = result_text(part, marks_error=True)
-            content = _content([Text(said, part.cache)], marks) if said.strip() else said
+            content = marked_content([Text(said, part.cache)]) if marks and said.strip() else said
             yield {"role": "tool", "tool_call_id": part.id, "content": content}
         else:
             rest.append(part)

@@ -118,12 +118,15 @@ class _Blocks:
         self._document_numbers = count(1)
 
     def messages(self, turn: Turn) -> Iterator[Json]:
-        content = [block for part in lift_media(turn.parts) for block in self.of(part)]
+        content: list[Json] = []
+        for part in lift_media(turn.parts):
+            content += self.of(part)
         while "reasoningContent" in content[-1]:
             content.pop()
-        if any("document" in block for block in content) and not any("text" in block for block in content):
+        kinds = [kind for block in content for kind in block]
+        if "document" in kinds and "text" not in kinds:
             content.append({"text": FILLER})
-        results = sum("toolResult" in block for block in content)
+        results = kinds.count("toolResult")
         if not self._rich_blocks and 0 < results < len(content):  # some models allow nothing beside a result
             yield {"role": "user", "content": content[:results]}
             yield {"role": "assistant", "content": [{"text": FILLER}]}
@@ -137,8 +140,9 @@ class _Blocks:
             return [{"toolUse": {"toolUseId": part.id, "name": part.name, "input": arguments_object(part)}}]
         if type(part) is ToolResult:
             said = result_text(part, marks_error=not self._rich_blocks)
-            status = "error" if part.is_error and self._rich_blocks else None
-            result = present(toolUseId=part.id, content=[{"text": said if said.strip() else FILLER}], status=status)
+            result = {"toolUseId": part.id, "content": [{"text": said if said.strip() else FILLER}]}
+            if part.is_error and self._rich_blocks:
+                result["status"] = "error"
             return self._cached({"toolResult": result}, part.cache)
         if type(part) is SignedReasoning:
             return [part.block]
@@ -146,7 +150,7 @@ class _Blocks:
         return [self._media(part)]
 
     def _cached(self, block: Json, cache: Json | None) -> list[Json]:
-        return [block, *_cache_point(cache, self._profile)]
+        return [block, *_cache_point(cache, self._profile)] if cache else [block]
 
     def _media(self, media: Media) -> Json:
         if media.kind == "audio" and not self._takes_audio:

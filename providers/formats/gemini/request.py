@@ -74,15 +74,19 @@ def _part(part: Part, names: dict[str, str], takes_ids: bool) -> Json:
         return {"text": part.text}
     if type(part) is ToolCall:
         names[part.id] = part.name
-        return {"functionCall": present(id=part.id if takes_ids else None, name=part.name, args=arguments_object(part))}
+        return {"functionCall": _with_id({"name": part.name, "args": arguments_object(part)}, part.id, takes_ids)}
     if type(part) is ToolResult:
         response = {"error" if part.is_error else "output": result_text(part)}
-        return {"functionResponse": present(id=part.id if takes_ids else None, name=names[part.id], response=response)}
+        return {"functionResponse": _with_id({"name": names[part.id], "response": response}, part.id, takes_ids)}
     assert type(part) is Media
     if not part.url:
         return {"inlineData": {"mimeType": part.mime, "data": part.data}}
     usual = "image/jpeg" if part.kind == "image" else "application/pdf"
     return {"fileData": {"mimeType": mimetypes.guess_type(part.url.partition("?")[0])[0] or usual, "fileUri": part.url}}
+
+
+def _with_id(function: Json, call_id: str, takes_ids: bool) -> Json:
+    return {"id": call_id, **function} if takes_ids else function
 
 
 def _add_tools(conversation: Conversation, draft: Draft) -> None:

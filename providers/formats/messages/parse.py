@@ -150,15 +150,18 @@ def _blocks(holder: Json, name: str) -> list[Json]:
 
 def _add_blocks(conversation: Conversation, role: str, blocks: list[Json], left_out: set[str]) -> None:
     """`left_out` gathers the names of settings that have no neutral form."""
-    conversation.add(role, [])  # an empty message is still a turn
+    if not blocks:
+        conversation.add(role, [])  # an empty message is still a turn
     for block in blocks:
         conversation.add(role, _block(block, left_out))
         mark_end(conversation, read_mark(block))
 
 
 def _inner_content(outer_type: str, holder: Json, name: str, left_out: set[str]) -> list[Text | Media]:
+    if isinstance(holder.get(name), str):
+        return [Text(holder[name])]
     parts: list[Part] = []
-    for block in _blocks(holder, name):
+    for block in required_objects(holder, name):
         kind = required(block, "type", str)
         if kind in _INNER_BLOCKS[outer_type]:
             parts += _block(block, left_out)
@@ -171,7 +174,7 @@ def _inner_content(outer_type: str, holder: Json, name: str, left_out: set[str])
 
 def _block(block: Json, left_out: set[str]) -> Sequence[Part]:
     kind = required(block, "type", str)
-    if block.get("citations") not in (None, [], {"enabled": False}):
+    if "citations" in block and block["citations"] not in (None, [], {"enabled": False}):
         left_out.add("citations")
     if kind == "text":
         return [Text(required(block, "text", str), read_mark(block))]

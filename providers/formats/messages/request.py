@@ -111,9 +111,11 @@ def _block(part: Part) -> Json:
         content = [_block(piece) for piece in part.parts if is_filled(piece)]
         if part.is_error and not content:  # an error may not be empty
             content = [_block(Text(FILLER))]
-        result = present(
-            type="tool_result", tool_use_id=part.id, content=content or None, is_error=part.is_error or None
-        )
+        result: Json = {"type": "tool_result", "tool_use_id": part.id}
+        if content:
+            result["content"] = content
+        if part.is_error:
+            result["is_error"] = True
         return _cached(result, part.cache)
     if type(part) is SignedReasoning:
         return part.block
