@@ -45,6 +45,10 @@ class Attempt(Generic[P, T]):
         self.has_ended = False
         self._cut_by: GatewayError | None = None
 
+    def end(self) -> None:
+        self.has_ended = True
+        del self.task  # its traceback leads back here, and that cycle would hold the request's body
+
     def cut(self, error: GatewayError) -> None:
         if self._cut_by is None:
             self._cut_by = error

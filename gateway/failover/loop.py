@@ -135,7 +135,6 @@ class Failover(Generic[P, T, R]):
 
     def _decide(self, attempt: Attempt[P, T], error: GatewayError) -> None:
         """Let the search go on after a failure, or raise if this kind of failure ends the request."""
-        error.forget_frames()
         if isinstance(error, StopOrderException):
             raise error
         if attempt.won_at is not None:

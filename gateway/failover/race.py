@@ -1,7 +1,6 @@
 """The attempts of one request that are running."""
 
 import asyncio
-import contextlib
 from collections.abc import Coroutine
 from typing import Any, Generic
 
@@ -63,12 +62,7 @@ class Race(Generic[P, T]):
                 failed = failed or attempt
         return failed
 
-    def _task_done(self, task: "asyncio.Task[T]") -> None:
-        if task.cancelled():
-            # A task keeps its CancelledError until it is asked for it. The traceback leads back to the attempt, and
-            # that cycle would hold the request's body until the next full garbage collection.
-            with contextlib.suppress(asyncio.CancelledError):
-                task.result()
+    def _task_done(self, _task: "asyncio.Task[T]") -> None:
         if self._waiter:
             wake(self._waiter)
 

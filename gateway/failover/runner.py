@@ -53,9 +53,10 @@ class AttemptRunner(Generic[P, T, R]):
     def end(self, attempt: Attempt[P, T], error: GatewayError | None) -> None:
         if attempt.has_ended:
             return
-        attempt.has_ended = True
-        if error and error.receipt is None:
-            error.receipt = attempt.receipt
+        attempt.end()
+        if error:
+            error.forget_frames()
+            error.receipt = error.receipt or attempt.receipt
         now = self._state.clock.now()
         needs_test_call = self._state.health.ended(attempt.call, error, now)
         bill = self._caller.bill(attempt, error)
@@ -90,8 +91,13 @@ class AttemptRunner(Generic[P, T, R]):
                 self.close(probe, LostRaceException())
 
     def _discard(self, attempt: Attempt[P, T], task: "asyncio.Task[T]") -> None:
-        if not task.cancelled() and task.exception() is None:
+        if task.cancelled():
+            return
+        error = task.exception()
+        if error is None:
             self._caller.discard(attempt, task.result())
+        elif isinstance(error, GatewayError):
+            error.forget_frames()
 
     async def _settle_blame(self, attempt: Attempt[P, T], error: GatewayError) -> None:
         if await self._is_at_fault(attempt, error) is False:

@@ -80,6 +80,8 @@ class GatewayError(Exception):
 
     def forget_frames(self) -> None:
         """A kept error's traceback would hold its request's body until the garbage collector next runs."""
+        if self.__cause__:  # aiohttp keeps the error of a broken body in its reader, to which the frames lead back
+            self.__cause__.__traceback__ = None
         self.__traceback__ = self.__cause__ = self.__context__ = None
 
 

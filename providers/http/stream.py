@@ -118,6 +118,7 @@ class ProviderStream:
             data = await self._content.readany()
         except (*NETWORK_ERRORS, ProviderTimeoutException, RuntimeError) as error:
             # aiohttp raises RuntimeError if the connection closed while nobody was waiting on it.
+            error.__traceback__ = None  # the reader keeps the error, and these frames would keep the whole request
             if not reader.lacks_only_trailer:
                 self._error = error if isinstance(error, GatewayError) else _broken()
                 return

@@ -1,22 +1,14 @@
 """Each vendor's plain reply and errors, as a client sees them. The gateway runs in this process, on mocked HTTP."""
 
-import contextlib
-import os
 from dataclasses import dataclass
 from unittest.mock import Mock
 
 import aiohttp
-import openai
 import pytest
-import yaml
-from aiohttp.test_utils import RawTestServer
 from aioresponses import aioresponses
 
-from gateway.clock import Clock
-from gateway.config.load import Source
-from gateway.server.app import Gateway
-from gateway.telemetry.logs import Log
 from tests.rig import HELLO, refusal, wire
+from tests.rig.in_process import client_of_gateway
 
 ORIGIN = "http://127.0.0.1:9"
 KEY = "sk-key-of-the-provider-0000"
@@ -137,23 +129,10 @@ def will(mocked, name):
 
 @pytest.fixture
 async def ask(name, tmp_path):
-    file = tmp_path / "gateway.yaml"
     provider = {"type": name, "base_url": VENDORS[name].base_url, "api_key": KEY}
     settings = {"providers": {"a": provider}, "routes": {"chat": ["a/m"]}, "defaults": {"max_retry_after": 0}}
-    file.write_text(yaml.safe_dump(settings))
-    clock = Clock()
-    with open(os.devnull, "wb") as nowhere, contextlib.closing(Log(nowhere.fileno(), clock.wall)) as log:
-        gateway = Gateway(Source(file, {}, {}).load(), log, None, clock, "test")
-        direct = openai.DefaultAsyncHttpxClient(trust_env=False)
-        async with (
-            RawTestServer(gateway.handle) as server,
-            openai.AsyncOpenAI(
-                base_url=str(server.make_url("/v1")), api_key="-", max_retries=0, http_client=direct
-            ) as sdk,
-        ):
-            yield lambda: sdk.chat.completions.create(model="chat", messages=HELLO)
-        await gateway.services.transport.close()
-        await gateway.services.listings.close()
+    async with client_of_gateway(settings, tmp_path) as sdk:
+        yield lambda: sdk.chat.completions.create(model="chat", messages=HELLO)
 
 
 @pytest.mark.parametrize("name", VENDORS)
