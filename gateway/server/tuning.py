@@ -18,6 +18,7 @@ from gateway.telemetry.logs import Log
 IS_WINDOWS = sys.platform == "win32"
 
 _WINDOWS_SOCKETS = 512  # as many as select() can watch there
+_TRIM_SECONDS = 5
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
@@ -27,11 +28,13 @@ def process(main: Callable[[Log, Clock], Coroutine[Any, Any, None]]) -> None:
     if not IS_WINDOWS:
         _raise_open_files_limit()
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
-    _tune_memory()
+    _tune_garbage_collector()
     clock = Clock()
     with contextlib.closing(Log(sys.stdout.fileno(), clock.wall)) as log:
         logging.basicConfig(handlers=[log])
         with asyncio.Runner(loop_factory=_new_event_loop) as runner:
+            if platform.libc_ver()[0] == "glibc":
+                _tune_malloc(runner.get_loop())
             runner.run(main(log, clock))
 
 
@@ -61,13 +64,22 @@ def _new_event_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
-def _tune_memory() -> None:
+def _tune_garbage_collector() -> None:
     gc.freeze()  # what the imports made is never garbage, and need not be searched again
     gc.set_threshold(5000)
     gc.enable()
-    if platform.libc_ver()[0] == "glibc":
-        # By default each large body is mapped, faulted in page by page and unmapped, at more cost than parsing it.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 4 * 2**20)
-        mallopt(_M_ARENA_MAX, 1)  # or each helper thread would keep freed memory of its own
+
+
+def _tune_malloc(loop: asyncio.AbstractEventLoop) -> None:
+    glibc = ctypes.CDLL(None)
+    # By default each large body is mapped, faulted in page by page and unmapped, at more cost than parsing it.
+    glibc.mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+    glibc.mallopt(_M_TRIM_THRESHOLD, 4 * 2**20)
+    glibc.mallopt(_M_ARENA_MAX, 1)  # or each helper thread would keep freed memory of its own
+
+    def return_free_pages() -> None:
+        """Unasked, malloc returns only the top of its heap, so one live block there keeps all that a burst used."""
+        glibc.malloc_trim(0)
+        loop.call_later(_TRIM_SECONDS, return_free_pages)
+
+    loop.call_later(_TRIM_SECONDS, return_free_pages)
