@@ -122,7 +122,7 @@ class Route:
     def is_first_choice(self, target: Target) -> bool:
         """Peers that share the first enabled rank all are."""
         for other in self.targets:
-            if other.enabled:
+            if other.enabled:  # the first that is has the lowest rank
                 return target.rank <= other.rank
         return True
 

@@ -43,11 +43,12 @@ class Api:
         self._client_services: dict[str, Services] = {}
 
     async def handle(self, http: web.BaseRequest, config: Config, headers: dict[str, str]) -> web.StreamResponse:
-        run_id = headers["x-request-id"] = request_headers.run_id(http.headers)
-        if cors := config.access.cors_headers(http.headers):
-            headers |= cors
-            if http.method == "OPTIONS":
-                return web.Response(status=204, headers=headers)
+        run_id = request_headers.run_id(http.headers)
+        cors = config.access.cors_headers(http.headers)
+        headers["x-request-id"] = run_id
+        headers |= cors
+        if cors and http.method == "OPTIONS":
+            return web.Response(status=204, headers=headers)
         called = ApiPath(http.path) if http.path in self._endpoints else api_path(http)
         endpoint = self._endpoints.get(called.path)
         client = ANYONE

@@ -63,8 +63,11 @@ class Budgets:
     async def learn_prices(self, client: str, targets: Iterable[Target]) -> None:
         """Wait until the catalog has been asked about the models that a client has named, if a budget needs that."""
         wanted = [target.destination for target in targets if self._needs_listed_price(client, target)]
-        # All are asked for before the first wait, so that one look-up serves them.
-        while wanted := [destination for destination in wanted if self._listings.want(destination)]:
+        while True:
+            # Each is asked for before the wait, so that one look-up serves them all.
+            wanted = [destination for destination in wanted if self._listings.want(destination)]
+            if not wanted:
+                return
             looked_up = asyncio.Event()
             self._listings.after_next_look_up(looked_up.set)
             await looked_up.wait()

@@ -1,4 +1,7 @@
-"""Hands events to listeners, so that one listener's fault costs no other listener, event or request."""
+"""Hands events to listeners, so that one listener's fault costs no other listener, event or request.
+
+Every listener hears every event. So they tell the frequent ones by `type(event)`, as `isinstance` is slow on a Struct.
+"""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence

@@ -61,7 +61,7 @@ class Rescue(Live, ABC):
         self._plan_rescue(error)
 
     def explain(self, error: GatewayError) -> GatewayError:
-        """A refusal on grounds of content is passed on from any target, so that the client does not try again."""
+        """A refusal on grounds of content is passed on from any target. Otherwise the first break is the cause."""
         is_refusal = ContentFilterException.category in (error.category, error.code)
         return broken(self._first_break) if self._first_break and not is_refusal else error
 
