@@ -1,4 +1,7 @@
-"""The neutral form in which different formats meet: a conversation going out, and events coming back."""
+"""The neutral form in which different formats meet: a conversation going out, and events coming back.
+
+A long history has many thousands of parts. They form no cycles, so the garbage collector is spared the frequent ones.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -12,7 +15,7 @@ from providers.wire import Json
 EFFORT_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
 
 
-class Text(Struct, frozen=True):
+class Text(Struct, frozen=True, gc=False):
     text: str
     cache: Json | None = None  # Anthropic's cache_control mark
     is_system: bool = False  # in a user's turn: it came as a system message in mid-conversation
@@ -40,7 +43,7 @@ class Media(Struct, frozen=True):
         return self.url or f"data:{self.mime};base64,{self.data}"
 
 
-class Thought(Struct, frozen=True):
+class Thought(Struct, frozen=True, gc=False):
     """Readable reasoning."""
 
     text: str
@@ -55,7 +58,7 @@ class SignedReasoning(Struct, frozen=True):
     issuer: str = ""
 
 
-class ToolCall(Struct, frozen=True):
+class ToolCall(Struct, frozen=True, gc=False):
     """In an answer, `arguments` is the first piece of the JSON text, and any ToolArguments follow directly."""
 
     id: str
@@ -63,11 +66,11 @@ class ToolCall(Struct, frozen=True):
     arguments: str = ""
 
 
-class ToolArguments(Struct, frozen=True):
+class ToolArguments(Struct, frozen=True, gc=False):
     text: str
 
 
-class ToolResult(Struct, frozen=True):
+class ToolResult(Struct, frozen=True, gc=False):
     id: str
     parts: list[Text | Media]
     is_error: bool = False
@@ -109,7 +112,7 @@ Event = Text | Media | Citation | Thought | SignedReasoning | ToolCall | ToolArg
 Finish = Literal["stop", "length", "tool_calls", "content_filter"]
 
 
-class Turn(Struct):
+class Turn(Struct, gc=False):
     role: Literal["user", "assistant"]
     parts: list[Part]
 
