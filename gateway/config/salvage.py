@@ -16,6 +16,7 @@ from gateway.config.schema import (
     TargetSettings,
 )
 from gateway.config.values import Section
+from providers.wire import as_dict
 
 S = TypeVar("S", bound=Section)
 
@@ -28,14 +29,14 @@ class Salvaged(NamedTuple):
 def salvage(content: Any) -> Salvaged | None:
     """None if there are no providers or no routes to check names against."""
     sections = _folded(content)
-    providers = {name: _valid(ProviderSettings, given) for name, given in _mapping(sections.get("providers")).items()}
-    routes = {name: _route(given) for name, given in _mapping(sections.get("routes")).items()}
+    providers = {name: _valid(ProviderSettings, given) for name, given in as_dict(sections.get("providers")).items()}
+    routes = {name: _route(given) for name, given in as_dict(sections.get("routes")).items()}
     if not (providers and routes):
         return None
     settings = Settings.model_construct(
         providers={name: provider for name, provider in providers.items() if provider},
         routes=routes,
-        clients={name: _client(given) for name, given in _mapping(sections.get("clients")).items()},
+        clients={name: _client(given) for name, given in as_dict(sections.get("clients")).items()},
         server=_valid(ServerSettings, sections.get("server")) or ServerSettings(),
     )
     return Salvaged(settings, [name for name, provider in providers.items() if not provider])
@@ -72,8 +73,4 @@ def _only(given: Any, *keys: str) -> dict[str, Any]:
 
 
 def _folded(given: Any) -> dict[str, Any]:
-    return {fold_key(key): value for key, value in _mapping(given).items()}
-
-
-def _mapping(given: Any) -> dict[str, Any]:
-    return given if isinstance(given, dict) else {}
+    return {fold_key(key): value for key, value in as_dict(given).items()}

@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 from typing import Generic
 
+from gateway.failover.alarms import SHORTEST_WAIT
 from gateway.failover.attempt import Attempt, Caller, P, R, T
 from gateway.failover.journal import Journal
 from gateway.failover.shared import FailoverState
@@ -81,7 +82,7 @@ class AttemptRunner(Generic[P, T, R]):
                 if self._state.health.slowness.is_lagging(probe.call, now):
                     return
                 pause = min(limits.enforce(probe, now), max(PROBE_POLL, (now - probe.call.began) / 20))
-                await asyncio.wait([probe.task], timeout=max(pause, 0.001))
+                await asyncio.wait([probe.task], timeout=max(pause, SHORTEST_WAIT))
             self._caller.discard(probe, probe.output())
             self.end(probe, None)
         except GatewayError as error:

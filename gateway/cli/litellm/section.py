@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from providers.wire import as_dict
+
 _SETTING_NAME = re.compile(r"[a-z]{1,16}\d?(?:[_-][a-z]{1,16}\d?){0,9}|[A-Z]{1,16}\d?(?:_[A-Z]{1,16}\d?){0,9}")
 
 
@@ -77,7 +79,7 @@ class Section:
             return []
         sections = []
         for index, value in enumerate(listed):
-            section = Section(value if isinstance(value, dict) else {}, f"{self.path_of(key)}[{index}]")
+            section = Section(as_dict(value), f"{self.path_of(key)}[{index}]")
             if not isinstance(value, dict):
                 section.omit_whole("not a mapping")
             sections.append(section)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.cli.litellm.section import Section
+from providers.wire import as_dict
 
 _REFERENCE = re.compile(r"os\.environ/([A-Za-z_][A-Za-z0-9_]*)")
 _SECRET_NAME = re.compile(r"(key|token|secret|password|authorization|credentials)$", re.IGNORECASE)
@@ -24,7 +25,7 @@ class Variables:
         self._taken = set(_REFERENCE.findall(" ".join(_texts(config))))
         self._secrets = set(_texts(config, only_secrets=True))
         defined = config.get("environment_variables")
-        self._defined_in_file = defined if isinstance(defined, dict) else {}
+        self._defined_in_file = as_dict(defined)
 
     def reference(self, name: str) -> Template:
         origin = "its value under environment_variables" if name in self._defined_in_file else ""

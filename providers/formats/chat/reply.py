@@ -22,7 +22,7 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, as_object, dig, dumps, loads
+from providers.wire import Json, as_dict, dig, dumps, loads
 from providers.wire.checked import (
     MalformedError,
     array_of,
@@ -42,8 +42,8 @@ def read_usage(usage: Any) -> Usage:
     prompt = count(usage.get("prompt_tokens"))
     # xAI counts reasoning in the total only.
     completion = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
-    of_prompt = as_object(usage.get("prompt_tokens_details"))
-    of_completion = as_object(usage.get("completion_tokens_details"))
+    of_prompt = as_dict(usage.get("prompt_tokens_details"))
+    of_completion = as_dict(usage.get("completion_tokens_details"))
     return Usage(
         input=prompt,
         output=completion,

@@ -3,7 +3,7 @@
 import secrets
 
 from providers.formats.responses.fitting import OWN_ID_MARK
-from providers.wire import Json, as_list, field, present
+from providers.wire import Json, as_dict, as_list, field, present
 
 # Settings that are echoed, and what stands for each where the request has none.
 _ECHOED: Json = {
@@ -58,7 +58,7 @@ def new_response(request: Json, model: str, created: int) -> Json:
 
 
 def _text_settings(given: object) -> Json:
-    settings = present(**given) if isinstance(given, dict) else {}
+    settings = present(**as_dict(given))
     wanted = settings.setdefault("format", {"type": "text"})
     if isinstance(wanted, dict) and wanted.get("type") == "json_schema":
         settings["format"] = {"description": None, "strict": False} | present(**wanted)
