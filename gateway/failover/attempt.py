@@ -90,7 +90,7 @@ class Caller(Protocol[P, T, R]):
     def quota_obstacle(self, deployment: Deployment, now: float) -> Condition | None:
         """The rate or budget that a call would exceed. It is asked before every call."""
 
-    def prepare(self, deployment: Deployment) -> P:
+    async def prepare(self, deployment: Deployment) -> P:
         """Raise UntranslatableException to have the target skipped."""
 
     def reserve(self, deployment: Deployment, now: float) -> bool:

@@ -69,7 +69,7 @@ class Failover(Generic[P, T, R]):
     async def answer(self) -> R:
         try:
             while True:
-                pause = self._add_company() if self._race.running else self._pick_and_call()
+                pause = await (self._add_company() if self._race.running else self._pick_and_call())
                 attempt = await self._race.next_finished(pause)
                 if attempt is None:
                     continue
@@ -86,7 +86,7 @@ class Failover(Generic[P, T, R]):
         finally:
             self._end_race(winner=None)
 
-    def _pick_and_call(self) -> float:
+    async def _pick_and_call(self) -> float:
         """Call the next target, or wait for one. Return how long to wait. Raise when no target is left."""
         while True:
             step = self._selector.next(self._now())
@@ -99,10 +99,10 @@ class Failover(Generic[P, T, R]):
                     self._journal.passed_over(target, reason)
             if step is None:
                 raise self._give_up()
-            if attempt := self._call(step):
-                return self._add_company() if attempt.call.is_costly_probe else self._time_to_next_check()
+            if attempt := await self._call(step):
+                return await (self._add_company() if attempt.call.is_costly_probe else self._time_to_next_check())
 
-    def _add_company(self) -> float:
+    async def _add_company(self) -> float:
         """Start another target if the newest call needs company. Return how long to wait."""
         company = self._hedging.company_for(self._race.running[-1].call, self._now())
         running = [attempt.target for attempt in self._race.running]
@@ -110,21 +110,22 @@ class Failover(Generic[P, T, R]):
             deployment = self._selector.company(self._now(), running, takes_last_resort=company.takes_last_resort)
             if deployment is None:
                 break
-            if attempt := self._call(deployment, company.reason):
+            if attempt := await self._call(deployment, company.reason):
                 self._hedging.spend(company)
                 if attempt.call.is_costly_probe:
-                    return self._add_company()
+                    return await self._add_company()
                 break
-        return self._time_to_next_check()
+        return await self._time_to_next_check()
 
-    def _call(self, deployment: Deployment, company_reason: str | None = None) -> Attempt[P, T] | None:
+    async def _call(self, deployment: Deployment, company_reason: str | None = None) -> Attempt[P, T] | None:
         try:
-            plan = self._caller.prepare(deployment)
+            plan = await self._caller.prepare(deployment)
         except UntranslatableException as error:
             self._selector.cannot_express(deployment.target)
             self._journal.unsupported(deployment.target, error)
             return None
-        if not self._caller.reserve(deployment, self._now()):
+        # A large request takes a while to prepare, and another may have taken the last slot meanwhile.
+        if self._health.concurrency.room(deployment.target) <= 0 or not self._caller.reserve(deployment, self._now()):
             return None
         self._selector.called(deployment)
         call = self._health.begin(deployment, self._caller.work, self._now())
@@ -177,11 +178,11 @@ class Failover(Generic[P, T, R]):
                 self._runner.close(loser, LostRaceException(had_head_start=loser.number < winner.number))
             self._selector.put_back(loser.deployment)
 
-    def _time_to_next_check(self) -> float:
+    async def _time_to_next_check(self) -> float:
         now = self._now()
         pause = self._hedging.next_check(self._race.running[-1].call, now)
         for attempt in self._race.running:
-            pause = min(pause, self._limits.enforce(attempt, now))
+            pause = min(pause, await self._limits.enforce(attempt, now))
         return pause
 
     def _give_up(self) -> GatewayError:

@@ -81,7 +81,7 @@ class AttemptRunner(Generic[P, T, R]):
                 now = self._state.clock.now()
                 if self._state.health.slowness.is_lagging(probe.call, now):
                     return
-                pause = min(limits.enforce(probe, now), max(PROBE_POLL, (now - probe.call.began) / 20))
+                pause = min(await limits.enforce(probe, now), max(PROBE_POLL, (now - probe.call.began) / 20))
                 await asyncio.wait([probe.task], timeout=max(pause, SHORTEST_WAIT))
             self._caller.discard(probe, probe.output())
             self.end(probe, None)

@@ -16,7 +16,7 @@ class TimeLimits:
         self._selector = selector
         self._unable: list[Target] = []
 
-    def enforce(self, attempt: Attempt[Any, Any], now: float) -> float:
+    async def enforce(self, attempt: Attempt[Any, Any], now: float) -> float:
         """Cut the attempt if it is out of time. Return the seconds that it has left."""
         seconds_left = self._selector.deadline - now
         if seconds_left <= 0:
@@ -30,18 +30,18 @@ class TimeLimits:
         for limit in self._limits(attempt):
             if waited < limit.seconds:
                 seconds_left = min(seconds_left, limit.seconds - waited)
-            elif not limit.spares_last_target or self._has_alternative(attempt.target, now):
+            elif not limit.spares_last_target or await self._has_alternative(attempt.target, now):
                 attempt.cut(limit.exceeded("no answer"))
                 return math.inf
         return seconds_left
 
-    def _has_alternative(self, target: Target, now: float) -> bool:
+    async def _has_alternative(self, target: Target, now: float) -> bool:
         """A backup that cannot express the request is no reason to cut the only call that can answer it."""
         for deployment in self._selector.alternatives(target, now):
             if deployment.target in self._unable:
                 continue
             try:
-                self._caller.prepare(deployment)
+                await self._caller.prepare(deployment)
             except UntranslatableException:
                 self._unable.append(deployment.target)  # or every poll would translate the request again
             else:

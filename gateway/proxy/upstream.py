@@ -67,11 +67,13 @@ class UpstreamCaller(ABC, Generic[T]):
         self._services = services
         self._context = context
 
-    def prepare(self, deployment: Deployment) -> Prepared:
+    async def prepare(self, deployment: Deployment) -> Prepared:
         first = self._context.route.targets[0]
         if self._context.endpoint.keeps_vector_space and not deployment.target.shares_vectors_with(first):
             raise UntranslatableException(f"its vectors cannot be compared with those of {first}; see vector_space")
-        return self._prepare(deployment, ReasoningFilter(deployment.target.provider, self._services.reasoning_memory))
+        return await self._prepare(
+            deployment, ReasoningFilter(deployment.target.provider, self._services.reasoning_memory)
+        )
 
     def quota_obstacle(self, deployment: Deployment, now: float) -> Condition | None:
         for quota in self._services.quotas:
@@ -104,7 +106,7 @@ class UpstreamCaller(ABC, Generic[T]):
             try:
                 output = await self._send(attempt, headers)
             except GatewayError as error:
-                mended = self._mend(attempt, error)
+                mended = await self._mend(attempt, error)
                 if mended is None:
                     raise self._context.endpoint.reread(error) from error.__cause__
                 attempt.plan = mended
@@ -149,7 +151,7 @@ class UpstreamCaller(ABC, Generic[T]):
     def _request_for(self, destination: Destination) -> ClientRequest:
         return self._context.request
 
-    def _prepare(
+    async def _prepare(
         self, deployment: Deployment, reasoning_filter: ReasoningFilter, trials: tuple[Trial, ...] = ()
     ) -> Prepared:
         target = deployment.target
@@ -167,17 +169,17 @@ class UpstreamCaller(ABC, Generic[T]):
             raise UntranslatableException(reason, said=f"{reason}: {error}") from error
         return Prepared(plan, reasoning_filter, trials)
 
-    def _mend(self, attempt: Attempt[Prepared, T], error: GatewayError) -> Prepared | None:
+    async def _mend(self, attempt: Attempt[Prepared, T], error: GatewayError) -> Prepared | None:
         prepared = attempt.plan
         stricter = prepared.reasoning_filter.stricter() if rejects_signed_reasoning(error) else None
         if stricter:
-            return self._prepare(attempt.deployment, stricter, prepared.trials)
+            return await self._prepare(attempt.deployment, stricter, prepared.trials)
         plan = prepared.plan
         if len(prepared.trials) < MAX_TRIALS and isinstance(plan, Plan) and self._may_adjust(attempt.target, plan):
             adjustment = adjustment_for(error, plan.call.body, kept=self._kept_fields(attempt.target))
             if adjustment:
                 trials = (*prepared.trials, Trial.after(error, adjustment))
-                return self._prepare(attempt.deployment, prepared.reasoning_filter, trials)
+                return await self._prepare(attempt.deployment, prepared.reasoning_filter, trials)
         return None
 
     def _kept_fields(self, target: Target) -> Collection[str]:

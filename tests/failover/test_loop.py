@@ -120,7 +120,7 @@ def test_probe_of_a_hang_delays_nobody_and_brings_the_target_back(world):
 def test_backup_that_cannot_express_the_request_is_asked_once_however_long_the_call_takes(world, monkeypatch):
     asked = []
 
-    def prepare(caller, deployment):
+    async def prepare(caller, deployment):
         asked.append(deployment.target.provider)
         if deployment.target.provider == "p1":
             raise errors.UntranslatableException("it takes no audio")

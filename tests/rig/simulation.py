@@ -133,7 +133,7 @@ class _Caller:
     def settle(self, attempt, error, bill, now):
         pass
 
-    def prepare(self, deployment):
+    async def prepare(self, deployment):
         return self.world.route.targets.index(deployment.target)
 
     async def send(self, attempt):
@@ -170,7 +170,7 @@ class _Caller:
         return None
 
     async def test_call(self, deployment):
-        reply = self.world.providers[self.prepare(deployment)](self.world, Request(self.world.now(), 0.2, 0))
+        reply = self.world.providers[await self.prepare(deployment)](self.world, Request(self.world.now(), 0.2, 0))
         await asyncio.sleep(reply.first)
         return TinyCallResult(reply.error)
 

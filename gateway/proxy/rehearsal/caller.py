@@ -66,8 +66,8 @@ class RehearsalCaller(UpstreamCaller[Inspected]):
         return answer
 
 
-def dry_run(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> Rehearsed:
-    reason = _obstacle(services, context, target, usage)
+async def dry_run(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> Rehearsed:
+    reason = await _obstacle(services, context, target, usage)
     return Rehearsed(context.run, target, outcome="unsupported" if reason else "expressible", reason=reason)
 
 
@@ -94,14 +94,14 @@ def _bill(journal: Journal) -> Bill | None:
     return next((outcome.bill for outcome in journal.outcomes if outcome.bill), None)
 
 
-def _obstacle(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> str | None:
+async def _obstacle(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> str | None:
     if context.pin:
         return "they name state that one provider stores"
     listing = services.listings.get(target.destination)
     if usage and listing and listing.context_window and usage.input > TOKENIZER_SLACK * listing.context_window:
         return "they are too long"
     try:
-        RehearsalCaller(services, context).prepare(target.deployments[0])
+        await RehearsalCaller(services, context).prepare(target.deployments[0])
     except UntranslatableException as error:
         return error.reason
     return None

@@ -91,7 +91,7 @@ class Rehearsals:
             for backup in backups:
                 await services.clock.sleep(DELAY_SECONDS)
                 began = services.clock.now()
-                rehearsed = dry_run(services, context, backup, usage)
+                rehearsed = await dry_run(services, context, backup, usage)
                 self._cpu.spend(services.clock.now() - began, began)
                 services.emit(rehearsed)
                 if rehearsed.outcome == "expressible":
