@@ -11,3 +11,4 @@ class Call(Struct):
     body: bytes
     headers: dict[str, str]  # with lower-case names, as are the provider's
     method: str = "POST"
+    acts: bool = False  # it does something at the provider, so it must not be sent twice

@@ -13,6 +13,7 @@ class Work(Struct, frozen=True, kw_only=True):
     operation: str
     stream: bool = False
     may_race: bool = True  # false for what acts or stores at the provider, or is too dear to make twice
+    acts: bool = False  # it does something at the provider, so it is sent again only if it surely did not run
     tests_health: bool = True  # false where no model is run, so that the outcome says little of the target
 
     @property

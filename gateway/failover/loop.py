@@ -142,6 +142,8 @@ class Failover(Generic[P, T, R]):
             self._caller.recover(error)
             self._journal.broke(attempt, error)
             self._selector.deadline += self._now() - attempt.won_at  # while a stream flows, nobody is searching
+        if self._caller.work.acts and error.may_have_run:
+            raise error
         self._selector.failed(attempt.deployment, error, self._now())
         may_move = self._may_move(attempt, error)
         if isinstance(error, ContentFilterException) and not may_move:

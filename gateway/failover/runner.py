@@ -40,7 +40,7 @@ class AttemptRunner(Generic[P, T, R]):
                 code=refusal.code,
                 scope="key",
             )
-            error.receipt = refusal.receipt
+            error.receipt, error.may_have_run = refusal.receipt, refusal.may_have_run
             self._state.health.convict(attempt.deployment, error, self._state.clock.now())
             raise error from None
 

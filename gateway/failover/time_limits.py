@@ -50,6 +50,8 @@ class TimeLimits:
 
     def _limits(self, attempt: Attempt[Any, Any]) -> list[Limit]:
         written = self._caller.limits(attempt.target)
+        if attempt.call.work.acts:  # it could not go to the next target
+            return [limit for limit in written if not limit.spares_last_target]
         may_get_company = attempt.call.work.may_race and self._route.races_late_calls
         if written or may_get_company or "timeout" not in self._route.policy.failover_on:
             return written

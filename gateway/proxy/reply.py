@@ -16,8 +16,11 @@ from gateway.proxy.streaming.downstream import EVENT_STREAM, Downstream
 from gateway.routes import Target
 from providers.errors import FailoverableException, GatewayError, Receipt, StoppedException
 from providers.formats.heartbeat import Heartbeat
+from providers.formats.side_effects import Effect
 from providers.neutral.types import Usage
 from providers.wire import Json
+
+_NOT_REPEATED = "The request acts at its provider and may have run, so it was not sent again."
 
 
 class ClientReply:
@@ -62,6 +65,9 @@ class ClientReply:
         if context.pin and isinstance(error, FailoverableException) and outcomes:
             provider = outcomes[0].target.provider
             error.reason = f"{context.pin.what} is stored only at provider '{provider}', which cannot answer now"
+        if error.is_retryable and self._may_have_acted():
+            error.is_retryable, error.retry_after = False, None
+            error.said = f"{error.said} {_NOT_REPEATED}".lstrip()
         details = error_details(error, context.run.run_id, context.run.agent_id, outcomes)
         envelope = context.endpoint.envelope(error, details)
         if self._downstream and self._downstream.response:
@@ -99,6 +105,12 @@ class ClientReply:
                 on_first_choice=self.target is not None and context.route.is_first_choice(self.target),
             )
         )
+
+    def _may_have_acted(self) -> bool:
+        if self._context.endpoint.effect(self._context.request) is not Effect.ACTS:
+            return False
+        called = (outcome for outcome in self._journal.outcomes if not outcome.skipped)
+        return any(outcome.error is None or outcome.error.may_have_run for outcome in called)
 
     async def _fail_in_stream(self, downstream: Downstream, envelope: Json) -> None:
         if not downstream.between_frames:

@@ -29,6 +29,7 @@ from providers.errors import (
 )
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream
+from providers.formats.side_effects import Effect
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Inspected, Usage
@@ -61,6 +62,7 @@ class UpstreamCaller(ABC, Generic[T]):
             operation=endpoint.operation,
             stream=context.request.stream,
             may_race=endpoint.may_race(context.request),
+            acts=endpoint.effect(context.request) is Effect.ACTS,
             tests_health=endpoint.tests_health,
         )
         self.client_timeout = context.client_timeout
@@ -112,7 +114,13 @@ class UpstreamCaller(ABC, Generic[T]):
                 attempt.plan = mended
             else:
                 if attempt.plan.trials:
-                    self._services.lessons.keep(attempt.target, attempt.plan.trials, self._services.clock.now())
+                    self._services.lessons.keep(
+                        self._context.run.client,
+                        attempt.target,
+                        attempt.plan.trials,
+                        self._services.clock.now(),
+                        stream=self.work.stream,
+                    )
                 return output
 
     def bill(self, attempt: Attempt[Prepared, T], error: GatewayError | None) -> Bill | None:
@@ -158,7 +166,9 @@ class UpstreamCaller(ABC, Generic[T]):
         upstream = Upstream(target.destination, deployment.account, reasoning_filter)
         try:
             plan = self._context.endpoint.plan(self._request_for(target.destination), upstream)
-            adjustments = self._services.lessons.of(target, self._services.clock.now())
+            adjustments = self._services.lessons.of(
+                self._context.run.client, target, self._services.clock.now(), stream=self.work.stream
+            )
             if trials:
                 adjustments += [trial.adjustment for trial in trials]
             if adjustments and isinstance(plan, Plan) and self._may_adjust(target, plan):
@@ -170,6 +180,8 @@ class UpstreamCaller(ABC, Generic[T]):
         return Prepared(plan, reasoning_filter, trials)
 
     async def _mend(self, attempt: Attempt[Prepared, T], error: GatewayError) -> Prepared | None:
+        if self.work.acts and error.may_have_run:
+            return None
         prepared = attempt.plan
         stricter = prepared.reasoning_filter.stricter() if rejects_signed_reasoning(error) else None
         if stricter:
@@ -219,6 +231,7 @@ class UpstreamCaller(ABC, Generic[T]):
 
     async def _open(self, plan: Plan, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> Exchange:
         plan.call.headers |= headers
+        plan.call.acts = self.work.acts
         transport = self._services.transport
         sent = attempt.plan.meter.sent
         sent.append(plan.call.body)

@@ -72,6 +72,7 @@ class GatewayError(Exception):
         self.scope = scope or self.scope
         self.hint = ""  # the provider's text without any word that could be part of a key
         self.receipt: Receipt | None = None
+        self.may_have_run = True  # false once it is sure that the provider did no work on the call
         self.is_unclear = is_unclear  # this one request may have caused it, or the target may fail every request so
 
     @property

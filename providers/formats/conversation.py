@@ -7,7 +7,7 @@ from providers.destination import Destination
 from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.endpoint import ClientRequest, Endpoint, Plan, Upstream, json_call, own_draft
-from providers.formats.side_effects import acts_at_provider
+from providers.formats.side_effects import Effect, effect_of
 from providers.formats.table import choose_format
 from providers.formats.translate import translate
 from providers.formats.wire_format import WireFormat
@@ -47,8 +47,10 @@ class ConversationEndpoint(Endpoint):
             choice = dig(choice, "allowed_tools", "mode") or choice.get("mode") or choice.get("type")
         return choice not in (None, "auto", "none")
 
-    def may_race(self, request: ClientRequest) -> bool:
-        return self.tests_health and not acts_at_provider(request.fields)
+    def effect(self, request: ClientRequest) -> Effect:
+        if request.effect is None:
+            request.effect = effect_of(request.fields) if self.tests_health else Effect.NONE
+        return request.effect
 
     def invites_silence(self, request: ClientRequest) -> bool:
         """A stop string can come first, a prefill can be complete, and a tool's result can settle the matter."""

@@ -13,6 +13,7 @@ from providers.destination import Destination
 from providers.draft import Draft
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
 from providers.formats.heartbeat import Heartbeat
+from providers.formats.side_effects import Effect
 from providers.formats.writer import WallClock, Writer
 from providers.http.reader import StreamReader
 from providers.http.transport import Reply
@@ -37,6 +38,7 @@ class ClientRequest(Struct):
     is_sound: bool = False  # its history is known to need no repair
     form: Sequence[tuple[str, bytes]] = ()  # the named parts of a multipart body
     conversation: Conversation | None = None  # read once, for the first target that needs it
+    effect: Effect | None = None  # also read once
 
 
 class SplitBody(Struct, frozen=True):
@@ -147,9 +149,12 @@ class Endpoint(ABC):
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
         """Return a call, or an answer that needs none. Raise UntranslatableException to have the target skipped."""
 
+    def effect(self, request: ClientRequest) -> Effect:
+        return Effect.COSTLY if self.is_costly else Effect.NONE
+
     def may_race(self, request: ClientRequest) -> bool:
         """Whether two providers may work on the request at once."""
-        return self.tests_health and not self.is_costly
+        return self.tests_health and self.effect(request) is Effect.NONE
 
     def invites_silence(self, request: ClientRequest) -> bool:
         """Whether the request gives a model a reason to say nothing."""

@@ -38,8 +38,8 @@ class _Checkout(Struct):
 class Connector(aiohttp.TCPConnector):
     """Its session must have `replace_dead_connection` as a middleware."""
 
-    def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS)
+    def __init__(self, *, pools: bool = True) -> None:
+        super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS if pools else None, force_close=not pools)
         self._now = asyncio.get_running_loop().time
         self._hosts: dict[str | None, _Host] = {}
         self._checkouts: dict[aiohttp.ClientRequest, _Checkout] = {}

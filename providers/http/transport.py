@@ -38,11 +38,15 @@ MAX_HEADER_BYTES = 64 * 2**10
 MAX_HEADERS = 256
 READ_BUFFER_BYTES = 64 * 2**10
 ERROR_BODY_SECONDS = 1.0
+PROMPT_REFUSAL_SECONDS = 2.0
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 # The event loop frees a closed connection's descriptor a turn or two later. When many calls fail over at once and
 # descriptors are scarce, the next calls have to wait for that.
 _CLOSING_SECONDS = 0.001
+
+_NEVER_REACHED_THE_MODEL = (401, 402, 404, 405, 407, 413, 521, 522, 523, 525, 526)  # the last five are Cloudflare's
+_FAILED_MIDWAY = (408, 409, 424, 499)
 
 # Placeholder keys such as "ollama" are ordinary words, which an answer may hold.
 _SHORTEST_SECRET_IN_ANSWERS = 16
@@ -61,19 +65,13 @@ class Transport:
     def __init__(self, wall_clock: Callable[[], float], may_keep_alive: Callable[[], bool] = lambda: True) -> None:
         self._wall_clock = wall_clock
         self._may_keep_alive = may_keep_alive
-        connector = Connector()
-        self._session = aiohttp.ClientSession(
-            connector=connector,
-            middlewares=[connector.replace_dead_connection],
-            headers={"User-Agent": "llm-gateway", "Accept-Encoding": "gzip, deflate"},
-            cookie_jar=aiohttp.DummyCookieJar(),  # one client's call must leave nothing for another's
-            read_bufsize=READ_BUFFER_BYTES,
-            max_field_size=MAX_HEADER_BYTES,
-            max_headers=MAX_HEADERS,
-        )
+        self._pooled = _session(Connector())
+        # A pooled connection that fails may have been dead already, or may have carried the call. Nobody can tell.
+        self._for_acting_calls = _session(Connector(pools=False))
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._pooled.close()
+        await self._for_acting_calls.close()
 
     async def open(self, call: Call, key: str, connect_timeout: float) -> "Exchange":
         """Send the call and return at the headers of a success. The caller bounds the time and closes it."""
@@ -82,24 +80,32 @@ class Transport:
         if not self._may_keep_alive():
             headers["connection"] = "close"
             await asyncio.sleep(_CLOSING_SECONDS)
-        secrets = await _sign(call, provider.vendor.signer, headers) if provider.vendor.signer else [key]
+        try:
+            secrets = await _sign(call, provider.vendor.signer, headers) if provider.vendor.signer else [key]
+        except GatewayError as error:
+            raise _before_work(error) from error.__cause__
+        sent_at = self._wall_clock()
         try:
             response = await self._send(call, headers, connect_timeout)
         except aiohttp.ConnectionTimeoutError as error:
             reason = f"no connection within connect_timeout ({connect_timeout:g} s)"
-            raise own_shortage(error) or ProviderTimeoutException(reason) from error
+            raise _before_work(own_shortage(error) or ProviderTimeoutException(reason)) from error
+        except (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError) as error:
+            raise _before_work(own_shortage(error) or ProviderConnectionException(_describe(error))) from error
         except NETWORK_ERRORS as error:
             raise own_shortage(error) or ProviderConnectionException(_describe(error)) from error
         exchange = Exchange(response, provider, secrets, self._wall_clock)
         if not 200 <= response.status < 300:
-            raise await exchange.refusal()
+            is_before_work = _is_refused_before_work(response.status, self._wall_clock() - sent_at)
+            refusal = await exchange.refusal()
+            raise _before_work(refusal) if is_before_work else refusal
         return exchange
 
     def _send(self, call: Call, headers: dict[str, str], connect_timeout: float) -> Awaitable[aiohttp.ClientResponse]:
         url = URL(call.url, encoded=True)  # a signed path must be sent as it was signed
         if "authorization" in headers and "@" in url.raw_authority:
             url = url.with_user(None)  # aiohttp refuses to choose between a key and a login in the URL
-        return self._session.request(
+        return (self._for_acting_calls if call.acts else self._pooled).request(
             call.method,
             url,
             data=call.body or None,
@@ -109,6 +115,31 @@ class Transport:
             ssl=call.provider.tls,
             timeout=_only_for_connecting(connect_timeout),
         )
+
+
+def _session(connector: Connector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        middlewares=[connector.replace_dead_connection],
+        headers={"User-Agent": "llm-gateway", "Accept-Encoding": "gzip, deflate"},
+        cookie_jar=aiohttp.DummyCookieJar(),  # one client's call must leave nothing for another's
+        read_bufsize=READ_BUFFER_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
+        max_headers=MAX_HEADERS,
+    )
+
+
+def _is_refused_before_work(status: int, seconds: float) -> bool:
+    """A provider that runs tools calls its model again after each, and can meet any limit then. But that takes time."""
+    if status in _NEVER_REACHED_THE_MODEL:
+        return True
+    is_refusal = (status < 500 and status not in _FAILED_MIDWAY) or status in (503, 529)
+    return is_refusal and seconds < PROMPT_REFUSAL_SECONDS
+
+
+def _before_work(error: GatewayError) -> GatewayError:
+    error.may_have_run = False
+    return error
 
 
 @lru_cache

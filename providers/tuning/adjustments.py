@@ -1,5 +1,6 @@
 """A change to one tuning field, and how it is made to a request's body."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ from providers.wire import Json, as_list, dumps, load_object
 
 
 class Adjustment(Struct, frozen=True, omit_defaults=True):
-    """By default the field is left out, whatever its value."""
+    """By default the field is left out."""
 
     name: str  # as `fold` gives it
-    only_value: str | None = None  # as JSON: other values are left alone
+    section: str | None  # the request's top-level field that it stands in; None for every cache mark
+    refused: str  # the fingerprint of its places and values. A request that differs there is left alone
     replacement: str | None = None
     ceiling: int | None = None
     new_key: str | None = None
@@ -24,28 +26,41 @@ class Adjusted(NamedTuple):
     changed: list[str]  # the fields that the client is told of
 
 
+def leaving_out(place: Place, places: list[Place]) -> Adjustment:
+    """`places` are all of the refused request's."""
+    section = None if place.name in CACHE_MARKS else place.section
+    return Adjustment(place.name, section, _fingerprint(_named(places, place.name, section)))
+
+
 def adjust(body: bytes, adjustments: Iterable[Adjustment]) -> Adjusted:
     request = load_object(body)
     changed: dict[str, None] = {}
     is_changed = False
     for adjustment in adjustments:
-        for place in tuning_places(request):
-            if place.name == adjustment.name and _apply(adjustment, place):
-                is_changed = True
-                if not adjustment.new_key:
-                    changed[place.key] = None
+        places = _named(tuning_places(request), adjustment.name, adjustment.section)
+        if _fingerprint(places) != adjustment.refused:
+            continue
+        is_changed = True
+        for place in places:
+            _apply(adjustment, place)
+            if not adjustment.new_key:
+                changed[place.key] = None
         if adjustment.name in CACHE_MARKS:
             _remove_emptied_blocks(request)
     return Adjusted(dumps(request) if is_changed else body, list(changed))
 
 
-def _apply(adjustment: Adjustment, place: Place) -> bool:
+def _named(places: list[Place], name: str, section: str | None) -> list[Place]:
+    return [place for place in places if place.name == name and section in (None, place.section)]
+
+
+def _fingerprint(places: list[Place]) -> str:
+    return hashlib.sha256(dumps([(place.path, place.holder[place.key]) for place in places])).hexdigest()[:24]
+
+
+def _apply(adjustment: Adjustment, place: Place) -> None:
     value = place.holder[place.key]
-    if adjustment.only_value is not None and dumps(value).decode() != adjustment.only_value:
-        return False
     if adjustment.ceiling is not None:
-        if not (type(value) is int and value > adjustment.ceiling):
-            return False
         place.holder[place.key] = adjustment.ceiling
     elif adjustment.replacement is not None:
         place.holder[place.key] = adjustment.replacement
@@ -53,7 +68,6 @@ def _apply(adjustment: Adjustment, place: Place) -> bool:
         del place.holder[place.key]
         if adjustment.new_key:
             place.holder[adjustment.new_key] = value
-    return True
 
 
 def _remove_emptied_blocks(request: Json) -> None:

@@ -49,6 +49,7 @@ _SETTING_GROUPS = folded(
     "output_config",
     "reasoning",
     "thinking_config",
+    "stream_options",
     "text",
 )
 _MAX_GROUP_DEPTH = 2
@@ -64,25 +65,33 @@ _ECHOED_REASONING = folded("reasoning", "reasoning_content", "reasoning_details"
 
 class Place(NamedTuple):
     holder: Json
-    key: str
+    path: tuple[str, ...]  # the keys that lead to it, without the positions in lists
+
+    @property
+    def key(self) -> str:
+        return self.path[-1]
 
     @property
     def name(self) -> str:
         return fold(self.key)
 
+    @property
+    def section(self) -> str:
+        return self.path[0]
+
 
 def tuning_places(body: Json) -> list[Place]:
     """Inner settings come before their group, so that the least is given up."""
-    return [*_settings(body, depth=0), *_marks(body, parent="")]
+    return [*_settings(body, path=()), *_marks(body, path=())]
 
 
-def _settings(group: Json, depth: int) -> Iterator[Place]:
+def _settings(group: Json, path: tuple[str, ...]) -> Iterator[Place]:
     for key, value in group.items():
         name = fold(key)
-        if name in _SETTING_GROUPS and isinstance(value, dict) and depth < _MAX_GROUP_DEPTH:
-            yield from _settings(value, depth + 1)
-        if name in _SETTINGS or _is_harmless(name, value, group):
-            yield Place(group, key)
+        if name in _SETTING_GROUPS and isinstance(value, dict) and len(path) < _MAX_GROUP_DEPTH:
+            yield from _settings(value, (*path, key))
+        if name in _SETTINGS or _is_harmless(name, value, group) or path == ("stream_options",):
+            yield Place(group, (*path, key))
 
 
 def _is_harmless(name: str, value: object, group: Json) -> bool:
@@ -91,15 +100,15 @@ def _is_harmless(name: str, value: object, group: Json) -> bool:
     return name in _HARMLESS_VALUES and value == _HARMLESS_VALUES[name]
 
 
-def _marks(holder: Json, parent: str) -> Iterator[Place]:
-    is_nested = bool(parent)
+def _marks(holder: Json, path: tuple[str, ...]) -> Iterator[Place]:
+    is_nested = bool(path)
     for key, value in holder.items():
         name = fold(key)
-        is_mark = name in CACHE_MARKS or name == "strict" or (name in _ECHOED_REASONING and parent == "messages")
+        is_mark = name in CACHE_MARKS or name == "strict" or (name in _ECHOED_REASONING and path == ("messages",))
         is_tool_arguments = is_nested and name == "input"
         if is_nested and is_mark:
-            yield Place(holder, key)
+            yield Place(holder, (*path, key))
         elif name in _MARK_HOLDERS and not is_tool_arguments:
             for inner in value if isinstance(value, list) else [value]:
                 if isinstance(inner, dict):
-                    yield from _marks(inner, parent=name)
+                    yield from _marks(inner, (*path, key))

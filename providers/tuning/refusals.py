@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from providers.errors import BadRequestException, GatewayError
-from providers.tuning.adjustments import Adjustment
+from providers.tuning.adjustments import Adjustment, leaving_out
 from providers.tuning.places import CACHE_MARKS, CAPS, EFFORTS, Place, fold, tuning_places
-from providers.wire import MALFORMED_ERRORS, dumps, load_object
+from providers.wire import MALFORMED_ERRORS, load_object
 
 LEAST_CAP = 256  # a smaller number in a message is unlikely to be a model's output limit
 
@@ -55,29 +57,27 @@ def adjustment_for(error: GatewayError, body: bytes, kept: Collection[str]) -> A
     if not (is_refusal and error.provider_status):
         return None
     try:
-        places = [place for place in tuning_places(load_object(body)) if place.key not in kept]
+        places = tuning_places(load_object(body))
     except MALFORMED_ERRORS:
         return None
     said = error.said or error.hint
-    place = _refused_place(places, error.param, said)
+    place = _refused_place([place for place in places if place.key not in kept], error.param, said)
     if place is None:
         return None
+    adjustment = leaving_out(place, places)
     if place.name in CAPS:
-        return _cap_adjustment(place, said)
-    value = place.holder[place.key]
-    if isinstance(value, dict) and place.name in ("thinking", "thinkingconfig", "reasoning"):
-        return Adjustment(place.name, only_value=dumps(value).decode())  # another mode or budget may be taken
-    is_about_field = isinstance(value, dict | list) or place.name in ("strict", fold("reasoning_content"))
-    if is_about_field or (_FIELD_IS_UNKNOWN.search(said) and "value" not in said.lower()):
-        return Adjustment(place.name)
-    # One client's odd value must not cost the others their setting.
-    replacement = _nearest_level(str(value), said) if place.name in EFFORTS else None
-    return Adjustment(place.name, only_value=dumps(value).decode(), replacement=replacement)
+        return _cap_adjustment(adjustment, place, said)
+    is_about_value = "value" in said.lower() or not _FIELD_IS_UNKNOWN.search(said)
+    if place.name in EFFORTS and is_about_value:
+        return replace(adjustment, replacement=_nearest_level(str(place.holder[place.key]), said))
+    return adjustment
 
 
 def _refused_place(places: list[Place], param: str | None, said: str) -> Place | None:
+    """Of several places with one name, that whose section the refusal names. Failing that, tools give way first."""
+    named = set(_WORD.findall(f"{param} {said}"))
     by_name: dict[str, Place] = {}
-    for place in places:
+    for place in sorted(places, key=lambda one: (one.section not in named, not one.section.startswith("tool"))):
         by_name.setdefault(place.name, place)
     if param and param not in ("model", "None"):
         steps = _WORD.findall(param)
@@ -107,18 +107,18 @@ def _is_marked_as_field(said: str, found: re.Match[str]) -> bool:
     return not _ABOUT_ROLES.search(said) and (not before or before.endswith(("'", '"', "`", ".", ": ")))
 
 
-def _cap_adjustment(place: Place, said: str) -> Adjustment:
+def _cap_adjustment(left_out: Adjustment, place: Place, said: str) -> Adjustment:
     sent = place.holder[place.key]
     if place.name != fold("max_output_tokens"):
         other = "max_completion_tokens" if place.key == "max_tokens" else "max_tokens"
         if _FIELD_IS_UNKNOWN.search(said) and (other in said or other == "max_tokens"):
-            return Adjustment(place.name, new_key=other)
+            return replace(left_out, new_key=other)
     numbers = [int(number.replace(",", "")) for number in _NUMBER.findall(said)]
     limits = [number for number in numbers if type(sent) is int and LEAST_CAP <= number < sent]
     if limits:
         limit = max(limits)
-        return Adjustment(place.name, ceiling=limit - 1 if _LIMIT_IS_EXCLUSIVE.search(said) else limit)
-    return Adjustment(place.name, only_value=dumps(sent).decode())
+        return replace(left_out, ceiling=limit - 1 if _LIMIT_IS_EXCLUSIVE.search(said) else limit)
+    return left_out
 
 
 def _nearest_level(sent: str, said: str) -> str | None:

@@ -92,7 +92,9 @@ class StreamCaller(UpstreamCaller[Incoming]):
         health = self._services.failover.health
         now = self._services.clock.now
         call = attempt.call  # the stream must not refer to its attempt, or the two would wait for the garbage collector
-        silence = self._written_timeout(attempt.target) or SILENCE
+        # A hosted tool may take any time, and no other target could take over from it.
+        usual = Limit(self._context.route.policy.deadline, "deadline") if self.work.acts else SILENCE
+        silence = self._written_timeout(attempt.target) or usual
         exchange = await self._open(plan, attempt, headers)
         stream = ProviderStream(exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target))
         attempt.plan.meter.stream = stream.reader
