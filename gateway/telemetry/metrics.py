@@ -83,7 +83,7 @@ class Metrics:
         self._route.configured |= routes.keys()
         self._agent.configured |= {*routes, *(client.name for client in clients)}
         self._model.configured |= {target.model for route in routes.values() for target in route.targets}
-        self._starting_at_zero.extend(initial_series(config))
+        self._starting_at_zero = list(initial_series(config))
 
     def take_samples(self) -> list[Sample]:
         """What has been counted since the last call."""
