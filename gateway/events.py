@@ -211,6 +211,11 @@ class SpendStoreChanged(Struct, frozen=True):
     reason: str | None
 
 
+class DurableStoreChanged(Struct, frozen=True):
+    up: bool
+    reason: str | None
+
+
 class WebhookCalled(Struct, frozen=True):
     webhook: int  # its place under `notify`, from 1, since its URL is a secret
     outcome: str  # `delivered`, `retried` or `failed`
@@ -241,6 +246,7 @@ Event = (
     | ConfigRejected
     | SharedStateChanged
     | SpendStoreChanged
+    | DurableStoreChanged
     | WebhookCalled
     | WorkerReplaced
 )

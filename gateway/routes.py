@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from gateway.globs import ModelPattern
 from providers.destination import Destination
 from providers.profiles.catalog import Prices
+from providers.provider import Provider
 
 
 class Rank(NamedTuple):
@@ -57,7 +58,7 @@ class Target:
         # Health is filed under these names. They outlive a reload, but not a new URL or key, and they hold no secret.
         self.circuit = f"{provider.name}|{digest(provider.base_url)}|{self.model}"
         self.circuit_on_route = f"{self.route}|{self.circuit}"
-        accounts = [f"{provider.name}|{digest(provider.base_url + key)}" for key in provider.keys]
+        accounts = [account_name(provider, key) for key in provider.keys]
         self.accounts = "".join(accounts)
         self.deployments = [
             Deployment(target=self, key=key, account=account, name=f"{account}|{self.model}")
@@ -128,6 +129,10 @@ class Route:
 
     def for_model(self, model: str) -> "Route":
         return replace(self, targets=[target.for_model(model) for target in self.targets])
+
+
+def account_name(provider: Provider, key: str) -> str:
+    return f"{provider.name}|{digest(provider.base_url + key)}"
 
 
 def digest(text: str, length: int = 12) -> str:

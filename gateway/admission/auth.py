@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from providers.errors import BadRequestException
-from providers.formats.responses.ids import NO_OWNER, ResponseIds
 
 _EXPOSED = (
     "x-request-id, retry-after, x-should-retry, x-gateway-provider-request-id,"
@@ -23,7 +22,6 @@ class Client:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     may_skip: bool = False
-    response_ids: ResponseIds = NO_OWNER
 
     def may_use(self, route: str) -> bool:
         return self.routes is None or route in self.routes

@@ -1,7 +1,7 @@
 """Builds a Config from the priority file, or from the environment when there is none."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,12 @@ from gateway.config.salvage import salvage
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
 from gateway.config.schema_errors import schema_problems
 from gateway.config.spend import budgets_of, state_folder, unpriced_budgets
+from gateway.routes import account_name
 from gateway.routing.router import Router
 from gateway.spend.budgets import Budget
 from gateway.spend.ledger import Spender
-from providers.formats.responses.ids import ResponseIds
+from providers.formats.responses.ids import Keyring, digest_of_account
+from providers.provider import Provider
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,7 @@ class Config:
     shared_state: SharedStateSettings | None
     router: Router
     access: Access
+    keyring: Keyring
     limits: Limits
     webhooks: list[Webhook]
     budgets: dict[Spender, Budget]
@@ -122,6 +125,7 @@ class Source:
             shared_state=shared,
             router=router,
             access=_access(clients, server),
+            keyring=_keyring(clients, providers.built.values(), server),
             limits=Limits(
                 max_body_mb=server.max_body_mb,
                 max_requests=server.max_requests,
@@ -168,7 +172,7 @@ def _refuse_litellm_file(document: Document) -> None:
 
 def _access(clients: Mapping[str, ClientSettings], server: ServerSettings) -> Access:
     return Access(
-        {key: _client(name, given, server) for name, given in clients.items() for key in given.key},
+        {key: _client(name, given) for name, given in clients.items() for key in given.key},
         admin_key=server.admin_key,
         any_host=server.open,
         allowed_hosts=server.allowed_hosts,
@@ -176,14 +180,23 @@ def _access(clients: Mapping[str, ClientSettings], server: ServerSettings) -> Ac
     )
 
 
-def _client(name: str, given: ClientSettings, server: ServerSettings) -> Client:
+def _client(name: str, given: ClientSettings) -> Client:
     return Client(
         name,
         routes=None if given.routes is None else frozenset(given.routes),
         requests_per_minute=given.requests_per_minute,
         tokens_per_minute=given.tokens_per_minute,
         may_skip=given.may_skip,
-        response_ids=ResponseIds(name, server.response_id_secret),
+    )
+
+
+def _keyring(clients: Mapping[str, ClientSettings], providers: Iterable[Provider], server: ServerSettings) -> Keyring:
+    return Keyring(
+        server.response_id_secret,
+        provider_keys=[
+            (one.name, digest_of_account(account_name(one, key)), key) for one in providers for key in one.keys
+        ],
+        client_keys=[client.key for client in clients.values()],
     )
 
 

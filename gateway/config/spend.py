@@ -1,4 +1,4 @@
-"""The priority file's budgets, and where its spend is kept."""
+"""The priority file's budgets, and where its spend and other lasting state are kept."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -12,6 +12,8 @@ from gateway.spend.ledger import Spender
 from gateway.spend.pricing import unpriced
 from gateway.spend.sqlite_store import SqliteSpendStore
 from gateway.spend.store import SpendStore
+from gateway.state.sqlite import SqliteDurableStore
+from gateway.state.store import DurableStore
 from providers.profiles.catalog import CatalogError
 
 
@@ -68,6 +70,14 @@ def spend_store(shared_state: SharedStateSettings | None, folder: Path) -> Spend
     from gateway.spend.redis_store import RedisSpendStore  # needs an extra
 
     return RedisSpendStore(**shared_state.model_dump())
+
+
+def durable_store(shared_state: SharedStateSettings | None, folder: Path) -> DurableStore:
+    if shared_state is None:
+        return SqliteDurableStore(folder)
+    from gateway.state.redis_durable import RedisDurableStore  # needs an extra
+
+    return RedisDurableStore(**shared_state.model_dump())
 
 
 def _state_home(home: Path, environ: Mapping[str, str]) -> Path:

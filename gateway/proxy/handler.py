@@ -24,18 +24,21 @@ from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
 from gateway.routing.balancer import deployment_order, pinned_deployments
+from gateway.state.secret import GeneratedSecret
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.endpoint import ClientRequest, Endpoint, openai_envelope
 from providers.formats.registry import all_endpoints
 from providers.formats.responses import stored
 from providers.formats.responses.endpoint import ResponsesEndpoint
+from providers.formats.responses.ids import ResponseIds
 from providers.formats.writer import WallClock
 from providers.wire import Json
 
 
 class Api:
-    def __init__(self, services: Services, gateway_id: str) -> None:
+    def __init__(self, services: Services, id_secret: GeneratedSecret, gateway_id: str) -> None:
         self._services = services
+        self._id_secret = id_secret
         self._gateway_id = gateway_id
         self._endpoints = all_endpoints()
         self._model_list = ModelList()
@@ -55,7 +58,9 @@ class Api:
         try:
             client = config.access.client(http.headers)
             _refuse_websocket(http)
-            endpoint = _client_endpoint(endpoint, http, called.path, client)
+            if called.path.startswith("/v1/responses"):
+                ids = ResponseIds(client.name, config.keyring, self._id_secret.known)
+                endpoint = _client_endpoint(endpoint, http, called.path, ids)
             if endpoint is None:
                 return json_response(self._models(http.method, called.path, config, client), headers)
             if http.method != endpoint.method:
@@ -165,14 +170,14 @@ def _refuse_websocket(http: web.BaseRequest) -> None:
         raise BadRequestException(message, http_status=426, code="websocket_not_supported")
 
 
-def _client_endpoint(endpoint: Endpoint | None, http: web.BaseRequest, path: str, client: Client) -> Endpoint | None:
+def _client_endpoint(endpoint: Endpoint | None, http: web.BaseRequest, path: str, ids: ResponseIds) -> Endpoint | None:
     """The endpoints that read or write response ids are made for one client."""
     if isinstance(endpoint, ResponsesEndpoint):
-        return type(endpoint)(endpoint.operation, client.response_ids)
+        return type(endpoint)(endpoint.operation, ids)
     named = None if endpoint else stored.PATH.fullmatch(path)
     if named and http.method in stored.METHODS[named[2]]:
         query = onward_query(http)
-        return stored.StoredResponseEndpoint(http.method, named[1], named[2] or "", query, client.response_ids)
+        return stored.StoredResponseEndpoint(http.method, named[1], named[2] or "", query, ids)
     return endpoint
 
 

@@ -8,6 +8,7 @@ from gateway.clock import Clock
 from gateway.routes import digest
 from gateway.state.ttl_table import TtlTable
 from providers.errors import BadRequestException, GatewayError
+from providers.formats.responses.ids import own_item_id
 from providers.formats.writer import Writer
 from providers.neutral import signed_reasoning
 from providers.neutral.types import SignedReasoning, ToolCall
@@ -37,9 +38,7 @@ class ReasoningMemory:
     def note_issuer(self, unwrapped: Iterable[SignedReasoning], provider: str) -> None:
         now = self._clock.now()
         for signed in unwrapped:
-            if (
-                self._client and signed.wire_format == "responses"
-            ):  # an item's id is enough to have the provider load it
+            if self._client and signed.wire_format == "responses":
                 self._issuers.post(
                     _claim_key(signed.signature), signed_reasoning.ANOTHER_CLIENT, REMEMBERED_SECONDS, now
                 )
@@ -47,7 +46,7 @@ class ReasoningMemory:
 
     def note_spliced(self, writer: Writer) -> None:
         """The client holds ids that name an answer, or reasoning, which no provider has stored whole."""
-        for name in filter(None, (writer.stored_id, *writer.torn_ids)):
+        for name in filter(None, (writer.stored_id, *map(own_item_id, writer.torn_ids))):
             self._issuers.post(self._key(name), signed_reasoning.SPLICED, REMEMBERED_SECONDS, self._clock.now())
 
     def issuer_of(self, signature: str) -> str | None:

@@ -12,7 +12,7 @@ from gateway.admission.capacity import Capacity
 from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.config.load import Config
-from gateway.config.spend import spend_store
+from gateway.config.spend import durable_store, spend_store
 from gateway.events import Event, RequestRefused
 from gateway.failover.shared import FailoverState
 from gateway.proxy.context import budget_obstacle, rate_obstacle
@@ -29,6 +29,7 @@ from gateway.server.tuning import open_files_limit
 from gateway.spend.budgets import Budgets
 from gateway.spend.sync import SpendSync
 from gateway.state.debts import Debts, ProcessDebts
+from gateway.state.secret import GeneratedSecret
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.hub import Telemetry
@@ -73,6 +74,8 @@ class Gateway:
             emit=self.telemetry.emit,
             clock=clock,
         )
+        store = durable_store(config.shared_state, config.state_dir)
+        self.id_secret = GeneratedSecret("ids", store, self.telemetry.emit)
         self._admin = Admin(whole_report or self._own_report, health, budgets, clock)
         capacity = Capacity(open_files_limit())
         self.services = Services(
@@ -92,7 +95,7 @@ class Gateway:
             tables=tables,
             tracer=tracer,
         )
-        self._api = Api(self.services, gateway_id)
+        self._api = Api(self.services, self.id_secret, gateway_id)
         self.configure(config)
 
     def configure(self, config: Config) -> None:

@@ -51,7 +51,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     server = HttpServer(gateway.handle, listener, services.capacity.max_connections, services.clock)
     runner = web.ServerRunner(server, shutdown_timeout=0.25)
     await runner.setup()
-    await gateway.spend_sync.start()
+    await asyncio.gather(gateway.spend_sync.start(), gateway.id_secret.start())
     server.start_accepting()
 
     cause = await shutdown.cause
@@ -81,7 +81,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     gateway.telemetry.flush()  # so that the last calls ask for their prices
     await services.listings.close()
     gateway.telemetry.flush()  # and are charged before the spend is saved
-    await gateway.spend_sync.stop()
+    await asyncio.gather(gateway.spend_sync.stop(), gateway.id_secret.stop())
     gateway.telemetry.flush()
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)

@@ -1,19 +1,18 @@
 """Spend in Redis or Valkey, which a fleet shares. Each day has a hash of records, and a sorted set of their changes."""
 
-import contextlib
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
 import msgspec
-from redis.exceptions import RedisError
 
 from gateway.spend.periods import days_between
 from gateway.spend.records import VERSION, Record
-from gateway.spend.store import NewerVersionError, SpendStoreError
 from gateway.state.redis import connect
+from gateway.state.redis_durable import disconnect, own_errors
+from gateway.state.store import NewerVersionError, StoreError
 
 # The store counts each process's exchanges. If its count differs from the process's own, it has been emptied or has
 # gone back to an older copy.
@@ -70,17 +69,17 @@ class RedisSpendStore:
     async def exchange(self, records: Sequence[Record], days: Sequence[date]) -> list[Record]:
         session = self._session
         texts = map(msgspec.json.encode, [days, *records])
-        with _own_errors():
+        with own_errors():
             reply = await self._script(args=[self._prefix, VERSION, session.name, session.revision, *texts])
             version, exchanges, session.revision, found = reply
             _check_version(version)
             session.exchanges += 1
             if exchanges != session.exchanges:
-                raise SpendStoreError("shared_state has lost data")
+                raise StoreError("shared_state has lost data")
             return [_read_record(text) for text in found]
 
     async def read(self, first: date, last: date) -> list[Record]:
-        with _own_errors():
+        with own_errors():
             _check_version(int(await self._redis.get(f"{self._prefix}version") or VERSION))
             async with self._redis.pipeline(transaction=False) as pipeline:
                 for day in days_between(first, last):
@@ -89,19 +88,9 @@ class RedisSpendStore:
 
     async def close(self) -> None:
         self._session = _Session()
-        with contextlib.suppress(RedisError):  # a connection that cannot be closed in time is dropped
-            await self._redis.aclose()
+        await disconnect(self._redis)
 
 
 def _check_version(version: int) -> None:
     if version > VERSION:
-        raise NewerVersionError("shared_state", version)
-
-
-@contextlib.contextmanager
-def _own_errors() -> Iterator[None]:
-    """The error's own text could quote the URL."""
-    try:
-        yield
-    except (RedisError, OSError, ValueError, msgspec.DecodeError) as error:
-        raise SpendStoreError(f"shared_state: {type(error).__name__}") from error
+        raise NewerVersionError("shared_state", "spend", version, VERSION)

@@ -4,19 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Protocol
 
-from gateway.spend.records import VERSION, Record
-
-
-class SpendStoreError(Exception):
-    """Its text holds no secret."""
-
-
-class NewerVersionError(SpendStoreError):
-    def __init__(self, place: object, version: int) -> None:
-        super().__init__(
-            f"{place} holds spend of version {version}, and this gateway knows only version {VERSION}."
-            " It was left untouched; upgrade the gateway."
-        )
+from gateway.spend.records import Record
 
 
 class SpendStore(Protocol):
@@ -24,7 +12,7 @@ class SpendStore(Protocol):
         """Save the records. Return the store's copies of them, and all that changed in these days since the last time.
 
         The first exchange, and the first after `close`, returns all of these days.
-        Raise SpendStoreError on any failure, and if the store has lost data meanwhile.
+        Raise StoreError on any failure, and if the store has lost data meanwhile.
         """
 
     async def read(self, first: date, last: date) -> list[Record]:

@@ -9,7 +9,8 @@ from gateway.clock import Clock
 from gateway.events import Emit, SpendStoreChanged
 from gateway.spend.ledger import Ledger
 from gateway.spend.periods import day_of, days_between
-from gateway.spend.store import SpendStore, SpendStoreError
+from gateway.spend.store import SpendStore
+from gateway.state.store import StoreError
 
 SYNC_SECONDS = 0.25
 RETRY_SECONDS = 1.0
@@ -65,7 +66,7 @@ class SpendSync:
         except Exception as error:  # whatever the store does, the process goes on counting
             self._is_caught_up = False
             await self._store.close()
-            return str(error) if isinstance(error, SpendStoreError) else type(error).__name__
+            return str(error) if isinstance(error, StoreError) else type(error).__name__
         return None
 
     async def _exchange(self) -> None:

@@ -63,7 +63,7 @@ def describe(event: events.Event) -> Json | None:
             return {"event": "ConfigReloaded", "level": level} | present(restart_needed=event.restart_needed or None)
         case events.ConfigRejected():
             return {"event": "ConfigRejected", "level": "error", "reason": event.reason}
-        case events.SharedStateChanged() | events.SpendStoreChanged():
+        case events.SharedStateChanged() | events.SpendStoreChanged() | events.DurableStoreChanged():
             level = "info" if event.up else "error"
             return {"event": type(event).__name__, "level": level, "up": event.up} | present(reason=event.reason)
         case events.WebhookCalled():

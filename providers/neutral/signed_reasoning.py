@@ -40,9 +40,12 @@ def read(wire_format: str, signature: str, block: Json) -> SignedReasoning:
     if not signature.startswith(_PREFIX):
         return SignedReasoning(wire_format, signature, block) if signature else _UNSIGNED
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), type=SignedReasoning)
+        signed = msgspec.json.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), type=SignedReasoning)
     except (ValueError, *MALFORMED_ERRORS):  # not base 64, or not an envelope
         return _UNSIGNED
+    # Anyone can write an envelope. A Responses item that is not whole would have the provider load what its id names.
+    is_whole = signed.block.get("type") == "reasoning" and signed.block.get("encrypted_content")
+    return signed if is_whole or signed.wire_format != "responses" else _UNSIGNED
 
 
 class RememberedReasoning(Protocol):

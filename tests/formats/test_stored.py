@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from providers.formats.responses.ids import Location, ResponseIds
+from providers.formats.responses.ids import Keyring, Location, ResponseIds
 from tests.rig import AZURE_DATED, OPENAI, RESPONSES, chain, eventually, fails, refusal, replies, streams, wire
 
 STORES = RESPONSES | {"strict": False}
@@ -199,18 +199,18 @@ async def test_another_client_can_do_nothing_with_an_id(launch, pair, stream):
         name = (await create(owner, stream=stream)).id
         assert await is_shut_out(other, name)
         assert await is_shut_out(other, name[:20] + name[21:])
-        assert await is_shut_out(other, name.replace("resp_gw1_", "resp_gw1-"))
+        assert await is_shut_out(other, name.replace("resp_gw2_", "resp_gw2-"))
         assert len(east.hits) == 1
         assert (await create(owner, previous_response_id=name, stream=stream)).previous_response_id == name
         assert east.body["previous_response_id"] == "resp_own"
         assert (await owner.responses.cancel(name)).id == name
-    inside = name.encode() + base64.urlsafe_b64decode(name.removeprefix("resp_gw1_") + "==")
+    inside = name.encode() + base64.urlsafe_b64decode(name.removeprefix("resp_gw2_") + "==")
     assert b"resp_own" not in inside
 
 
 async def test_id_keeps_its_owner_when_every_key_is_rotated_on_another_replica(launch, pair):
     east, names = pair[0], []
-    for turn, secrets in enumerate([[], [SECRET], [NEXT_SECRET, SECRET]]):
+    for turn, secrets in enumerate([[SECRET], [NEXT_SECRET, SECRET]]):
         clients = {team: {"key": f"key-{turn}-of-{team}"} for team in TEAMS}
         config = file_for(east, clients=clients, server={"response_id_secret": secrets})
         config["providers"]["east"]["api_key"] = f"{east.key}-{turn}"
@@ -243,23 +243,9 @@ def test_owned_id_that_a_client_stored_long_ago_still_opens():
 
 @pytest.mark.parametrize("own_id", ["../files", "..", "resp_1?x=1"])
 async def test_id_cannot_lead_to_another_path_at_the_provider(launch, pair, own_id):
-    name = ResponseIds("search").write(Location("east", "0a1b2c", own_id))
-    async with launch(file_for(*pair, clients=TEAMS)).client(api_key="key-of-search") as client:
+    name = ResponseIds("search", Keyring([SECRET])).write(Location("east", "0a1b2c", own_id))
+    async with launch(file_for(*pair, clients=TEAMS, server={"response_id_secret": SECRET})).client(
+        api_key="key-of-search"
+    ) as client:
         assert (await refusal(client.responses.retrieve(name))).status_code == 404
     assert not pair[0].hits
-
-
-async def test_another_clients_item_cannot_be_referred_to(launch, pair):
-    item = {"id": "msg_private", "type": "message", "role": "assistant"}
-    item["content"] = [{"type": "output_text", "text": "Hello", "annotations": []}]
-    east = pair[0].will(replies(200, {"id": "resp_own", "status": "completed", "output": [item]}), stores)
-    gateway = launch(file_for(east, clients=TEAMS))
-    async with gateway.client(api_key="key-of-search") as owner, gateway.client(api_key="key-of-billing") as other:
-        await create(owner)
-        for kind in ({"type": "item_reference"}, {}, {"type": None}, {"type": "reasoning", "summary": []}):
-            items = [{"id": "msg_outside"}, {"id": "msg_private", **kind}]
-            call = other.responses.create(model="chat", input=items, previous_response_id="resp_outside")
-            assert (await refusal(call)).status_code == 400
-        assert len(east.hits) == 1
-        await owner.responses.create(model="chat", input=[{"type": "item_reference", "id": "msg_private"}])
-    assert east.body["input"][0]["id"] == "msg_private"

@@ -1,4 +1,4 @@
-"""Spend in a real Redis."""
+"""Spend and the durable store in a real Redis."""
 
 import contextlib
 
@@ -6,10 +6,12 @@ import pytest
 import redis
 
 from gateway.spend.redis_store import RedisSpendStore
+from gateway.state.redis_durable import RedisDurableStore
 from tests.real.test_shared_state import PASSWORD, Server
 from tests.rig import eventually
 from tests.rig.budgets import Counting, gauge, priced_file, spend_rows
 from tests.rig.fleet import ask
+from tests.state.test_secret import agree_and_refill
 
 
 @pytest.fixture
@@ -86,3 +88,8 @@ async def test_a_newer_version_is_refused_and_left_untouched(server, process):
     await writer.spend(1)
     assert "version 2" in writer.events[0].reason
     assert command(server, "DBSIZE") == 1
+
+
+async def test_replicas_agree_on_a_secret_and_put_it_back(server):
+    settings = {"url": server.settings["url"], "prefix": "test", "ca_file": None}
+    await agree_and_refill(lambda: RedisDurableStore(**settings), lambda: command(server, "FLUSHALL"))

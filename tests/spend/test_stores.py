@@ -13,7 +13,7 @@ from gateway.spend import report
 from gateway.spend.ledger import Ledger
 from gateway.spend.records import MAX_LINES
 from gateway.spend.sqlite_store import FILE_NAME, SqliteSpendStore
-from gateway.spend.store import SpendStoreError
+from gateway.state.store import StoreError
 from tests.rig import eventually, run_cli
 from tests.rig.budgets import Counting, charge, gauge, priced_file, spend_rows
 from tests.rig.fleet import ask
@@ -50,7 +50,7 @@ async def test_a_write_whose_reply_is_lost_counts_once(process):
     async def lose_replies(records, days):
         found = await exchange(records, days)
         if records:
-            raise SpendStoreError("lost")
+            raise StoreError("lost")
         return found
 
     writer.store.exchange = lose_replies

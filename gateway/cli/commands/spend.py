@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     from gateway.config.spend import spend_store
     from gateway.spend import report
     from gateway.spend.periods import day_of, period_around
-    from gateway.spend.store import SpendStoreError
+    from gateway.state.store import StoreError
 
     last = arguments.until or day_of(time.time())
     first = arguments.since or period_around(last, arguments.period or "month")[0]
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     with asyncio.Runner() as runner:
         try:
             sums = report.summed(runner.run(store.read(first, last)))
-        except SpendStoreError as error:
+        except StoreError as error:
             print(f"Cannot read the spend: {error}", file=sys.stderr)
             return 1
         finally:

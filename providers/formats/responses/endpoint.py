@@ -4,16 +4,17 @@ import re
 from collections.abc import Callable
 
 from providers.destination import Destination
-from providers.errors import UntranslatableException
+from providers.errors import GatewayError, UntranslatableException
 from providers.formats.chat.stream import DONE
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Pin, Plan, Sent, Upstream, json_call, own_draft, passed_headers
 from providers.formats.heartbeat import Heartbeat
-from providers.formats.responses import fitting, reply, stored
+from providers.formats.responses import fitting, input_items, reply, stored
 from providers.formats.responses.heartbeat import ResponsesHeartbeat, next_sequence_number
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 from providers.formats.responses.parse import parse_request
 from providers.formats.responses.response_object import new_response
+from providers.formats.responses.retag import Retagger
 from providers.formats.responses.writer import ResponsesWriter
 from providers.formats.token_estimate import estimate_tokens
 from providers.http.sse import named_event
@@ -38,6 +39,7 @@ class ResponsesEndpoint(ConversationEndpoint):
     def __init__(self, operation: str, ids: ResponseIds = NO_OWNER) -> None:
         super().__init__(operation)
         self._ids = ids
+        self._named: stored.NamedResponse | None = None  # an endpoint with a client's ids serves one request
 
     def is_structured(self, request: ClientRequest) -> bool:
         return dig(field(request.fields, "text"), "format", "type") not in (None, "text")
@@ -53,9 +55,10 @@ class ResponsesEndpoint(ConversationEndpoint):
         return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]}
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
-        by_items = stored.pin_of_items(request.fields, issuer_of)
-        if previous := self._previous(request):
-            return previous.pin(issuer_of)
+        by_items = input_items.pin_of_items(request.fields, self._ids, issuer_of)
+        self._named = self._previous(request)
+        if self._named:
+            return self._named.pin(issuer_of)
         if field(request.fields, "conversation") or field(request.fields, "prompt"):
             return Pin("The conversation or prompt that this request names")
         return by_items
@@ -72,6 +75,7 @@ class ResponsesEndpoint(ConversationEndpoint):
         retag = stored.retagger(self._ids, upstream, previous)
         if previous and "previous_response_id" in draft.fields:
             draft.fields["previous_response_id"] = previous.own_id
+        input_items.put_own_ids(draft.fields, self._ids, upstream.destination.provider.name)
         fitting.fit(draft, upstream.reasoning_filter)
         call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
         return Plan(
@@ -80,6 +84,11 @@ class ResponsesEndpoint(ConversationEndpoint):
             inspect=lambda got: self._inspect(got.body, retag),
             reader=lambda _: reply.ResponsesReader(retag),
         )
+
+    def reread(self, error: GatewayError) -> GatewayError:
+        if self._named:
+            self._named.hide_in(error)
+        return super().reread(error)
 
     def error_frame(self, envelope: Json, sent: Sent) -> bytes:
         """The API documents flat fields, and some SDKs raise only on a nested error. Codex and the AI SDK heed
@@ -98,7 +107,7 @@ class ResponsesEndpoint(ConversationEndpoint):
     def parse(self, body: Json) -> Conversation:
         return parse_request(body)
 
-    def _inspect(self, body: bytes, retag: reply.Retag) -> Inspected:
+    def _inspect(self, body: bytes, retag: Retagger) -> Inspected:
         return reply.inspect(body, retag)
 
 
@@ -122,7 +131,7 @@ class InputTokensEndpoint(ResponsesEndpoint):
         tokens = estimate_tokens(self.conversation(request, upstream.destination))
         return Inspected(dumps({"object": "response.input_tokens", "input_tokens": tokens}), estimated=True)
 
-    def _inspect(self, body: bytes, retag: reply.Retag) -> Inspected:
+    def _inspect(self, body: bytes, retag: Retagger) -> Inspected:
         required(load_object(body), "input_tokens", int)
         return Inspected(body)
 

@@ -59,6 +59,11 @@ def fit_settings(draft: Draft) -> None:
         draft.drop("temperature", "top_p")
 
 
+def stands_alone(kind: str, *, has_role: bool) -> bool:
+    """An id ties an item to a provider's store, and to the reasoning before it. These kinds are whole without one."""
+    return has_role or kind.startswith(("function_call", "custom_tool_call"))
+
+
 def _repair(items: list[Json], reasoning_filter: ReasoningFilter) -> list[Json]:
     repaired = []
     lost_reasoning = False
@@ -71,9 +76,7 @@ def _repair(items: list[Json], reasoning_filter: ReasoningFilter) -> list[Json]:
             repaired += [restored] if restored else []
             continue
         lost_reasoning &= item.get("role") != "user"
-        # An id ties an item to a provider's store, and to the reasoning before it. These kinds are whole without one.
-        stands_alone = "role" in item or item.get("type", "").startswith(("function_call", "custom_tool_call"))
-        if item_id and stands_alone:
+        if item_id and stands_alone(item.get("type", ""), has_role="role" in item):
             foreign = lost_reasoning or OWN_ID_MARK in item_id
             if foreign or not reasoning_filter.admits(SignedReasoning("responses", item_id, {}), "responses"):
                 del item["id"]

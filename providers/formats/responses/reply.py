@@ -1,6 +1,6 @@
 """Reads Responses replies, plain and streamed, and gives each response the id that the client is to see."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from providers.errors import InvalidResponseException
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.finish import judge_ending
+from providers.formats.responses.retag import Retagger
 from providers.http.reader import PINGS, Frame, SseReader
 from providers.http.sse import named_event
 from providers.neutral.types import (
@@ -32,8 +33,6 @@ from providers.wire.checked import (
     optional,
     required,
 )
-
-Retag = Callable[[str], str]
 
 _CALLS = ("function_call", "custom_tool_call")
 
@@ -72,7 +71,7 @@ def _only_refuses(response: Json, items: list[_Item]) -> bool:
     return all(isinstance(item.content, list) and all(part.type == "refusal" for part in item.content) for item in said)
 
 
-def inspect(body: bytes, retag: Retag) -> Inspected:
+def inspect(body: bytes, retag: Retagger) -> Inspected:
     """Judge a plain reply without parsing its text."""
     response = split_fields(body)
     if field(response, "error") or field(response, "status") == "failed":
@@ -85,16 +84,18 @@ def inspect(body: bytes, retag: Retag) -> Inspected:
         judge_ending("completed", [item.arguments for item in items if _is_function_call(item.type, item.arguments)])
     is_empty = is_finished and not any(item.says_something for item in items)
     return Inspected(
-        body=dumps(retagged(response, retag)),
+        body=dumps(retag.reply(response)),
         usage=read_usage(field(response, "usage")),
-        signed_reasoning=_bound_to_provider(value for item in items for value in (item.id, item.encrypted_content)),
+        signed_reasoning=_bound_to_provider(
+            [field(response, "id"), *(value for item in items for value in (item.id, item.encrypted_content))]
+        ),
         is_empty=is_empty,
         is_refusal=_only_refuses(response, items),
     )
 
 
 def _bound_to_provider(values: Iterable[str | None]) -> list[SignedReasoning]:
-    """Item ids and encrypted content work only where they were issued, so their issuer is remembered."""
+    """Ids and encrypted content work only where they were issued, so their issuer is remembered."""
     return [SignedReasoning("responses", value, {}) for value in values if value]
 
 
@@ -102,13 +103,8 @@ def _is_function_call(kind: str, arguments: object) -> bool:
     return kind == "function_call" and isinstance(arguments, str)
 
 
-def retagged(response: Json, retag: Retag) -> Json:
-    ids = {name: field(response, name) for name in ("id", "previous_response_id")}
-    return response | {name: retag(checked(own_id, str, name)) for name, own_id in ids.items() if own_id}
-
-
 class ResponsesReader(SseReader):
-    def __init__(self, retag: Retag) -> None:
+    def __init__(self, retag: Retagger) -> None:
         super().__init__()
         self._retag = retag
         self._calls: list[str] = []
@@ -116,6 +112,8 @@ class ResponsesReader(SseReader):
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
         event = read_event(name, data)
         kind = event["type"]
+        if retagged := self._retag.event(event):
+            raw = named_event(retagged)
         if kind == "response.output_text.delta":
             piece = required(event, "delta", str)
             return Frame(raw, [Text(piece)] if piece else [])
@@ -160,7 +158,8 @@ class ResponsesReader(SseReader):
                 events.append(Opaque())
             # The closing event can carry the same reasoning encrypted afresh.
             self.signed_reasoning += _bound_to_provider(item.encrypted_content for item in items)
-        return Frame(named_event(event | {"response": retagged(response, self._retag)}), events)
+            self.signed_reasoning += _bound_to_provider([optional(response, "id", str)])
+        return Frame(named_event(event | {"response": self._retag.reply(response)}), events)
 
 
 def read_event(name: bytes, data: bytes) -> Json:

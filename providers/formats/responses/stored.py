@@ -1,44 +1,28 @@
-"""Responses and items that a provider stores: where a request that names one must go, and whose it is."""
+"""Responses that a provider stores: where a request that names one must go, and whose it is."""
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
-
-import msgspec
 
 from providers.draft import Draft
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin, Plan, Upstream
 from providers.formats.responses import reply
 from providers.formats.responses.fitting import OWN_ID_MARK
-from providers.formats.responses.ids import PREFIX, Location, ResponseIds
+from providers.formats.responses.ids import CURRENT_PREFIX, PREFIX, ResponseIds, digest_of_account, own_item_id
+from providers.formats.responses.retag import Retagger
 from providers.formats.writer import WallClock
 from providers.http.transport import Reply
 from providers.neutral.signed_reasoning import ANOTHER_CLIENT, SPLICED
 from providers.neutral.types import Inspected
-from providers.wire import MALFORMED_ERRORS, Json, dumps, split_fields
+from providers.wire import dumps, split_fields
 
 PATH = re.compile(r"/v1/responses/([\w-]{1,2048})(/cancel|/input_items)?", re.ASCII)
 METHODS = {None: ("GET", "DELETE"), "/cancel": ("POST",), "/input_items": ("GET",)}  # by what follows the id
 
 _RESPONSE = "The response that this request names"
-_ITEM = "An input item that this request names"
 _PATH_SEGMENT = re.compile(r"[\w=:-][\w=:.-]*", re.ASCII)
 
 IssuerOf = Callable[[str], str | None]
-
-
-class _Item(msgspec.Struct):
-    """The fields that tell whether an input item points at stored state. Any value may stand in them."""
-
-    type: Any = None
-    id: Any = None
-    role: Any = None
-    call_id: Any = None
-    encrypted_content: Any = None
-
-
-_outline = msgspec.json.Decoder(list[_Item]).decode
 
 
 class NamedResponse:
@@ -50,58 +34,35 @@ class NamedResponse:
         self._location = ids.read(response_id)
         if response_id.startswith(f"resp{OWN_ID_MARK}"):
             raise never_stored(_RESPONSE, param)
-        if response_id.startswith(PREFIX) and self._location is None:
+        if self._location is None and (response_id.startswith(PREFIX) or not ids.takes_outside_ids):
             raise not_found(_RESPONSE, param)
         self.own_id = self._location.own_id if self._location else response_id
+        self.as_sent = {self.own_id: response_id} if self._location else {}
 
     def pin(self, issuer_of: IssuerOf) -> Pin:
         if issuer_of(self._id) == SPLICED:
             raise never_stored(_RESPONSE, self._param)
+        # Anyone can write the older forms round a provider's id, so what is remembered of that id counts too.
+        if not self._id.startswith(CURRENT_PREFIX) and issuer_of(self.own_id) == ANOTHER_CLIENT:
+            raise not_found(_RESPONSE, self._param)
         if self._location is None:  # it did not pass through the gateway
             return Pin(_RESPONSE)
         return Pin(_RESPONSE, self._location.provider, self._location.key_digest)
 
-    def as_sent(self, own_id: str) -> str | None:
-        return self._id if self._location and own_id == self.own_id else None
+    def hide_in(self, error: GatewayError) -> None:
+        """A provider's error can quote its own id."""
+        if self._location:
+            error.said = re.sub(rf"\b{re.escape(self.own_id)}\b", lambda _: self._id, error.said)
 
 
-def retagger(ids: ResponseIds, upstream: Upstream, named: NamedResponse | None) -> reply.Retag:
-    """From a provider's ids to the client's. The one that the request names comes back as it was sent."""
-
-    def retag(own_id: str) -> str:
-        as_sent = named.as_sent(own_id) if named else None
-        return as_sent or ids.write(Location(upstream.destination.provider.name, upstream.account[-6:], own_id))
-
-    return retag
-
-
-def pin_of_items(fields: Json, issuer_of: IssuerOf) -> Pin | None:
-    """Every item is looked at, since any of them may be another client's. The first reference decides the provider."""
-    given = fields.get("input")
-    if not isinstance(given, msgspec.Raw):
-        return None
-    try:
-        items = _outline(given)
-    except MALFORMED_ERRORS:
-        return None
-    pin = None
-    for item in items:
-        is_reference = item.type in ("item_reference", "compaction") or (item.id and not (item.type or item.role))
-        is_whole = item.role or item.call_id or item.encrypted_content
-        if is_whole and not is_reference:
-            continue
-        issuer = issuer_of(str(item.encrypted_content or item.id or ""))
-        if ANOTHER_CLIENT in (issuer, issuer_of(str(item.id))):
-            raise not_found(_ITEM, "input")
-        if is_reference:
-            if issuer == SPLICED or OWN_ID_MARK in str(item.id):
-                raise never_stored(_ITEM, "input")
-            pin = pin or Pin(_ITEM, issuer)
-    return pin
+def retagger(ids: ResponseIds, upstream: Upstream, named: NamedResponse | None) -> Retagger:
+    as_sent = named.as_sent if named else {}
+    return Retagger(ids, upstream.destination.provider.name, digest_of_account(upstream.account), as_sent)
 
 
 def not_found(what: str, param: str | None) -> BadRequestException:
-    return _unavailable(f"{what} was not found: its id is damaged, or was given to another client.", param)
+    message = f"{what} was not found: its id is damaged, or is not one that the gateway gave to this client."
+    return _unavailable(message, param)
 
 
 def never_stored(what: str, param: str | None) -> BadRequestException:
@@ -127,6 +88,7 @@ class StoredResponseEndpoint(Endpoint):
         self._named = NamedResponse(response_id, ids, None)
         if not _PATH_SEGMENT.fullmatch(self._named.own_id):  # a client can make an id that holds anything
             raise not_found(_RESPONSE, None)
+        query = "&".join(map(own_item_id, query.split("&")))  # a page of input items begins after an item's id
         self._path = f"responses/{self._named.own_id}{action}{'?' if query else ''}{query}"
         self._streams = "stream=true" in query.split("&")
 
@@ -139,6 +101,7 @@ class StoredResponseEndpoint(Endpoint):
         return self._named.pin(issuer_of)
 
     def reread(self, error: GatewayError) -> GatewayError:
+        self._named.hide_in(error)
         if error.provider_status == 404:
             return BadRequestException(error.reason, said=error.said, provider_status=404, http_status=404)
         return super().reread(error)
@@ -149,7 +112,7 @@ class StoredResponseEndpoint(Endpoint):
             raise UntranslatableException("this provider stores no responses")
 
         def inspect(got: Reply) -> Inspected:
-            return Inspected(dumps(reply.retagged(split_fields(got.body), retag)) if got.body else b"")
+            return Inspected(dumps(retag.reply(split_fields(got.body))) if got.body else b"")
 
         body = b"{}" if self.method == "POST" else b""
         call = upstream.destination.call(self._path, body, headers={}, method=self.method)

@@ -1,0 +1,41 @@
+"""The durable store in Redis or Valkey, which a fleet shares. Its version is in each key."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from redis.exceptions import RedisError
+
+from gateway.state.redis import connect
+from gateway.state.store import VERSION, StoreError
+
+
+class RedisDurableStore:
+    def __init__(self, *, url: str, prefix: str, ca_file: str | None) -> None:
+        self._redis: Any = connect(url, ca_file)
+        self._prefix = f"{prefix}:state:{VERSION}:"
+
+    async def set_default(self, kind: str, name: str, value: str) -> str:
+        key = f"{self._prefix}{kind}:{name}"
+        with own_errors():
+            async with self._redis.pipeline() as transaction:
+                _, stored = await transaction.set(key, value, nx=True).get(key).execute()
+        return str(stored)
+
+    async def close(self) -> None:
+        await disconnect(self._redis)
+
+
+async def disconnect(redis: Any) -> None:
+    with contextlib.suppress(RedisError):  # a connection that cannot be closed in time is dropped
+        await redis.aclose()
+
+
+@contextlib.contextmanager
+def own_errors() -> Iterator[None]:
+    """The error's own text could quote the URL."""
+    try:
+        yield
+    except (RedisError, OSError, ValueError, msgspec.DecodeError) as error:
+        raise StoreError(f"shared_state: {type(error).__name__}") from error

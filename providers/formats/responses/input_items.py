@@ -1,0 +1,103 @@
+"""The ids in a request's input. A provider loads what an id names, so it gets only those that are the client's."""
+
+import hashlib
+from collections.abc import Iterator
+
+import msgspec
+
+from providers.errors import UntranslatableException
+from providers.formats.endpoint import Pin
+from providers.formats.responses.fitting import OWN_ID_MARK, stands_alone
+from providers.formats.responses.ids import ResponseIds, own_item_id
+from providers.formats.responses.retag import ITEM_LINKS, split_items
+from providers.formats.responses.stored import IssuerOf, never_stored, not_found
+from providers.neutral.signed_reasoning import ANOTHER_CLIENT, SPLICED
+from providers.wire import MALFORMED_ERRORS, Json, dumps, field
+
+_ITEM = "An input item that this request names"
+_ID_FIELDS = frozenset({"id", "call_id", *ITEM_LINKS})  # some SDKs use a hosted tool's item id as its call id
+
+
+def pin_of_items(fields: Json, ids: ResponseIds, issuer_of: IssuerOf) -> Pin | None:
+    """Every item is looked at, since any of them may be another client's. The first reference decides the provider."""
+    pin = None
+    for item in _items(fields, ids):
+        if _text(item, "type") != "compaction" and not ("id" in item and _is_reference(item)):
+            continue
+        given, encrypted = _text(item, "id"), _text(item, "encrypted_content")
+        own_id, location = own_item_id(given), ids.read_item(given)
+        issuer = issuer_of(encrypted or own_id)
+        if issuer == SPLICED or OWN_ID_MARK in own_id:
+            raise never_stored(_ITEM, "input")
+        if location:
+            pin = pin or Pin(_ITEM, location.provider, location.key_digest)
+        elif issuer != ANOTHER_CLIENT and (encrypted or ids.takes_outside_ids):
+            pin = pin or Pin(_ITEM, issuer)
+        else:
+            raise not_found(_ITEM, "input")
+    return pin
+
+
+def put_own_ids(fields: Json, ids: ResponseIds, provider: str) -> None:
+    """Give the input the ids that this provider knows. The client's bytes pass unless one has to change."""
+    items = _items(fields, ids)
+    for_provider = list(_with_own_ids(items, ids, provider))
+    if for_provider != items:
+        fields["input"] = msgspec.Raw(dumps(for_provider))
+
+
+def _with_own_ids(items: list[Json], ids: ResponseIds, provider: str) -> Iterator[Json]:
+    """An item whose id may be another client's still goes, if it says anything without it."""
+    stand_ins: dict[str, str] = {}
+    for original in items:
+        item = dict(original)
+        for name in _ID_FIELDS.intersection(item):
+            given = _text(item, name)
+            if (own_id := stand_ins.get(given) or own_item_id(given)) != given:
+                item[name] = own_id
+        given = _text(original, "id")
+        if not given or _may_name(given, ids, provider):
+            yield item
+            continue
+        kind = _text(item, "type")
+        if _is_reference(item):
+            raise UntranslatableException("an input item that this request names is stored at another provider")
+        elif stands_alone(kind, has_role="role" in item) or _text(item, "encrypted_content"):
+            del item["id"]
+            yield item
+        elif kind != "reasoning":  # the other kinds must have an id
+            stand_ins[given] = f"{given.partition('_')[0][:8]}_{hashlib.sha256(given.encode()).hexdigest()[:48]}"
+            yield item | {"id": stand_ins[given]}
+
+
+def _may_name(item_id: str, ids: ResponseIds, provider: str) -> bool:
+    if location := ids.read_item(item_id):
+        return location.provider == provider
+    return ids.takes_outside_ids or OWN_ID_MARK in own_item_id(item_id)
+
+
+def _is_reference(item: Json) -> bool:
+    kind = _text(item, "type")
+    if not _text(item, "id") or kind == "reasoning":  # an answer can do without past reasoning
+        return False
+    return kind == "item_reference" or not (kind or _text(item, "role")) or item.keys() <= {"type", "id"}
+
+
+def _items(fields: Json, ids: ResponseIds) -> list[Json]:
+    """Their values are unparsed. A list that cannot be read is the provider's to judge, unless it could hide an id."""
+    given = fields.get("input")
+    if isinstance(given, list):
+        given = msgspec.Raw(dumps(given))
+    if not isinstance(given, msgspec.Raw) or bytes(memoryview(given)[:1]) not in (b"[", b"{"):
+        return []
+    try:
+        return split_items(given)
+    except MALFORMED_ERRORS:
+        if ids.takes_outside_ids:
+            return []
+        raise
+
+
+def _text(item: Json, name: str) -> str:
+    value = field(item, name)
+    return value if isinstance(value, str) else ""
