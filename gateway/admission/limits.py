@@ -9,3 +9,4 @@ class Limits:
     max_requests: int
     max_buffered_mb: float
     client_timeout: float
+    has_several_clients: bool = False

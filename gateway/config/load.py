@@ -130,6 +130,7 @@ class Source:
                 max_body_mb=server.max_body_mb,
                 max_requests=server.max_requests,
                 max_buffered_mb=server.max_buffered_mb,
+                has_several_clients=len(settings.clients) > 1,
                 client_timeout=server.client_timeout,
             ),
             webhooks=[

@@ -3,6 +3,7 @@ from msgspec import Struct
 
 from gateway.admission.capacity import Lease
 from gateway.admission.rates.limiter import RequestRates
+from gateway.admission.turns import Turns
 from gateway.events import Run
 from gateway.failover.condition import Condition
 from gateway.routes import Deployment, Route, Target
@@ -22,6 +23,8 @@ class RequestContext(Struct, kw_only=True):
     treated_as_down: list[Target]  # by x-gateway-skip
     run: Run
     lease: Lease
+    turns: Turns
+    body_bytes: int
     rates: RequestRates
     reply_headers: dict[str, str]
     onward_headers: dict[str, str]

@@ -1,8 +1,10 @@
 """The /v1 endpoints: a request is admitted, read, given its route, and answered."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -12,6 +14,7 @@ from gateway.admission.auth import ANYONE, Client
 from gateway.admission.body import read_body
 from gateway.admission.idempotency import only_one
 from gateway.admission.rates.limiter import RequestRates
+from gateway.admission.turns import HEAVY_BYTES, Turns, new_threads
 from gateway.config.load import Config
 from gateway.events import RequestRefused, Run
 from gateway.globs import is_glob
@@ -33,6 +36,7 @@ from providers.formats.responses.endpoint import ResponsesEndpoint
 from providers.formats.responses.ids import ResponseIds
 from providers.formats.writer import WallClock
 from providers.wire import Json
+from providers.wire.limits import parsed_bytes
 
 
 class Api:
@@ -43,6 +47,7 @@ class Api:
         self._endpoints = all_endpoints()
         self._model_list = ModelList()
         self._rehearsals = Rehearsals()
+        self._turns: defaultdict[str, Turns] = defaultdict(partial(Turns, new_threads(), services.clock))
         self._client_services: dict[str, Services] = {}
 
     async def handle(self, http: web.BaseRequest, config: Config, headers: dict[str, str]) -> web.StreamResponse:
@@ -91,17 +96,23 @@ class Api:
         if endpoint.tests_health:  # the others run no model, and cost nothing
             services.budgets.admit(client.name)
         services.rates.admit_request(client, services.clock.now())
-        lease = services.capacity.admit(config.limits)
+        turns = self._turns[client.name]
+        lease = services.capacity.admit(config.limits, client.name)
         try:
-            body = await read_body(http, config.limits, lease)
-            request = _read(endpoint, body, http.headers, services.clock.wall, route_in_path)
+            body = await read_body(http, config.limits, lease, turns)
+            size = len(body)
+            request = await turns.run(
+                size, partial(_read, endpoint, body, http.headers, services.clock.wall, route_in_path)
+            )
+            if size >= HEAVY_BYTES and not request.form:
+                lease.claim(await turns.run_heavy(partial(parsed_bytes, body)))
             rates = RequestRates(services.rates, request, body, runs_model=endpoint.tests_health)
             del body  # a multipart body has been copied into its parts
             route = permitted.named_route(request.model, config, client) if request.model else None
-            pin = endpoint.pin(request, services.reasoning_memory.issuer_of)
+            pin = await turns.run(size, partial(endpoint.pin, request, services.reasoning_memory.issuer_of))
             route = route or permitted.storing_route(pin, config, client)
             if client.routes is not None:
-                permitted.keep_to_routes(request, route, client.routes, config)
+                await turns.run(size, partial(permitted.keep_to_routes, request, route, client.routes, config))
             if config.budgets and (is_glob(route.name) or route.name not in config.router.routes):
                 await services.budgets.learn_prices(client.name, route.targets)
             deployments = pinned_deployments(route, pin) if pin else deployment_order(route)
@@ -128,6 +139,8 @@ class Api:
                 treated_as_down=treated_as_down,
                 run=run,
                 lease=lease,
+                turns=turns,
+                body_bytes=size,
                 rates=rates,
                 reply_headers=headers,
                 onward_headers=onward_headers,

@@ -59,7 +59,9 @@ class PlainCaller(UpstreamCaller[Inspected]):
         elif plan.batch:
             self._batches = self._batches or BatchFetcher(state)
             fetch = partial(self._fetch, attempt=attempt, headers=headers)
-            answer = plan.batch.join(await self._batches.fetch_all([plan, *plan.batch.rest], attempt.call, fetch))
+            parts = await self._batches.fetch_all([plan, *plan.batch.rest], attempt.call, fetch)
+            size = sum(len(part.body) for part in parts)
+            answer = await self._context.turns.run(size, partial(plan.batch.join, parts), is_reply=True)
         else:
             answer = await self._fetch(plan, attempt, headers)
         attempt.usage = answer.usage
@@ -73,4 +75,5 @@ class PlainCaller(UpstreamCaller[Inspected]):
 
     async def _fetch(self, plan: Plan, attempt: Attempt[Prepared, Inspected], headers: dict[str, str]) -> Inspected:
         exchange = await self._open(plan, attempt, headers)
-        return await exchange.answer(plan.inspect, self._context.lease.hold)
+        body = await exchange.read_whole(self._context.lease.hold)
+        return await self._context.turns.run(len(body), partial(exchange.judge, body, plan.inspect), is_reply=True)

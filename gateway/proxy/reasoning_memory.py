@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from gateway.clock import Clock
 from gateway.routes import digest
-from gateway.state.ttl_table import TtlTable
+from gateway.state.ttl_table import Entry, TtlTable
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.responses.ids import own_item_id
 from providers.formats.writer import Writer
@@ -51,7 +51,7 @@ class ReasoningMemory:
 
     def issuer_of(self, signature: str) -> str | None:
         now = self._clock.now()
-        note = self._issuers.get(self._key(signature), now) or self._issuers.get(_claim_key(signature), now)
+        note = _peek(self._issuers, self._key(signature), now) or _peek(self._issuers, _claim_key(signature), now)
         return note.value if note else None
 
     def keep(self, writer: Writer) -> None:
@@ -67,13 +67,19 @@ class ReasoningMemory:
 
     def recall(self, provider: str, call: ToolCall, origin_of: Callable[[ToolCall], str]) -> list[SignedReasoning]:
         now = self._clock.now()
-        if not self._calls.get(call.id, now):
+        if not _peek(self._calls, call.id, now):
             return []
-        note = self._reasoning.get(self._key(provider, origin_of(call)), now)
+        note = _peek(self._reasoning, self._key(provider, origin_of(call)), now)
         return [signed_reasoning.read("", envelope, {}) for envelope in note.value.split()] if note else []
 
     def _key(self, *names: str) -> str:
         return digest(ascii((self._client, *names)), 24)
+
+
+def _peek(table: TtlTable, key: str, now: float) -> Entry | None:
+    """Leaves an expired entry where it is, because a heavy request asks from a thread."""
+    entry = table.entries.get(key)
+    return entry if entry and entry.until > now else None
 
 
 def _claim_key(signature: str) -> str:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from functools import partial
 from typing import Generic, TypeVar
 
 from msgspec import Struct, field
@@ -162,17 +163,21 @@ class UpstreamCaller(ABC, Generic[T]):
     async def _prepare(
         self, deployment: Deployment, reasoning_filter: ReasoningFilter, trials: tuple[Trial, ...] = ()
     ) -> Prepared:
-        target = deployment.target
+        context, target = self._context, deployment.target
         upstream = Upstream(target.destination, deployment.account, reasoning_filter)
         try:
-            plan = self._context.endpoint.plan(self._request_for(target.destination), upstream)
+            plan = await context.turns.run(
+                context.body_bytes, lambda: context.endpoint.plan(self._request_for(target.destination), upstream)
+            )
             adjustments = self._services.lessons.of(
                 self._context.run.client, target, self._services.clock.now(), stream=self.work.stream
             )
             if trials:
                 adjustments += [trial.adjustment for trial in trials]
             if adjustments and isinstance(plan, Plan) and self._may_adjust(target, plan):
-                plan.call.body, changed = adjust(plan.call.body, adjustments)
+                plan.call.body, changed = await context.turns.run(
+                    context.body_bytes, partial(adjust, plan.call.body, adjustments)
+                )
                 plan.draft.dropped += changed
         except MALFORMED_ERRORS as error:  # a value is parsed only when it is first needed
             reason = "the request is malformed"  # the parser's words can quote a value, so they stay out of the log

@@ -18,6 +18,8 @@ from gateway.telemetry.logs import Log
 IS_WINDOWS = sys.platform == "win32"
 
 _WINDOWS_SOCKETS = 512  # as many as select() can watch there
+# While a thread translates, the event loop waits this long for the interpreter before each of its callbacks.
+_SWITCH_SECONDS = 0.0001
 _TRIM_SECONDS = 5
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -29,6 +31,7 @@ def process(main: Callable[[Log, Clock], Coroutine[Any, Any, None]]) -> None:
         _raise_open_files_limit()
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     _tune_garbage_collector()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     clock = Clock()
     with contextlib.closing(Log(sys.stdout.fileno(), clock.wall)) as log:
         logging.basicConfig(handlers=[log])

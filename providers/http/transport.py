@@ -175,12 +175,18 @@ class Exchange:
 
     async def answer(self, inspect: Callable[[Reply], Inspected], hold: Callable[[int], None]) -> Inspected:
         """Read a plain reply whole, and have the format judge it. `hold` is told of each piece's size."""
+        return self.judge(await self.read_whole(hold), inspect)
+
+    async def read_whole(self, hold: Callable[[int], None]) -> bytes:
         try:
             body = await self._read(MAX_REPLY_BYTES, hold)
         except NETWORK_ERRORS as error:
             raise InvalidResponseException("the reply was cut short", provider_status=self.response.status) from error
         if len(body) > MAX_REPLY_BYTES:
             raise InvalidResponseException(f"the reply is larger than {MAX_REPLY_BYTES // 2**20} MB")
+        return body
+
+    def judge(self, body: bytes, inspect: Callable[[Reply], Inspected]) -> Inspected:
         return self._judge(self.redact(body), inspect)
 
     def _judge(self, body: bytes, inspect: Callable[[Reply], Inspected]) -> Inspected:

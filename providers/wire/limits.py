@@ -11,13 +11,15 @@ from typing import Any
 from providers.wire.checked import MalformedError
 
 MAX_DEPTH = 256
-MAX_CONTAINERS = 250_000  # objects and arrays
-MAX_VALUES = 1_000_000
+MAX_CONTAINERS = 250_000  # objects and arrays; a million tokens in messages of 20 take 150,000
+MAX_VALUES = 2_500_000  # 2,048 inputs to embed, of 1,024 tokens each, take 2,100,000
+MAX_STRINGS = 1_250_000  # field names too; each costs several times what a number does
 MAX_LONG_DIGITS = 500_000  # in numbers of 100 digits or more, which take quadratic time to convert
 MAX_FIELDS = 1000  # at the top of a request
 
 UNCOUNTED_BYTES = 2 * MAX_CONTAINERS  # no JSON of this size can pass a limit on counts
 
+_BYTES_PER_OBJECT = 400
 _WINDOW_BYTES = 2**18
 _LONG_NUMBER = b"0" * 100
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -41,6 +43,11 @@ def shallow_json(levels: int) -> Any:
     return scalar | list[inner] | dict[str, inner]  # type: ignore[valid-type]
 
 
+def parsed_bytes(text: bytes) -> int:
+    """Roughly the memory that the text's objects take once parsed. A brace in a string counts too."""
+    return _BYTES_PER_OBJECT * min(text.count(b"{"), MAX_CONTAINERS)
+
+
 def check_json(*texts: bytes) -> None:
     """Raise LimitError if a text is nested too deeply, or if together they hold too much. They need not be valid."""
     must_count = sum(map(len, texts)) > UNCOUNTED_BYTES
@@ -56,6 +63,7 @@ class _Tally:
     def __init__(self) -> None:
         self._containers = 0
         self._values = 0
+        self._quotes = 0
         self._long_digits = 0
 
     def add(self, text: bytes) -> None:
@@ -77,19 +85,21 @@ class _Tally:
             if max(accumulate(array("b", steps), initial=depth)) > MAX_DEPTH:
                 raise LimitError(f"is nested more than {MAX_DEPTH} levels deep")
             depth += 2 * opened - len(steps)
-            # A value follows each comma and opening bracket. Quotes count only in a flood of them that is not JSON.
-            self._count(opened, max(opened + outside_strings.count(b","), quotes // 8))
+            self._count(opened, opened + outside_strings.count(b","), quotes)  # a value follows each comma and bracket
             self._count_long_digits(outside_strings)
             if depth < 0:
                 return  # not JSON, and no parser reads on from here
 
-    def _count(self, containers: int, values: int) -> None:
+    def _count(self, containers: int, values: int, quotes: int) -> None:
+        self._quotes += quotes
         self._containers += containers
         self._values += values
         if self._containers > MAX_CONTAINERS:
             raise LimitError(f"holds more than {MAX_CONTAINERS:,} objects and arrays")
         if self._values > MAX_VALUES:
             raise LimitError(f"holds more than {MAX_VALUES:,} values")
+        if self._quotes > 2 * MAX_STRINGS:
+            raise LimitError(f"holds more than {MAX_STRINGS:,} strings")
 
     def _count_long_digits(self, outside_strings: bytes) -> None:
         self._long_digits += len(_LONG_NUMBER) * outside_strings.translate(_DIGITS_AS_ZEROS).count(_LONG_NUMBER)
