@@ -194,9 +194,7 @@ def _client(name: str, given: ClientSettings) -> Client:
 def _keyring(clients: Mapping[str, ClientSettings], providers: Iterable[Provider], server: ServerSettings) -> Keyring:
     return Keyring(
         server.response_id_secret,
-        provider_keys=[
-            (one.name, digest_of_account(account_name(one, key)), key) for one in providers for key in one.keys
-        ],
+        provider_keys=[(digest_of_account(account_name(one, key)), key) for one in providers for key in one.keys],
         client_keys=[client.key for client in clients.values()],
     )
 

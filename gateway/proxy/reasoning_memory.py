@@ -8,7 +8,6 @@ from gateway.clock import Clock
 from gateway.routes import digest
 from gateway.state.ttl_table import Entry, TtlTable
 from providers.errors import BadRequestException, GatewayError
-from providers.formats.responses.ids import own_item_id
 from providers.formats.writer import Writer
 from providers.neutral import signed_reasoning
 from providers.neutral.types import SignedReasoning, ToolCall
@@ -46,7 +45,7 @@ class ReasoningMemory:
 
     def note_spliced(self, writer: Writer) -> None:
         """The client holds ids that name an answer, or reasoning, which no provider has stored whole."""
-        for name in filter(None, (writer.stored_id, *map(own_item_id, writer.torn_ids))):
+        for name in filter(None, (writer.stored_id, *writer.torn_ids)):
             self._issuers.post(self._key(name), signed_reasoning.SPLICED, REMEMBERED_SECONDS, self._clock.now())
 
     def issuer_of(self, signature: str) -> str | None:

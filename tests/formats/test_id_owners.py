@@ -1,5 +1,6 @@
 """Only the client that was given an id can use it, whatever the gateway has forgotten."""
 
+import base64
 import json
 import random
 import stat
@@ -16,10 +17,13 @@ from tests.rig import eventually, fails, refusal, replies, streams, wire
 KEPT_RESPONSE_IDS = [
     "resp_gw1_pAqEzn6nO-GMEHQ182CDmCaIpa2zTXOAqufD7NsnkEnWbk2jJg",
     "resp_gw1_LxRTKQId1b4J_QYF2BOJWs_3zKZhGhZfTXDnQZ0hgw1-UoRAlQ",
-    "resp_gw2_AlsPy4HJjadJEltJIqfsJHE-lXggkq7b42DRxZJuwJLVf8f0yPHyxY2oFQlSL"
-    "Az1T12N_9xG4K7yBGr8CoGpBzJZqrHxq_FPt9OxQHG0Z9ntZH-saCQ",
+    "resp_gw2_AuEVWkTRu0IFqCcaDeDw8J1DgTq0DaAbhokuLmVW-StcYudIjks-gkoXfFjFd"
+    "XOXRqNWNo_y2aGPMnPyEWB_zE6xr6HY4A_05aDd1u0StnSqtQet2xs",
 ]
-KEPT_ITEM_ID = "msg_1_gw225leChss60hVzUlZHwmlnXco"
+KEPT_ITEM_ID = (
+    "msg_gw2_AuEVWkTRu0IFqCcaDeDw8J1DgTq0DaAbhokuLmVW-StcYudIjks-gkoXfFjFdX"
+    "OXRudcBjcy4-_CU13xxTmYQmS-H9L0jTo8rZoPwElioh3h9Q"
+)
 
 
 @pytest.fixture
@@ -141,6 +145,8 @@ async def test_item_has_one_id_in_every_event(east, owner):
         _, added, part, delta, done, completed = [event async for event in stream]
     (item_id,) = {added.item.id, part.item_id, delta.item_id, done.item.id, completed.response.output[0].id}
     await send(owner, reference(item_id))
+    assert item_id.startswith("msg_")
+    assert b"msg_1" not in item_id.encode() + base64.urlsafe_b64decode(item_id.removeprefix("msg_gw2_") + "==")
     assert (delta.delta, east.body["input"]) == ("msg_1", [reference("msg_1")])
 
 
@@ -184,9 +190,26 @@ async def test_unreadable_store_is_reported_and_stops_nothing(launch, east, tmp_
     assert [line["up"] for line in await eventually(lambda: gateway.logs(event="DurableStoreChanged"))] == [False]
 
 
+async def test_reasoning_that_a_break_tore_is_not_named_again(launch, east, upstream):
+    torn = {"type": "reasoning", "id": "rs_1", "summary": []}
+    events = [
+        wire.event("response.created", response={"id": "resp_own", "output": []}),
+        wire.event("response.output_item.added", output_index=0, item=torn),
+        wire.event("response.reasoning_summary_text.delta", item_id="rs_1", summary_index=0, delta="Hm"),
+    ]
+    east.will(streams(*events), stores)
+    config = file_for(east, backup := upstream.provider("west"), clients=TEAMS)
+    config["providers"][backup.name]["responses"] = False
+    async with launch(config).client(api_key="key-of-search") as owner:
+        first = (await create(owner, stream=True)).output[0]
+        assert first.id.startswith("rs_gw2_")
+        await send(owner, first.to_dict(), {"role": "user", "content": "And?"})
+    assert east.body["input"] == [{"role": "user", "content": "And?"}]
+
+
 def test_what_one_client_knows_makes_no_id():
     """It knows its own key, and can guess a provider's placeholder."""
-    providers = [("east", "0a1b2c", "EMPTY")]
+    providers = [("0a1b2c", "EMPTY")]
     real = ResponseIds("a", Keyring(provider_keys=providers, client_keys=[["key-a"], ["key-b"]]))
     guessed = ResponseIds("a", Keyring(provider_keys=providers, client_keys=[["key-a"]]))
     location = Location("east", "0a1b2c", "msg_1")
@@ -196,7 +219,7 @@ def test_what_one_client_knows_makes_no_id():
 
 def test_damaged_id_opens_nothing_else():
     chance = random.Random(1)
-    ids = ResponseIds("a", Keyring([SECRET], provider_keys=[("east", "0a1b2c", SECRET[::-1])]))
+    ids = ResponseIds("a", Keyring([SECRET], provider_keys=[("0a1b2c", SECRET[::-1])]))
     location = Location("east", "0a1b2c", "id_68af")
     for whole, read in (ids.write(location), ids.read), (ids.write_item(location), ids.read_item):
         assert read(whole) == location

@@ -75,7 +75,7 @@ class ResponsesEndpoint(ConversationEndpoint):
         retag = stored.retagger(self._ids, upstream, previous)
         if previous and "previous_response_id" in draft.fields:
             draft.fields["previous_response_id"] = previous.own_id
-        input_items.put_own_ids(draft.fields, self._ids, upstream.destination.provider.name)
+        input_items.put_own_ids(draft.fields, self._ids, upstream)
         fitting.fit(draft, upstream.reasoning_filter)
         call = json_call(draft, self.operation, passed_headers(request, "openai-beta"))
         return Plan(

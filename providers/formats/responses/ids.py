@@ -4,16 +4,15 @@ Clients keep these ids, so every form is fixed:
 
     resp_gw1<provider, in base 32>_<key digest>_<the provider's own id>    has no owner
     resp_gw1_<the same three, encrypted under the client's name>           is only read
-    resp_gw2_<count><that many wraps of a key><the same three, encrypted under it>, in base 64
-    <an item's own id>_gw2<provider digest><key digest><one to three tags>, in base 64
+    resp_gw2_<the same three, sealed for one client, in base 64>
+    <an item's kind, such as msg>_gw2_<the same for an item>               SDKs tell an item's kind by its start
 
-There is one wrap or tag for each kind of secret that the gateway has, so an id opens while any of them survives.
-A response's own id is encrypted and not merely signed, because whoever can read it can write it in the first form.
-An item's id is only signed, and keeps its start, by which SDKs tell its kind.
+A seal has one key for each kind of secret that the gateway has, so an id opens while any of them survives.
+The provider's ids are encrypted and not merely signed. Whoever can read a response's can write it in the first form,
+and at some providers, such as xAI, an item's id holds its response's.
 """
 
 import base64
-import contextlib
 import hashlib
 import hmac
 import re
@@ -21,16 +20,15 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from providers.formats.responses.seal import Opener, Sealer, cipher, decrypt
+
 PREFIX = "resp_gw"
 CURRENT_PREFIX = f"{PREFIX}2_"
 
 _NAMED_PREFIX = f"{PREFIX}1_"
 _UNOWNED = re.compile(rf"{PREFIX}1([a-z2-7]+)_([0-9a-f]{{6}})_(.+)")
-_ITEM_MARK = "_gw2"
-_ITEM_SUFFIX = re.compile(rf"{_ITEM_MARK}((?:[\w-]{{8}}){{2,4}})\Z", re.ASCII)
-_KINDS_OF_SECRET = 3
-_WRAP_BYTES = 24
-_TAG_BYTES = 6  # a tag can be guessed only by asking the gateway
+_ITEM_KIND = re.compile(r"[a-z]{1,8}(?=_)")
+_SEALED_ITEM = re.compile(r"[a-z]{1,8}_gw2_")
 _SHORTEST_SECRET = 16  # a shorter provider key is likely to be a placeholder that anyone can guess, such as EMPTY
 
 
@@ -47,20 +45,15 @@ class Keyring:
         self,
         configured: Sequence[str] = (),
         *,
-        provider_keys: Iterable[tuple[str, str, str]] = (),
+        provider_keys: Iterable[tuple[str, str]] = (),
         client_keys: Iterable[Sequence[str]] = (),
     ) -> None:
-        """`provider_keys` holds each provider's name, key digest and key. `client_keys` has one entry a client."""
+        """`provider_keys` holds each key's digest and the key. `client_keys` has one entry a client."""
         self.configured = configured
-        self.providers: dict[bytes, str] = {}
-        self.provider_keys: dict[str, str] = {}  # by key digest
-        for provider, key_digest, key in provider_keys:
-            self.providers[_provider_digest(provider)] = provider
-            if len(key) >= _SHORTEST_SECRET:
-                self.provider_keys[key_digest] = key
+        self.provider_keys = {digest: key for digest, key in provider_keys if len(key) >= _SHORTEST_SECRET}
         clients = sorted(sorted(keys) for keys in client_keys)
         self.has_several_clients = len(clients) > 1
-        # Only all of them together will do: with its own key alone, a client could sign any id for itself.
+        # Only all of them together will do: with its own key alone, a client could seal any id for itself.
         self.all_client_keys = hashlib.sha256(ascii(clients).encode()).hexdigest()
 
 
@@ -72,67 +65,67 @@ class ResponseIds:
         self._client = client
         self._keyring = keyring or Keyring()
         self._secrets = (*self._keyring.configured, *generated)  # the first one writes
-        # Where there is another client, an id that the gateway did not sign may be that one's.
+        # Where there is another client, an id that the gateway did not seal may be that one's.
         self.takes_outside_ids = not self._keyring.has_several_clients
+        self._sealers: dict[str, Sealer] = {}  # by key digest
+        self._items: dict[str, Location | None] = {}
 
     def write(self, location: Location) -> str:
-        """It is deterministic, so a response has the same id in every event and reply."""
         if not self.has_owner:
             provider = base64.b32encode(location.provider.encode()).decode().lower().rstrip("=")
             return f"{PREFIX}1{provider}_{location.key_digest}_{location.own_id}"
-        return CURRENT_PREFIX + _to_base64(_seal("|".join(location).encode(), self._writing_keys(location.key_digest)))
+        return CURRENT_PREFIX + self._seal(location, b"response")
 
     def read(self, response_id: str) -> Location | None:
         """None for an id that is damaged or another client's."""
+        if response_id.startswith(CURRENT_PREFIX):
+            return self._open(response_id.removeprefix(CURRENT_PREFIX), b"response")
         try:
-            if response_id.startswith(CURRENT_PREFIX):
-                keys = self._reading_keys(self._keyring.provider_keys)
-                plain = _unseal(_from_base64(response_id.removeprefix(CURRENT_PREFIX)), keys)
-            elif response_id.startswith(_NAMED_PREFIX):
-                plain = _decrypt(_from_base64(response_id.removeprefix(_NAMED_PREFIX)), self._named_keys())
-            else:
-                return _read_unowned(response_id)
-            return Location(*plain.decode().split("|", 2)) if plain and plain.count(b"|") >= 2 else None
+            return (
+                self._read_named(response_id) if response_id.startswith(_NAMED_PREFIX) else _read_unowned(response_id)
+            )
         except ValueError:
             return None
 
     def write_item(self, location: Location) -> str:
-        place = _provider_digest(location.provider) + bytes.fromhex(location.key_digest)
-        tags = (_tag(key, place, location.own_id) for key in self._writing_keys(location.key_digest))
-        return location.own_id + _ITEM_MARK + _to_base64(place + b"".join(tags))
+        kind = _ITEM_KIND.match(location.own_id)
+        return f"{kind[0] if kind else 'item'}_gw2_{self._seal(location, b'item')}"
 
     def read_item(self, item_id: str) -> Location | None:
-        """None unless the gateway gave this id to this client, and still has its provider."""
-        found = _ITEM_SUFFIX.search(item_id)
-        if found is None:
+        """None unless the gateway gave this id to this client."""
+        start = _SEALED_ITEM.match(item_id)
+        if start and item_id not in self._items:
+            self._items[item_id] = self._open(item_id[start.end() :], b"item")
+        return self._items.get(item_id)
+
+    def _seal(self, location: Location, purpose: bytes) -> str:
+        digest = location.key_digest
+        if digest not in self._sealers:
+            secrets = (*self._secrets[:1], self._keyring.all_client_keys, self._keyring.provider_keys.get(digest))
+            self._sealers[digest] = Sealer([self._key(secret) for secret in secrets if secret])
+        sealed = self._sealers[digest].seal("|".join(location).encode(), purpose)
+        return base64.urlsafe_b64encode(sealed).decode().rstrip("=")
+
+    def _open(self, sealed: str, purpose: bytes) -> Location | None:
+        try:
+            return _location(self._opener.open(base64.urlsafe_b64decode(sealed + "=="), purpose))
+        except ValueError:
             return None
-        own_id, suffix = item_id[: found.start()], _from_base64(found[1])
-        place, tags = suffix[:6], _pieces(suffix[6:], _TAG_BYTES)
-        provider, key_digest = self._keyring.providers.get(place[:3]), place[3:].hex()
-        expected = (_tag(key, place, own_id) for key in self._reading_keys([key_digest]))
-        if provider and any(hmac.compare_digest(one, tag) for one in expected for tag in tags):
-            return Location(provider, key_digest, own_id)
-        return None
-
-    def _writing_keys(self, key_digest: str) -> list[bytes]:
-        return [*self._common_keys[:2], *self._provider_keys([key_digest])]
-
-    def _reading_keys(self, key_digests: Iterable[str]) -> list[bytes]:
-        return [*self._common_keys, *self._provider_keys(key_digests)]
 
     @cached_property
-    def _common_keys(self) -> list[bytes]:
-        return [self._key(secret) for secret in (self._keyring.all_client_keys, *self._secrets)]
+    def _opener(self) -> Opener:
+        secrets = (*self._secrets, self._keyring.all_client_keys, *self._keyring.provider_keys.values())
+        return Opener([self._key(secret) for secret in secrets])
 
-    def _provider_keys(self, key_digests: Iterable[str]) -> list[bytes]:
-        return [self._key(key) for key in map(self._keyring.provider_keys.get, key_digests) if key]
+    def _key(self, secret: str, label: str = "stored ids") -> bytes:
+        return hmac.digest(secret.encode(), f"{label} of {self._client}".encode(), "sha256")
 
-    def _key(self, secret: str) -> bytes:
-        return hmac.digest(secret.encode(), f"stored ids of {self._client}".encode(), "sha256")
-
-    def _named_keys(self) -> list[bytes]:
-        label = f"response id of {self._client}".encode()
-        return [hmac.digest(secret.encode(), label, "sha256") for secret in (*self._keyring.configured, "")]
+    def _read_named(self, response_id: str) -> Location | None:
+        encrypted = base64.urlsafe_b64decode(response_id.removeprefix(_NAMED_PREFIX) + "==")
+        for secret in (*self._keyring.configured, ""):  # the empty one opens the ids from before any was set
+            if plain := decrypt(cipher(self._key(secret, "response id")), encrypted):
+                return _location(plain)
+        return None
 
 
 def digest_of_account(account: str) -> str:
@@ -140,48 +133,16 @@ def digest_of_account(account: str) -> str:
     return account[-6:]
 
 
-def own_item_id(item_id: str) -> str:
-    """The provider's part of an item's id, whoever it was given to."""
-    return _ITEM_SUFFIX.sub("", item_id)
+def is_sealed_item(item_id: str) -> bool:
+    """For whichever client."""
+    return bool(_SEALED_ITEM.match(item_id))
 
 
-def _provider_digest(provider: str) -> bytes:
-    return hashlib.blake2b(provider.lower().encode(), digest_size=3).digest()
-
-
-def _tag(key: bytes, place: bytes, own_id: str) -> bytes:
-    return hashlib.blake2b(place + own_id.encode(), key=key, person=b"item id", digest_size=_TAG_BYTES).digest()
-
-
-# cryptography is imported at first use: it takes 6 MB, and many gateways never see a stored response.
-def _seal(plain: bytes, keys: Sequence[bytes]) -> bytes:
-    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
-    from cryptography.hazmat.primitives.keywrap import aes_key_wrap
-
-    seed = hmac.digest(b"".join(keys), plain, "sha256")[:16]
-    wraps = b"".join(aes_key_wrap(key, seed) for key in keys)
-    return bytes([len(keys)]) + wraps + AESSIV(hashlib.sha256(seed).digest()).encrypt(plain, None)
-
-
-def _unseal(sealed: bytes, keys: Sequence[bytes]) -> bytes | None:
-    from cryptography.hazmat.primitives.keywrap import InvalidUnwrap, aes_key_unwrap
-
-    end = 1 + min(int.from_bytes(sealed[:1]), _KINDS_OF_SECRET) * _WRAP_BYTES
-    for key in keys:
-        for wrap in _pieces(sealed[1:end], _WRAP_BYTES):
-            with contextlib.suppress(InvalidUnwrap):
-                return _decrypt(sealed[end:], [hashlib.sha256(aes_key_unwrap(key, wrap)).digest()])
-    return None
-
-
-def _decrypt(encrypted: bytes, keys: Sequence[bytes]) -> bytes | None:
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
-
-    for key in keys:
-        with contextlib.suppress(InvalidTag):
-            return AESSIV(key).decrypt(encrypted, None)
-    return None
+def _location(plain: bytes | None) -> Location | None:
+    if plain is None:
+        return None
+    provider, key_digest, own_id = plain.decode().split("|", 2)
+    return Location(provider, key_digest, own_id)
 
 
 def _read_unowned(response_id: str) -> Location | None:
@@ -191,18 +152,6 @@ def _read_unowned(response_id: str) -> Location | None:
     provider, key_digest, own_id = found.groups()
     padding = "=" * (-len(provider) % 8)
     return Location(base64.b32decode(provider.upper() + padding).decode(), key_digest, own_id)
-
-
-def _pieces(data: bytes, size: int) -> list[bytes]:
-    return [data[start : start + size] for start in range(0, len(data), size)]
-
-
-def _to_base64(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-
-def _from_base64(text: str) -> bytes:
-    return base64.urlsafe_b64decode(text + "==")
 
 
 NO_OWNER = ResponseIds()

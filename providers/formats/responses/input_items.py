@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import msgspec
 
 from providers.errors import UntranslatableException
-from providers.formats.endpoint import Pin
+from providers.formats.endpoint import Pin, Upstream
 from providers.formats.responses.fitting import OWN_ID_MARK, stands_alone
-from providers.formats.responses.ids import ResponseIds, own_item_id
+from providers.formats.responses.ids import ResponseIds, is_sealed_item
 from providers.formats.responses.retag import ITEM_LINKS, split_items
 from providers.formats.responses.stored import IssuerOf, never_stored, not_found
 from providers.neutral.signed_reasoning import ANOTHER_CLIENT, SPLICED
@@ -25,38 +25,40 @@ def pin_of_items(fields: Json, ids: ResponseIds, issuer_of: IssuerOf) -> Pin | N
         if _text(item, "type") != "compaction" and not ("id" in item and _is_reference(item)):
             continue
         given, encrypted = _text(item, "id"), _text(item, "encrypted_content")
-        own_id, location = own_item_id(given), ids.read_item(given)
-        issuer = issuer_of(encrypted or own_id)
-        if issuer == SPLICED or OWN_ID_MARK in own_id:
+        location = ids.read_item(given)
+        issuer = issuer_of(encrypted or given)
+        if issuer == SPLICED or _is_gateways_own(given):
             raise never_stored(_ITEM, "input")
         if location:
             pin = pin or Pin(_ITEM, location.provider, location.key_digest)
-        elif issuer != ANOTHER_CLIENT and (encrypted or ids.takes_outside_ids):
+        elif issuer != ANOTHER_CLIENT and (encrypted or _passes_as_it_is(given, ids)):
             pin = pin or Pin(_ITEM, issuer)
         else:
             raise not_found(_ITEM, "input")
     return pin
 
 
-def put_own_ids(fields: Json, ids: ResponseIds, provider: str) -> None:
+def put_own_ids(fields: Json, ids: ResponseIds, upstream: Upstream) -> None:
     """Give the input the ids that this provider knows. The client's bytes pass unless one has to change."""
     items = _items(fields, ids)
-    for_provider = list(_with_own_ids(items, ids, provider))
+    for_provider = list(_with_own_ids(items, ids, upstream))
     if for_provider != items:
         fields["input"] = msgspec.Raw(dumps(for_provider))
 
 
-def _with_own_ids(items: list[Json], ids: ResponseIds, provider: str) -> Iterator[Json]:
+def _with_own_ids(items: list[Json], ids: ResponseIds, upstream: Upstream) -> Iterator[Json]:
     """An item whose id may be another client's still goes, if it says anything without it."""
-    stand_ins: dict[str, str] = {}
+    replaced: set[str] = set()
     for original in items:
         item = dict(original)
         for name in _ID_FIELDS.intersection(item):
             given = _text(item, name)
-            if (own_id := stand_ins.get(given) or own_item_id(given)) != given:
-                item[name] = own_id
+            if location := ids.read_item(given):
+                item[name] = location.own_id
+            elif given in replaced or is_sealed_item(given):
+                item[name] = _stand_in(given)
         given = _text(original, "id")
-        if not given or _may_name(given, ids, provider):
+        if not given or _may_name(given, ids, upstream):
             yield item
             continue
         kind = _text(item, "type")
@@ -66,14 +68,29 @@ def _with_own_ids(items: list[Json], ids: ResponseIds, provider: str) -> Iterato
             del item["id"]
             yield item
         elif kind != "reasoning":  # the other kinds must have an id
-            stand_ins[given] = f"{given.partition('_')[0][:8]}_{hashlib.sha256(given.encode()).hexdigest()[:48]}"
-            yield item | {"id": stand_ins[given]}
+            replaced.add(given)
+            yield item | {"id": _stand_in(given)}
 
 
-def _may_name(item_id: str, ids: ResponseIds, provider: str) -> bool:
-    if location := ids.read_item(item_id):
-        return location.provider == provider
-    return ids.takes_outside_ids or OWN_ID_MARK in own_item_id(item_id)
+def _may_name(item_id: str, ids: ResponseIds, upstream: Upstream) -> bool:
+    location = ids.read_item(item_id)
+    if location is None:
+        return _passes_as_it_is(item_id, ids)
+    is_torn = upstream.reasoning_filter.reasoning_memory.issuer_of(item_id) == SPLICED
+    return location.provider.lower() == upstream.destination.provider.name.lower() and not is_torn
+
+
+def _passes_as_it_is(item_id: str, ids: ResponseIds) -> bool:
+    return _is_gateways_own(item_id) or (ids.takes_outside_ids and not is_sealed_item(item_id))
+
+
+def _is_gateways_own(item_id: str) -> bool:
+    return OWN_ID_MARK in item_id and not is_sealed_item(item_id)  # a seal can hold the mark by chance
+
+
+def _stand_in(item_id: str) -> str:
+    """An id of the same kind that names nothing."""
+    return f"{item_id.partition('_')[0][:8]}_{hashlib.sha256(item_id.encode()).hexdigest()[:48]}"
 
 
 def _is_reference(item: Json) -> bool:

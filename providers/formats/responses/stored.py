@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
+from urllib.parse import quote
 
 from providers.draft import Draft
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin, Plan, Upstream
 from providers.formats.responses import reply
 from providers.formats.responses.fitting import OWN_ID_MARK
-from providers.formats.responses.ids import CURRENT_PREFIX, PREFIX, ResponseIds, digest_of_account, own_item_id
+from providers.formats.responses.ids import CURRENT_PREFIX, PREFIX, ResponseIds, digest_of_account
 from providers.formats.responses.retag import Retagger
 from providers.formats.writer import WallClock
 from providers.http.transport import Reply
@@ -88,9 +89,15 @@ class StoredResponseEndpoint(Endpoint):
         self._named = NamedResponse(response_id, ids, None)
         if not _PATH_SEGMENT.fullmatch(self._named.own_id):  # a client can make an id that holds anything
             raise not_found(_RESPONSE, None)
-        query = "&".join(map(own_item_id, query.split("&")))  # a page of input items begins after an item's id
+        query = "&".join(self._with_own_id(pair) for pair in query.split("&"))
         self._path = f"responses/{self._named.own_id}{action}{'?' if query else ''}{query}"
         self._streams = "stream=true" in query.split("&")
+
+    def _with_own_id(self, pair: str) -> str:
+        """A page of input items begins after an item's id."""
+        name, _, value = pair.partition("=")
+        location = self._ids.read_item(value)
+        return f"{name}={quote(location.own_id, safe='')}" if location else pair
 
     def read(self, body: bytes, headers: Mapping[str, str], wall_clock: WallClock) -> ClientRequest:
         return ClientRequest(
