@@ -18,13 +18,6 @@ _CAP_OF_UNKNOWN_MODEL = 8192
 _HIGHEST_DEFAULT_CAP = 32_000  # roomy, yet far inside any context window
 
 
-@dataclass(slots=True)
-class Observed:
-    """What a model's server has been seen to do."""
-
-    sends_finish_reason: bool = False
-
-
 @dataclass(frozen=True)
 class Destination:
     provider: Provider
@@ -34,7 +27,6 @@ class Destination:
     declared_max_output: int | None = None
     override: Mapping[str, Any] = field(default_factory=dict)
     drop: tuple[str, ...] = ()
-    observed: Observed = field(default_factory=Observed, init=False, compare=False)
 
     @cached_property
     def profile(self) -> ModelProfile:
@@ -63,12 +55,6 @@ class Destination:
         if self.declared_prefill is not None:
             return self.declared_prefill
         return bool(self.profile.prefill) and self.provider.vendor.relays_prefill
-
-    @property
-    def sends_finish_reason(self) -> bool:
-        """Whether a chat stream that has [DONE] and no finish reason must have been cut."""
-        known = self.server.sends_finish_reason
-        return self.observed.sends_finish_reason if known is None else known
 
     @property
     def needs_reasoning_content(self) -> bool:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import groupby
 
-from providers.draft import Draft
+from providers.draft import MAX_ENFORCED_STOP_LENGTH, MAX_ENFORCED_STOPS, Draft
 from providers.errors import InvalidResponseException
 from providers.http.reader import Frame
 from providers.neutral.history import new_call_id, portable_name
@@ -24,19 +24,21 @@ from providers.neutral.types import (
     ToolCall,
     Usage,
 )
-from providers.wire import Json
+from providers.wire import Json, field
 
 WallClock = Callable[[], float]  # gives the Unix time
 
 
 class StopStrings:
-    """Enforces the stop strings that a provider had no room for."""
+    """Enforces the stop strings that a provider had no room for, or saw only the end of."""
 
-    def __init__(self, stops: list[str]) -> None:
+    def __init__(self, stops: list[str], *, sent: str = "", held: str = "") -> None:
+        """A stop string may begin in the text so far: `sent`, which the client has, and then `held`."""
         self.hit: str | None = None
-        self._stops = stops
+        self.stops = stops
+        self.held = held
         self._longest = max(map(len, stops))
-        self._held = ""
+        self._sent = self._tail(sent)
 
     def filter(self, events: list[Event], *, last: bool) -> list[Event]:
         kept: list[Event] = []
@@ -44,27 +46,34 @@ class StopStrings:
             if self.hit:
                 break
             if type(event) is Text:
-                self._held += event.text
+                self.held += event.text
                 self._cut_at_stop()
                 kept += self._release(keep=0 if self.hit else self._longest - 1)
             elif type(event) in (ToolCall, SignedReasoning, Thought, Media):  # which end a run of text
                 kept += [*self._release(keep=0), event]
+                self._sent = ""
             else:
                 kept.append(event)
         return kept + self._release(keep=0) if last else kept
 
     def _cut_at_stop(self) -> None:
         """The first stop string to be complete wins, as in a model, so it does not matter how the text is split."""
-        found = [stop for stop in self._stops if stop in self._held]
+        text = self._sent + self.held
+        found = [stop for stop in self.stops if stop in text]
         if found:
-            self.hit = min(found, key=lambda stop: (self._held.index(stop) + len(stop), -len(stop)))
-            self._held = self._held[: self._held.index(self.hit)]
+            self.hit = min(found, key=lambda stop: (text.index(stop) + len(stop), -len(stop)))
+            self.held = text[len(self._sent) : text.index(self.hit)]
 
     def _release(self, keep: int) -> list[Event]:
-        cut = max(len(self._held) - keep, 0)
-        released = self._held[:cut]
-        self._held = self._held[cut:]
+        cut = max(len(self.held) - keep, 0)
+        released = self.held[:cut]
+        self.held = self.held[cut:]
+        if self._sent:
+            self._sent = self._tail(self._sent + released)
         return [Text(released)] if released else []
+
+    def _tail(self, text: str) -> str:
+        return text[max(len(text) - self._longest + 1, 0) :]
 
 
 class Writer(ABC):
@@ -134,12 +143,34 @@ class Writer(ABC):
         """Track, all at once, frames that only added `text` to the text or reasoning of the frame before them."""
         self.follow(last)
 
-    def hand_to(self, other: "Writer") -> None:
-        """From here on, write for the provider that `other` was made for."""
+    def take_back_space(self) -> int:
+        """Drop the white space that ends the held text, and return its length. It may have begun a stop string."""
+        if not self._stops:
+            return 0
+        held = self._stops.held
+        self._stops.held = held.rstrip()
+        return len(held) - len(self._stops.held)
+
+    def hand_to(self, other: "Writer", said: str) -> None:
+        """From here on, write for the provider that `other` was made for. `said` includes the text that is held."""
         self._leftover += self._close_reasoning()
         self.issuer = other.issuer
-        self._stops = other._stops
         self._tool_names = other._tool_names
+        stops = self._stops_to_enforce_with(other)
+        if stops:
+            held = self._stops.held if self._stops else ""
+            self._stops = StopStrings(stops, sent=said.removesuffix(held), held=held)
+
+    def _stops_to_enforce_with(self, other: "Writer") -> list[str]:
+        """A provider matches stop strings only in its own text, so it misses one that begins before the join."""
+        asked = field(self.request, "stop") or field(self.request, "stop_sequences")
+        stops = [
+            stop
+            for stop in (asked if isinstance(asked, list) else [asked])[:MAX_ENFORCED_STOPS]
+            if isinstance(stop, str) and 0 < len(stop) <= MAX_ENFORCED_STOP_LENGTH
+        ]
+        stops += [stop for writer in (self, other) if writer._stops for stop in writer._stops.stops]
+        return list(dict.fromkeys(stops))
 
     def _close_reasoning(self) -> bytes:
         """One provider's unfinished reasoning must not run on into another's."""

@@ -11,6 +11,8 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.tracing import Trace
 from msgspec import Struct
 
+from providers.http.handler import OrderlyHandler
+
 IDLE_SECONDS = 30
 # A connection that was already dead says so within a round trip. After that the provider may have begun the work.
 RESEND_WITHIN_SECONDS = 0.5
@@ -40,7 +42,9 @@ class Connector(aiohttp.TCPConnector):
 
     def __init__(self, *, pools: bool = True) -> None:
         super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS if pools else None, force_close=not pools)
-        self._now = asyncio.get_running_loop().time
+        loop = asyncio.get_running_loop()
+        self._factory = partial[ResponseHandler](OrderlyHandler, loop=loop)
+        self._now = loop.time
         self._hosts: dict[str | None, _Host] = {}
         self._checkouts: dict[aiohttp.ClientRequest, _Checkout] = {}
 

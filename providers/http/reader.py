@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import DecodeError, Struct
 
@@ -41,6 +41,9 @@ class StreamReader(ABC):
         # Kept by the formats that clients also speak, where signed reasoning passes unwrapped.
         self.signed_reasoning: list[SignedReasoning] = []
         self.whole = False
+        # For chat servers, some of which end a whole stream with no finish reason.
+        self.saw_finish_reason = False
+        self.server_has_sent_reason: Callable[[], bool] = lambda: False
 
     @abstractmethod
     def feed(self, data: bytes) -> Iterator[Frame]: ...

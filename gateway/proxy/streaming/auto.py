@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 
+from gateway.proxy.streaming.constraints import is_constrained
 from gateway.proxy.streaming.live import broken
 from gateway.proxy.streaming.rescue import Rescue
 from gateway.proxy.streaming.splices import CallsOnly, Splice
@@ -25,7 +26,7 @@ class Auto(Rescue):
     def _plan_rescue(self, error: GatewayError) -> None:
         if not self._transcript.said.strip():
             self._missing = Missing.WHOLE_ANSWER
-        elif self._endpoint.is_structured(self._context.request):
+        elif is_constrained(self._context, self._endpoint):
             raise broken(error)  # two models' halves of one JSON value need not make a valid whole
         elif self._broke_in_call or self._missing is Missing.TOOL_CALLS:
             self._missing = Missing.TOOL_CALLS

@@ -11,6 +11,7 @@ from gateway.proxy.context import RequestContext
 from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import EVENT_STREAM
+from gateway.proxy.streaming.finish_reasons import FinishReasons
 from gateway.proxy.streaming.incoming import Incoming
 from gateway.proxy.streaming.live import EndsEarly
 from gateway.proxy.streaming.modes import policy_for
@@ -28,6 +29,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
     def __init__(self, services: Services, context: RequestContext, reply: ClientReply) -> None:
         super().__init__(services, context)
         self._reply = reply
+        self._finish_reasons = FinishReasons(services.tables.finish_reasons, services.clock)
         reply.headers |= EVENT_STREAM
         destinations = [target.destination for target in context.route.targets]
         self._downstream = reply.open_downstream(context.endpoint.heartbeat(context.request, destinations))
@@ -68,6 +70,8 @@ class StreamCaller(UpstreamCaller[Incoming]):
     def discard(self, attempt: Attempt[Prepared, Incoming], output: Incoming) -> None:
         output.close()
         attempt.usage = output.reader.usage
+        if output.reader.saw_finish_reason:
+            self._finish_reasons.note_sent_by(attempt.target.destination)
 
     async def finish(self, search: Awaitable[bytes]) -> web.StreamResponse:
         try:
@@ -98,6 +102,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
         exchange = await self._open(plan, attempt, headers)
         stream = ProviderStream(exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target))
         attempt.plan.meter.stream = stream.reader
+        stream.reader.server_has_sent_reason = partial(self._finish_reasons.are_sent_by, attempt.target.destination)
         try:
             await stream.first_output(
                 silence.seconds, silence.exceeded("no further output"), spares_reasoning=silence is SILENCE

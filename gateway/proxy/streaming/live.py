@@ -8,6 +8,7 @@ from providers.destination import Destination
 from providers.errors import GatewayError, StopOrderException, StreamErrorException
 from providers.formats.endpoint import ClientRequest
 from providers.formats.writer import Writer
+from providers.neutral.types import Usage
 
 Send = Callable[[bytes], Awaitable[None]]
 
@@ -27,6 +28,7 @@ class Live:
     def __init__(self, context: RequestContext, send: Send) -> None:
         self._context = context
         self._send = send
+        self._stream: Incoming | None = None
 
     @property
     def changes_request(self) -> bool:
@@ -43,6 +45,7 @@ class Live:
 
     async def deliver(self, stream: Incoming) -> bytes:
         """Pass on one provider's stream, and return the bytes that end the client's."""
+        self._stream = stream
         while True:
             output = stream.render(await stream.read())
             if stream.drained:
@@ -52,11 +55,19 @@ class Live:
 
     def recover(self, error: GatewayError) -> None:
         """After a break: raise, unless the next target can make the answer whole."""
+        if self._stream:
+            end_if_stopped(self._stream.plan.writer, self._stream.reader.usage)
         raise broken(error)
 
     def explain(self, error: GatewayError) -> GatewayError:
         """The error that the client gets when no target could take over."""
         return error
+
+
+def end_if_stopped(writer: Writer | None, usage: Usage) -> None:
+    """What breaks after a stop string is no part of the answer."""
+    if writer and writer.stopped_by:
+        raise EndsEarly(writer.end("stop", usage))
 
 
 def broken(cause: GatewayError) -> GatewayError:

@@ -3,6 +3,7 @@
 from gateway.proxy.context import RequestContext
 from gateway.proxy.streaming.auto import Auto
 from gateway.proxy.streaming.buffer import Buffer
+from gateway.proxy.streaming.constraints import is_constrained
 from gateway.proxy.streaming.continuation import Continuation
 from gateway.proxy.streaming.live import Live, Send
 from providers.errors import BadRequestException
@@ -22,7 +23,7 @@ def policy_for(context: RequestContext, send: Send) -> Live:
         return Live(context, send)
     if mode == "auto":
         return Auto(context, send, endpoint) if _can_change_hands(context, endpoint) else Live(context, send)
-    if endpoint.is_structured(context.request):
+    if is_constrained(context, endpoint):
         return Buffer(context, send)  # two models' halves of one JSON value need not make a valid whole
     return Continuation(context, send, endpoint)
 

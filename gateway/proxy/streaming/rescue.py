@@ -6,17 +6,17 @@ from msgspec.structs import replace
 
 from gateway.proxy.context import RequestContext
 from gateway.proxy.streaming.incoming import Incoming
-from gateway.proxy.streaming.live import EndsEarly, Live, Send, broken
-from gateway.proxy.streaming.seam import instruction
+from gateway.proxy.streaming.live import EndsEarly, Live, Send, broken, end_if_stopped
+from gateway.proxy.streaming.seam import has_ended, instruction
 from gateway.proxy.streaming.splices import RestOfAnswer, Splice
 from gateway.proxy.streaming.transcript import Transcript
 from gateway.proxy.streaming.withheld import Withheld
 from providers.destination import Destination
-from providers.errors import ContentFilterException, GatewayError
+from providers.errors import ContentFilterException, GatewayError, InvalidResponseException
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest
 from providers.formats.writer import Writer
-from providers.neutral.types import Conversation
+from providers.neutral.types import Conversation, Event, Media, Text, ToolCall
 from providers.wire import field
 
 
@@ -29,7 +29,9 @@ class Rescue(Live, ABC):
         self._transcript = Transcript(context.lease)
         self._writer: Writer | None = None  # from the first output that the client sees
         self._first_break: GatewayError | None = None
-        self._broke_in_call = False
+        self._splice: Splice | None = None
+        self._broke_in_call = False  # and after all the text that leads up to it
+        self._owes_call = False
 
     @property
     def changes_request(self) -> bool:
@@ -47,17 +49,22 @@ class Rescue(Live, ABC):
             return await self._pass_on(stream, withheld)
         except GatewayError:
             withheld.take_all()
-            self._broke_in_call = withheld.has_call
+            lost_text = withheld.text_came_with_call or (self._splice is not None and self._splice.holds_text)
+            self._broke_in_call = withheld.has_call and not lost_text
+            self._owes_call |= withheld.has_call
             self._transcript.note_break(stream.reader.usage)
             raise
 
     def recover(self, error: GatewayError) -> None:
         if self._writer is None:
             return  # the client has seen nothing, so this is a plain restart
+        end_if_stopped(self._writer, self._transcript.usage)
         self._first_break = self._first_break or error
         may_move = error.category in self._context.route.policy.failover_on
         if not (may_move and self._transcript.can_be_spliced):
             raise broken(error)
+        if not self._owes_call:
+            self._transcript.take_back(self._writer.take_back_space())
         self._plan_rescue(error)
 
     def explain(self, error: GatewayError) -> GatewayError:
@@ -93,11 +100,15 @@ class Rescue(Live, ABC):
                     await self._send(output)
 
     async def _take_over(self, stream: Incoming, withheld: Withheld, writer: Writer) -> bytes:
-        writer.hand_to(self._writer_for(stream))
-        splice = self._splice_for(stream.plan.draft.destination)
+        writer.hand_to(self._writer_for(stream), self._transcript.said)
+        splice = self._splice = self._splice_for(stream.plan.draft.destination)
+        has_added = False
         while True:
             frames = withheld.release(await stream.read(), stream.drained)
             events = splice.admit([event for frame in frames for event in frame.events], last=stream.drained)
+            has_added = has_added or any(map(_adds_to_answer, events))
+            if stream.drained and not has_added and stream.reader.finish == "stop":
+                self._judge_nothing_added()
             output = writer.write(events)
             if stream.drained:
                 usage = self._transcript.usage + stream.reader.usage
@@ -105,6 +116,12 @@ class Rescue(Live, ABC):
             self._transcript.add_events(events)
             if output:
                 await self._send(stream.redact(output))
+
+    def _judge_nothing_added(self) -> None:
+        """That is right only if the stream broke after the answer's last word."""
+        said = self._transcript.said
+        if said.strip() and (self._owes_call or not has_ended(said)):
+            raise InvalidResponseException("it added nothing to an answer that had not ended", provider_status=200)
 
     def _writer_for(self, stream: Incoming) -> Writer:
         plan = stream.plan
@@ -127,3 +144,7 @@ class Rescue(Live, ABC):
     def _caps_left(self) -> dict[str, int]:
         caps = {name: field(self._context.request.fields, name) for name in self._endpoint.cap_fields}
         return {name: cap - self._transcript.usage.output for name, cap in caps.items() if type(cap) is int}
+
+
+def _adds_to_answer(event: Event) -> bool:
+    return bool(event.text.strip()) if type(event) is Text else isinstance(event, ToolCall | Media)

@@ -1,7 +1,10 @@
 """Joins a backup's text to what the client has already seen. A state machine over text alone."""
 
 import re
+import unicodedata
 from itertools import takewhile
+
+from providers.formats.finish import is_json
 
 RESTART_CHARACTERS = 32  # this much of the answer's opening, said again, is a restart
 LONGEST_PREAMBLE = 256  # of white space, dots and quotes
@@ -9,6 +12,20 @@ LONGEST_PREAMBLE = 256  # of white space, dots and quotes
 _ANCHOR = re.compile(r"(?:\S+\s+){0,3}\S+\Z")
 _PREAMBLE = re.compile(r'\s*(?:(?:\.\.\.|…|")\s*)?')
 _SENTENCE_END = re.compile(r"[.!?:]\s+|\n+|[。！？]")  # noqa: RUF001
+_FULL_STOP = re.compile(r"[.!?…。！？؟।][\"'”’»」』)\]*_]*\Z")  # noqa: RUF001
+_LIST_NUMBER = re.compile(r"[\s#*]*\d+\.\**")
+
+
+def has_ended(text: str) -> bool:
+    """Whether an answer could well end here: after a sentence, an emoji, a block of code or a JSON value."""
+    text = text.strip()
+    last_line = text.rpartition("\n")[2]
+    if text.count("```") % 2 or _LIST_NUMBER.fullmatch(last_line):
+        return False
+    if text.startswith(("{", "[")) and is_json(text):
+        return True
+    ends_in_emoji = unicodedata.category(text.rstrip("\ufe0f")[-1:] or " ") == "So"
+    return ends_in_emoji or last_line.endswith("```") or bool(_FULL_STOP.search(last_line[-16:]))
 
 
 def instruction(said: str) -> str:
@@ -34,6 +51,10 @@ class Seam:
         self._prefilled = prefilled
         self._held: list[str] | None = [] if self._said else None
         self._repeat_end: int | None = None  # where in the earlier text the held text has got to
+
+    @property
+    def holds_text(self) -> bool:
+        return bool(self._held)
 
     def feed(self, text: str) -> str:
         if self._held is None:

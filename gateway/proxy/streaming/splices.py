@@ -8,6 +8,10 @@ from providers.neutral.types import Citation, Event, SignedReasoning, Text, Thou
 
 
 class Splice(Protocol):
+    @property
+    def holds_text(self) -> bool:
+        """Whether it keeps back text that may belong before the backup's tool calls."""
+
     def admit(self, events: list[Event], *, last: bool) -> list[Event]: ...
 
 
@@ -17,6 +21,10 @@ class RestOfAnswer:
     def __init__(self, said: str, *, prefilled: bool) -> None:
         self._seam = Seam(said, prefilled=prefilled)
         self._takes_reasoning = not said  # it has no place in mid-sentence
+
+    @property
+    def holds_text(self) -> bool:
+        return self._seam.holds_text
 
     def admit(self, events: list[Event], *, last: bool) -> list[Event]:
         admitted: list[Event] = []
@@ -34,6 +42,8 @@ class RestOfAnswer:
 
 class CallsOnly:
     """The client has the text that led up to a tool call. The backup's own text is used only if it makes no call."""
+
+    holds_text = False
 
     def __init__(self, lease: Lease) -> None:
         self._lease = lease

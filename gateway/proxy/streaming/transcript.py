@@ -31,6 +31,10 @@ class Transcript:
         """The text up to the last break."""
         return "".join(self._said)
 
+    def take_back(self, characters: int) -> None:
+        if characters:
+            self._said = [self.said[:-characters]]
+
     def follow_with(self, writer: Writer) -> None:
         """Frames pass as the provider wrote them, so this writer has to be told of them."""
         self._follower = writer

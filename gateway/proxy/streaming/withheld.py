@@ -17,6 +17,7 @@ class Withheld:
 
     def __init__(self, lease: Lease, *, holds_calls: bool = True) -> None:
         self.has_call = False
+        self.text_came_with_call = False  # and so the text that leads up to the call is not all out
         self._lease = lease
         self._holds_calls = holds_calls
         self._frames: list[Frame] = []
@@ -45,8 +46,9 @@ class Withheld:
 
     def _must_wait(self, frame: Frame) -> bool:
         kinds = {type(event) for event in frame.events}
-        if ToolCall in kinds or ToolArguments in kinds:
+        if not self.has_call and (ToolCall in kinds or ToolArguments in kinds):
             self.has_call = True
+            self.text_came_with_call = Text in kinds
         return self._holds_calls if self.has_call else kinds <= {Progress}
 
     def _reserve(self, frame: Frame) -> bool:

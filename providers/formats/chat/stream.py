@@ -74,7 +74,7 @@ class ChatReader(SseReader):
         super().__init__()
         self._expected_choices = _count_choices(draft.fields)
         self._hides_usage = draft.hides_usage
-        self._destination = draft.destination
+        self._sends_finish_reason = draft.destination.server.sends_finish_reason
         self._sources: list[Citation] = []
         self._reasons: dict[int, str | None] = {}
         self._tools: dict[int, ToolCalls] = {}
@@ -140,7 +140,7 @@ class ChatReader(SseReader):
             raise_failure(choice.get("error"), reason)
         events = self._read_delta(index, self._delta_of(choice))
         if reason:
-            self._destination.observed.sends_finish_reason = True
+            self.saw_finish_reason = True
             events += self._close(index, choice)
         return events
 
@@ -204,12 +204,17 @@ class ChatReader(SseReader):
             self.finish = finish
         return events or [Progress()]
 
+    def _expects_finish_reason(self) -> bool:
+        if self._sends_finish_reason is None:
+            return self.saw_finish_reason or self.server_has_sent_reason()
+        return self._sends_finish_reason
+
     def _done(self) -> Frame:
         raw = b""
         events = []
         for index in [index for index, reason in self._reasons.items() if not reason]:
             tools = self._tools.get(index)
-            may_be_whole = tools.are_complete() if tools else not self._destination.sends_finish_reason
+            may_be_whole = tools.are_complete() if tools else not self._expects_finish_reason()
             if not may_be_whole:
                 raise InvalidResponseException("the stream ended with no finish reason", provider_status=200)
             choice = {"index": index, "delta": {}, "finish_reason": "stop"}
