@@ -206,7 +206,7 @@ async def test_held_bytes_are_counted_and_given_back(route, mode, leaves):
 
     go_on = threading.Event()
     route.a.will(answers(TEXT, Call("weather", {"city": "x" * 10_000}), edit=until("xxx", go_on)))
-    route.b.will(carries_on(TEXT))
+    route.b.will(carries_on(TEXT, WEATHER))
     asking = asyncio.create_task(route.ask(stream=True))
     await eventually(holds_the_call)
     if leaves:

@@ -57,7 +57,7 @@ class Case:
     def must_be_answered(self):
         """An error is no easy way out where the backup can carry on, and surely adds something or need not."""
         can_carry_on = self.mode == "continue" or (self.mode == "auto" and self.formats[1] in ("messages", "bedrock"))
-        ends_plainly = self.uninterrupted[0].endswith(".") or self.uninterrupted[1]
+        ends_plainly = self.uninterrupted[0].endswith(".") or bool(self.uninterrupted[1])
         return self.mode == "buffer" or (can_carry_on and ends_plainly and not self.backup_is_mute)
 
     def model(self, hit, edit=None):
