@@ -43,7 +43,8 @@ class Connector(aiohttp.TCPConnector):
     def __init__(self, *, pools: bool = True) -> None:
         super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS if pools else None, force_close=not pools)
         loop = asyncio.get_running_loop()
-        self._factory = partial[ResponseHandler](OrderlyHandler, loop=loop)
+        handler: type[ResponseHandler] = OrderlyHandler
+        self._factory = partial(handler, loop=loop)
         self._now = loop.time
         self._hosts: dict[str | None, _Host] = {}
         self._checkouts: dict[aiohttp.ClientRequest, _Checkout] = {}

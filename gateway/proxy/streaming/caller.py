@@ -29,7 +29,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
     def __init__(self, services: Services, context: RequestContext, reply: ClientReply) -> None:
         super().__init__(services, context)
         self._reply = reply
-        self._finish_reasons = FinishReasons(services.tables.finish_reasons, services.clock)
+        self._finish_reasons = FinishReasons(services.tables.lessons, services.clock)
         reply.headers |= EVENT_STREAM
         destinations = [target.destination for target in context.route.targets]
         self._downstream = reply.open_downstream(context.endpoint.heartbeat(context.request, destinations))

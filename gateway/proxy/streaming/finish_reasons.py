@@ -29,4 +29,4 @@ class FinishReasons:
 
 
 def _key(destination: Destination) -> str:
-    return digest(ascii((destination.provider.base_url, destination.model)), 24)
+    return digest(ascii(("finish reasons", destination.provider.base_url, destination.model)), 24)

@@ -46,6 +46,8 @@ class Case:
         thinks, calls, is_mute = (seeded.random() < share for share in (0.3, 0.4, 0.15))
         mode, fault = seeded.choice([*MODES, "auto", "continue"]), seeded.choice(list(FAULTS))
         formats = seeded.choices(WIRE_FORMATS, k=2)
+        if endpoint == "chat" and {"chat", "responses"} & set(formats):
+            stops = stops[-4:]  # the request passes as it is, and the provider refuses more
         return cls(endpoint, formats, mode, text, stops, thinks, calls, fault, seeded.random(), is_mute)
 
     @property

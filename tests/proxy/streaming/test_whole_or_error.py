@@ -34,6 +34,13 @@ async def test_break_after_a_stop_string_ends_the_answer_with_no_other_call(rout
     assert (text_of(chunks), route.calls) == (SAID, [1, 0])
 
 
+@chain(OPENAI | {"model": "gpt-5"}, CLAUDE)
+@pytest.mark.parametrize(("stop", "heard"), [("Observation:", TEXT), ("charlie delta", "Alpha bravo ")])
+async def test_text_held_for_a_stop_string_crosses_the_join(route, stop, heard):
+    route.a.will(BREAKS), route.b.will(carries_on(TEXT))
+    assert text_of(await route.chunks(stop=[stop])) == heard
+
+
 @chain(OPENAI, PREFILLS)
 async def test_text_that_shares_a_frame_with_a_broken_call_is_not_lost(route):
     call = {"index": 0, "id": "call_1", "type": "function", "function": {"name": "f", "arguments": "{"}}
