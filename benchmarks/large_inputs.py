@@ -25,7 +25,7 @@ MOST_GROWTH = 25
 """For ten times the input. Caches and the collector add some; quadratic growth would give 100."""
 NOISE_SECONDS, NOISE_MB = 0.01, 4
 """A cost below these is taken to be this much."""
-LONGEST_WAIT_SECONDS = 3
+LONGEST_WAIT_SECONDS = 0.5
 ROUNDS = 2
 
 

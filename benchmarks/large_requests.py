@@ -88,6 +88,17 @@ def escaped_text(characters: int) -> Json:
     return {"messages": [{"role": "user", "content": '\\"' * (characters // 2)}]}
 
 
+def long_history(tokens: int) -> Json:
+    """Messages of 100 tokens, and a 1 MB image for each 50,000 tokens."""
+    turns = [{"role": ("assistant", "user")[number % 2], "content": "word " * 100} for number in range(tokens // 100)]
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "AAAA" * 333_333}}
+    return {"messages": [*HELLO, *turns, {"role": "user", "content": [image] * (tokens // 50_000)}]}
+
+
+def wide_object(fields: int) -> Json:
+    return {"messages": HELLO, "metadata": {str(number): 0 for number in range(fields)}}
+
+
 def empty_arrays(count: int) -> Json:
     return {"messages": [[]] * count}
 
@@ -100,11 +111,13 @@ INPUTS = {
     "messages": LargeInput(tiny_messages, 24_000, "anthropic"),
     "messages-passed": LargeInput(tiny_messages, 24_000, "anthropic", path="messages"),
     "parts": LargeInput(tiny_parts, 24_000, "gemini"),
-    "thoughts": LargeInput(thoughts, 24_000, "openai", path="messages"),
-    "tool-calls": LargeInput(tool_calls, 8000, "anthropic"),
+    "thoughts": LargeInput(thoughts, 16_000, "openai", path="messages"),
+    "tool-calls": LargeInput(tool_calls, 6000, "anthropic"),
     "allowed-tools": LargeInput(allowed_tools, 6000, "gemini"),
     "namespace": LargeInput(namespace, 24_000, "anthropic", path="responses"),
     "argument-pieces": LargeInput(argument_pieces, 2000, "pieces"),
     "escaped-text": LargeInput(escaped_text, 3_000_000, "anthropic"),
+    "long-history": LargeInput(long_history, 100_000, "anthropic"),
+    "wide-object": LargeInput(wide_object, 48_000, "anthropic"),
     "past-the-limits": LargeInput(empty_arrays, 2_000_000, "openai", status=400),
 }

@@ -105,6 +105,7 @@ class Api:
                 size, partial(_read, endpoint, body, http.headers, services.clock.wall, route_in_path)
             )
             if size >= HEAVY_BYTES and not request.form:
+                await turns.run_heavy(partial(endpoint.effect, request))  # the request remembers it for later
                 lease.claim(await turns.run_heavy(partial(parsed_bytes, body)))
             rates = RequestRates(services.rates, request, body, runs_model=endpoint.tests_health)
             del body  # a multipart body has been copied into its parts

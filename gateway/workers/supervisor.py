@@ -29,10 +29,12 @@ from gateway.workers.channel import (
     Stop,
 )
 from gateway.workers.debts import WorkerDebts, new_debts_file
+from gateway.workers.progress import cpu_ticks
 
 REPORT_SECONDS = 1.0  # how long a scrape waits for a worker, before it makes do with that worker's last heartbeat
 MISSED_BEATS = 10
 MISSED_BEATS_AT_START = 15
+MISSED_BEATS_WHILE_BUSY = 60  # a worker that computes for this long with no word is in an endless loop
 RESTART_SECONDS = 1.0  # a worker that keeps dying is started at most this often
 EXIT_SECONDS = 5  # beyond the time it was given, a worker that has not left is stuck
 
@@ -45,6 +47,17 @@ class _Worker:
     is_up: bool = False
     missed_beats: int = 0
     frozen: bool = False
+    cpu_ticks: int = 0
+    last_busy_beat: int = 0  # the last of the missed beats in which it used the CPU
+
+    def miss_beat(self) -> None:
+        self.missed_beats += 1
+        before, self.cpu_ticks = self.cpu_ticks, cpu_ticks(self.process.pid)
+        if self.missed_beats == 1 or self.cpu_ticks > before:
+            self.last_busy_beat = self.missed_beats
+
+    def has_stopped(self) -> bool:
+        return self.missed_beats - self.last_busy_beat >= MISSED_BEATS or self.missed_beats > MISSED_BEATS_WHILE_BUSY
 
 
 class Supervisor:
@@ -125,7 +138,7 @@ class Supervisor:
     async def _read_messages(self, worker: _Worker) -> None:
         async with asyncio.TaskGroup() as answers:
             async for message in worker.channel.messages():
-                worker.missed_beats = 0
+                worker.missed_beats = worker.last_busy_beat = 0
                 if isinstance(message, Facts):
                     self._tell_replicas(message.facts)
                     self._send_facts(message.facts, besides=worker)
@@ -165,7 +178,7 @@ class Supervisor:
         while True:
             await self._clock.sleep(HEARTBEAT_SECONDS)
             for worker in self._workers:
-                worker.missed_beats += 1
+                worker.miss_beat()
             frozen = [worker for worker in self._workers if self._is_frozen(worker)]
             if any(not worker.is_up for worker in frozen):
                 self._missed_beats_allowed_at_start *= 2  # the machine may only be slow, so the next one gets longer
@@ -177,7 +190,7 @@ class Supervisor:
                     worker.process.kill()
 
     def _is_frozen(self, worker: _Worker) -> bool:
-        return worker.missed_beats > (MISSED_BEATS if worker.is_up else self._missed_beats_allowed_at_start)
+        return worker.has_stopped() if worker.is_up else worker.missed_beats > self._missed_beats_allowed_at_start
 
     async def _refresh_reports(self) -> None:
         await asyncio.gather(*(worker.channel.ask(REPORT_SECONDS) for worker in self._workers if worker.is_up))

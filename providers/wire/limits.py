@@ -13,6 +13,7 @@ from providers.wire.checked import MalformedError
 MAX_DEPTH = 256
 MAX_CONTAINERS = 250_000  # objects and arrays; a million tokens in messages of 20 take 150,000
 MAX_VALUES = 2_500_000  # 2,048 inputs to embed, of 1,024 tokens each, take 2,100,000
+MAX_NAMES = 500_000  # of fields, at any depth; the history above takes 200,000
 MAX_STRINGS = 1_250_000  # field names too; each costs several times what a number does
 MAX_LONG_DIGITS = 500_000  # in numbers of 100 digits or more, which take quadratic time to convert
 MAX_FIELDS = 1000  # at the top of a request
@@ -64,6 +65,7 @@ class _Tally:
         self._containers = 0
         self._values = 0
         self._quotes = 0
+        self._names = 0
         self._long_digits = 0
 
     def add(self, text: bytes) -> None:
@@ -86,6 +88,7 @@ class _Tally:
                 raise LimitError(f"is nested more than {MAX_DEPTH} levels deep")
             depth += 2 * opened - len(steps)
             self._count(opened, opened + outside_strings.count(b","), quotes)  # a value follows each comma and bracket
+            self._count_names(outside_strings)
             self._count_long_digits(outside_strings)
             if depth < 0:
                 return  # not JSON, and no parser reads on from here
@@ -100,6 +103,11 @@ class _Tally:
             raise LimitError(f"holds more than {MAX_VALUES:,} values")
         if self._quotes > 2 * MAX_STRINGS:
             raise LimitError(f"holds more than {MAX_STRINGS:,} strings")
+
+    def _count_names(self, outside_strings: bytes) -> None:
+        self._names += outside_strings.count(b":")
+        if self._names > MAX_NAMES:
+            raise LimitError(f"holds more than {MAX_NAMES:,} fields in all")
 
     def _count_long_digits(self, outside_strings: bytes) -> None:
         self._long_digits += len(_LONG_NUMBER) * outside_strings.translate(_DIGITS_AS_ZEROS).count(_LONG_NUMBER)

@@ -128,6 +128,7 @@ async def test_nesting_at_the_limit_and_brackets_in_text_pass(route):
 TOO_MANY = {
     "250,000 objects and arrays": lambda: {"messages": [{}] * limits.MAX_CONTAINERS},
     "1,250,000 strings": lambda: {"messages": HELLO, "stop": [""] * limits.MAX_STRINGS},
+    "500,000 fields": lambda: {"messages": HELLO, "metadata": dict.fromkeys(range(limits.MAX_NAMES))},
     "2,500,000 values": lambda: {"messages": HELLO, "stop": [0] * limits.MAX_VALUES},
     "500,000 digits": lambda: {"messages": HELLO, "seed": [10**4000] * 130},
     "1,000 fields": lambda: {str(number): 0 for number in range(limits.MAX_FIELDS)},
