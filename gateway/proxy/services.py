@@ -11,6 +11,7 @@ from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import Cutoff
 from gateway.proxy.lessons import Lessons
 from gateway.proxy.reasoning_memory import ReasoningMemory
+from gateway.proxy.streaming.finish_reasons import FinishReasons
 from gateway.routes import Deployment
 from gateway.routing.affinity import Sessions
 from gateway.spend.budgets import Budgets
@@ -33,6 +34,7 @@ class Services:
     failover: FailoverState
     reasoning_memory: ReasoningMemory
     lessons: Lessons
+    finish_reasons: FinishReasons
     listings: Listings
     sessions: Sessions
     quotas: list[Quota]

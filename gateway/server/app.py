@@ -23,6 +23,7 @@ from gateway.proxy.lessons import Lessons
 from gateway.proxy.paths import api_path
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.services import Services
+from gateway.proxy.streaming.finish_reasons import FinishReasons
 from gateway.routing.affinity import Sessions
 from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_page
 from gateway.server.tuning import open_files_limit
@@ -85,6 +86,7 @@ class Gateway:
             failover=failover,
             reasoning_memory=ReasoningMemory(tables.issuers, clock),
             lessons=Lessons(tables.lessons),
+            finish_reasons=FinishReasons(tables.finish_reasons, store, clock),
             listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),
             budgets=budgets,

@@ -51,7 +51,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     server = HttpServer(gateway.handle, listener, services.capacity.max_connections, services.clock)
     runner = web.ServerRunner(server, shutdown_timeout=0.25)
     await runner.setup()
-    await asyncio.gather(gateway.spend_sync.start(), gateway.id_secret.start())
+    await asyncio.gather(gateway.spend_sync.start(), gateway.id_secret.start(), services.finish_reasons.load())
     server.start_accepting()
 
     cause = await shutdown.cause

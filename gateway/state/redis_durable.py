@@ -1,4 +1,4 @@
-"""The durable store in Redis or Valkey, which a fleet shares. Its version is in each key."""
+"""The durable store in Redis or Valkey, which a fleet shares. Each kind is one hash, whose key has the version."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,11 +17,19 @@ class RedisDurableStore:
         self._prefix = f"{prefix}:state:{VERSION}:"
 
     async def set_default(self, kind: str, name: str, value: str) -> str:
-        key = f"{self._prefix}{kind}:{name}"
+        key = self._prefix + kind
         with own_errors():
             async with self._redis.pipeline() as transaction:
-                _, stored = await transaction.set(key, value, nx=True).get(key).execute()
+                _, stored = await transaction.hsetnx(key, name, value).hget(key, name).execute()
         return str(stored)
+
+    async def put(self, kind: str, name: str, value: str) -> None:
+        with own_errors():
+            await self._redis.hset(self._prefix + kind, name, value)
+
+    async def read_all(self, kind: str) -> dict[str, str]:
+        with own_errors():
+            return dict(await self._redis.hgetall(self._prefix + kind))
 
     async def close(self) -> None:
         await disconnect(self._redis)

@@ -5,6 +5,7 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -72,16 +73,32 @@ class SqliteFile:
 class SqliteDurableStore:
     def __init__(self, folder: Path) -> None:
         self._file = SqliteFile(folder / FILE_NAME, content="state", version=VERSION, schema=_SCHEMA)
+        self._turn = asyncio.Lock()
 
     async def set_default(self, kind: str, name: str, value: str) -> str:
-        with self._file.own_errors():
-            return await asyncio.to_thread(self._set_default, kind, name, value)
+        upsert = (
+            "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT (kind, name) DO UPDATE SET value = value RETURNING value"
+        )
+        [(stored,)] = await self._execute(upsert, (kind, name, value), writes=True)
+        return str(stored)
+
+    async def put(self, kind: str, name: str, value: str) -> None:
+        await self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", (kind, name, value), writes=True)
+
+    async def read_all(self, kind: str) -> dict[str, str]:
+        return dict(await self._execute("SELECT name, value FROM entries WHERE kind = ?", (kind,), writes=False))
 
     async def close(self) -> None:
-        await self._file.close()
+        async with self._turn:
+            await self._file.close()
 
-    def _set_default(self, kind: str, name: str, value: str) -> str:
-        with self._file.transaction(writes=True) as connection:
-            connection.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", (kind, name, value))
-            (stored,) = connection.execute("SELECT value FROM entries WHERE kind = ? AND name = ?", (kind, name))
-            return str(stored[0])
+    async def _execute(self, statement: str, values: tuple[str, ...], *, writes: bool) -> list[Any]:
+        def execute() -> list[Any]:
+            with self._file.own_errors(), self._file.transaction(writes=writes) as connection:
+                return connection.execute(statement, values).fetchall()
+
+        async def in_turn() -> list[Any]:
+            async with self._turn:
+                return await asyncio.to_thread(execute)
+
+        return await asyncio.shield(in_turn())  # a thread cannot be stopped, so it keeps its turn if its caller leaves

@@ -23,5 +23,10 @@ class DurableStore(Protocol):
     async def set_default(self, kind: str, name: str, value: str) -> str:
         """Save the value unless there is one, and return the one that is stored."""
 
+    async def put(self, kind: str, name: str, value: str) -> None: ...
+
+    async def read_all(self, kind: str) -> dict[str, str]:
+        """By name."""
+
     async def close(self) -> None:
         """The next use opens it anew."""

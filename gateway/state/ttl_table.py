@@ -70,6 +70,7 @@ class SharedTables:
         self.breakers = TtlTable("breakers")
         self.local_breakers = TtlTable("local_breakers")  # for the workers of one replica only
         self.lessons = TtlTable("lessons")
+        self.finish_reasons = TtlTable("finish_reasons")
         self.rates = TtlTable(RATES)
         self.issuers = TtlTable("issuers", 40_000)
         # The values that clients chose for the metrics' labels.

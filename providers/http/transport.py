@@ -97,8 +97,7 @@ class Transport:
         exchange = Exchange(response, provider, secrets, self._wall_clock)
         if not 200 <= response.status < 300:
             is_before_work = _is_refused_before_work(response.status, self._wall_clock() - sent_at)
-            refusal = await exchange.refusal()
-            raise _before_work(refusal) if is_before_work else refusal
+            raise _before_work(await exchange.refusal()) if is_before_work else await exchange.refusal()
         return exchange
 
     def _send(self, call: Call, headers: dict[str, str], connect_timeout: float) -> Awaitable[aiohttp.ClientResponse]:

@@ -11,7 +11,6 @@ from gateway.proxy.context import RequestContext
 from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import EVENT_STREAM
-from gateway.proxy.streaming.finish_reasons import FinishReasons
 from gateway.proxy.streaming.incoming import Incoming
 from gateway.proxy.streaming.live import EndsEarly
 from gateway.proxy.streaming.modes import policy_for
@@ -29,7 +28,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
     def __init__(self, services: Services, context: RequestContext, reply: ClientReply) -> None:
         super().__init__(services, context)
         self._reply = reply
-        self._finish_reasons = FinishReasons(services.tables.lessons, services.clock)
+        self._finish_reasons = services.finish_reasons
         reply.headers |= EVENT_STREAM
         destinations = [target.destination for target in context.route.targets]
         self._downstream = reply.open_downstream(context.endpoint.heartbeat(context.request, destinations))

@@ -90,3 +90,17 @@ async def test_every_route_knows_that_a_server_sends_finish_reasons(launch, upst
 
     async with aiohttp.ClientSession(gateway.url) as http:
         assert [await breaks(model) for model in ("r", "m", "m-other")] == [False, True, False]
+
+
+async def test_restart_does_not_forget_that_a_server_sends_finish_reasons(launch, upstream, tmp_path):
+    relay = upstream.provider("restarted-relay").will(answers(TEXT), streams(wire.OPENING, wire.text(SAID), wire.DONE))
+    server = {"state_dir": str(tmp_path)}
+    config = {"providers": {relay.name: relay.config}, "routes": {"r": [f"{relay.name}/m"]}, "server": server}
+    broke = []
+    for _ in range(2):
+        gateway = launch(config)
+        body = {"model": "r", "messages": HELLO, "stream": True}
+        broke.append("stream_error" in await (await gateway.request("POST", "/v1/chat/completions", json=body)).text())
+        gateway.process.terminate()
+        gateway.process.wait()
+    assert broke == [False, True]
