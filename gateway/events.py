@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from gateway.routes import Target
-from providers.errors import GatewayError, Receipt
+from providers.errors import GatewayError, Receipt, Scope
 from providers.neutral.types import Usage
 from providers.wire import Json, present
 
@@ -39,6 +39,18 @@ class Bill(Struct, frozen=True):
     is_estimate: bool
 
 
+class Verdict(Struct, frozen=True):
+    """What a call says of its target. `failover/verdict.py` makes it, and everything else only counts it."""
+
+    kind: Literal["ok", "failed", "slow", "neutral"]
+    scope: Scope = "request"  # how far a failure reaches
+    why: str = ""
+
+
+# Rescued: a target failed or was skipped, and the client still got its answer. Refused: the request was at fault.
+Result = Literal["answered", "rescued", "failed", "abandoned", "refused"]
+
+
 class Outcome(Struct, frozen=True):
     """What became of one target: a call that answered or failed, or a reason not to call."""
 
@@ -48,6 +60,7 @@ class Outcome(Struct, frozen=True):
     skipped: str | None = None
     receipt: Receipt | None = None
     bill: Bill | None = None
+    verdict: Verdict | None = None  # None if the target was not called
 
     def describe(self, *, for_client: bool) -> Json:
         """Only the client sees the provider's own words, since they can quote the prompt."""
@@ -89,6 +102,7 @@ class AgentFailed(Struct, frozen=True):
 class AttemptEnded(Struct, frozen=True):
     run: Run
     target: Target
+    verdict: Verdict
     error: GatewayError | None
     seconds: float
     usage: Usage | None  # as reported
@@ -126,10 +140,10 @@ class RequestHedged(Struct, frozen=True):
 
 
 class TestCallEnded(Struct, frozen=True):
-    """A tiny call that the gateway made to learn whose fault a failure was."""
+    """A tiny call of the gateway's own. It belongs to no request."""
 
-    run: Run
     target: Target
+    verdict: Verdict
     error: GatewayError | None
     seconds: float
     usage: Usage | None
@@ -159,7 +173,7 @@ class Charged(Struct, frozen=True, kw_only=True):
 
 
 class CircuitChanged(Struct, frozen=True):
-    """A target is passed by from now on, or is back."""
+    """A target is skipped from now on, or is back."""
 
     target: Target
     scope: str
@@ -173,7 +187,8 @@ class RequestFinished(Struct, frozen=True):
     status: int
     error: GatewayError | None
     served_by: Target | None
-    rescued: bool  # a target failed, or was passed by, and the client still got its answer
+    result: Result
+    gave_up: bool  # it was abandoned after a long wait with no output
     attempts: int
     stream: bool
     seconds: float

@@ -42,6 +42,7 @@ class Target:
     weight: float = 1
     enabled: bool = True
     max_concurrency: int | None = None
+    test_calls: bool = True
     rate: RateLimit | None = None
     vector_space: str | None = None
     price: Prices | None = None  # from the file
@@ -114,7 +115,7 @@ class Route:
     has_peers: bool = False  # whether any targets share a rank
 
     @property
-    def races_late_calls(self) -> bool:
+    def hedges_late_calls(self) -> bool:
         """A route that does not fail over on a timeout is raced only if it says when."""
         if self.hedge_after == "auto":
             return "timeout" in self.policy.failover_on

@@ -83,7 +83,7 @@ class Lease:
 
     def hold(self, size: int) -> None:
         """Never refuses, since an answer has been paid for. Past the limit, it is new requests that are refused."""
-        if not self._released:  # a probe can outlive its request
+        if not self._released:  # a call that is being closed can outlive its request
             self._held += size
             self._share.bytes += size
             self._capacity.bytes += size

@@ -11,12 +11,10 @@ from urllib.parse import urlsplit
 
 from gateway.clock import Clock
 from gateway.config.load import Config, Source
-from gateway.proxy.reasoning_memory import ReasoningMemory
+from gateway.failover.call import RequestKind
 from gateway.proxy.tiny_call import tiny_call
 from gateway.routes import Deployment, Route, Target
-from gateway.state.ttl_table import TtlTable
 from providers.errors import GatewayError
-from providers.formats.registry import all_endpoints
 from providers.http.transport import Transport
 from providers.profiles.catalog import CatalogError, Listing, ModelAddress, look_up
 from providers.profiles.retirements import retirement_of
@@ -151,12 +149,11 @@ async def _call(transport: Transport, deployment: Deployment) -> _Result:
         return _Result("skip", "the client names the model")
     if not probe.operation:
         return _Result("skip", "image and audio models have no tiny call")
-    endpoint = all_endpoints()[f"/v1/{probe.operation}"]
     timeout = target.timeout or LIVE_TIMEOUT
     started = time.monotonic()
     try:
         async with asyncio.timeout(timeout):
-            await tiny_call(endpoint, deployment, transport, ReasoningMemory(TtlTable("issuers"), Clock()), {})
+            await tiny_call(deployment, RequestKind(operation=probe.operation), transport, Clock(), {})
     except TimeoutError:
         return _Result("FAIL", f"timeout: no answer within {timeout:g} s")
     except GatewayError as error:

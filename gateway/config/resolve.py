@@ -166,6 +166,7 @@ class RouteResolver:
             weight=given.weight or 1,
             enabled=given.enabled and owner.enabled,
             max_concurrency=owner.max_concurrency,
+            test_calls=owner.test_calls,
             rate=rate if any(rate) else None,
             price=_prices(given.price) if given.price else None,
             vector_space=given.vector_space or route.vector_space,

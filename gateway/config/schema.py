@@ -72,6 +72,7 @@ class ProviderSettings(Section):
     headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], HeaderText] = Field(default={}, repr=False)
     enabled: bool = True
     max_concurrency: Positive | None = None
+    test_calls: bool = True
     budget: BudgetSettings | None = None
     errors: OneOrMore[ErrorRule] = Field(default_factory=list)
     ca_file: Name | None = None

@@ -1,10 +1,11 @@
 """One attempt at one deployment, and what the loop asks of the request that it serves."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from gateway.events import Bill
-from gateway.failover.call import Call, Work
+from gateway.failover.call import Call, RequestKind
 from gateway.failover.condition import Condition
 from gateway.routes import Deployment, Target
 from providers.errors import GatewayError, ProviderTimeoutException, Receipt
@@ -31,14 +32,17 @@ class Limit(NamedTuple):
 class Attempt(Generic[P, T]):
     task: "asyncio.Task[T]"
 
-    def __init__(self, call: Call, plan: P, *, number: int, company_reason: str | None) -> None:
+    def __init__(
+        self, call: Call, plan: P, *, number: int, hedge_reason: str | None, is_last: Callable[[], bool]
+    ) -> None:
         self.call = call
         self.deployment = call.deployment
         self.target = call.deployment.target
         self.plan = plan
         self.number = number  # from 0, in the order of starting
-        self.company_reason = company_reason  # why it was started beside another
-        self.is_shadow = False  # a probe beside a healthy target, whose stream counts only once it is whole
+        self.hedge_reason = hedge_reason  # why it was started beside another
+        self.is_last = is_last  # whether no other target is left for this request
+        self.was_hedged = False
         self.usage: Usage | None = None
         self.receipt: Receipt | None = None
         self.won_at: float | None = None
@@ -61,16 +65,15 @@ class Attempt(Generic[P, T]):
         return self.task.result()
 
 
-class TinyCallResult(NamedTuple):
-    error: GatewayError | None
-    usage: Usage | None = None
-
-
 class Caller(Protocol[P, T, R]):
     """All that the loop knows of a request."""
 
     @property
-    def work(self) -> Work: ...
+    def kind(self) -> RequestKind: ...
+
+    @property
+    def prompt_tokens(self) -> int:
+        """A rough count."""
 
     @property
     def client_timeout(self) -> float | None:
@@ -113,6 +116,3 @@ class Caller(Protocol[P, T, R]):
 
     def bill(self, attempt: Attempt[P, T], error: GatewayError | None) -> Bill | None:
         """What an attempt that has ended used, if anything."""
-
-    async def test_call(self, deployment: Deployment) -> TinyCallResult | None:
-        """Make the smallest call of this request's kind, or return None if there is none."""

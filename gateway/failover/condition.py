@@ -34,7 +34,7 @@ class Condition(Struct, frozen=True):
         return "at_rate" if self.is_quota and self.state is State.RATE_LIMITED else self.state.name.lower()
 
     @property
-    def is_guess(self) -> bool:
+    def is_overridable(self) -> bool:
         """A rate limit and the file are binding. Any other condition is overruled when nothing better is left."""
         return not self.is_quota and self.state not in (State.RATE_LIMITED, State.DISABLED)
 

@@ -19,14 +19,17 @@ class Cooldowns:
     def condition(self, deployment: Deployment, now: float) -> Condition | None:
         if not self._table.entries:
             return None
-        for key in (_limit_key(deployment), *_guess_keys(deployment)):
+        for key in (_limit_key(deployment), *_overridable_keys(deployment)):
             if entry := self._table.get(key, now):
                 return msgspec.structs.replace(_decode(entry.value), seconds_left=entry.until - now)
         return None
 
-    def start(self, deployment: Deployment, error: GatewayError, now: float) -> bool:
-        """Start the cooldown that the error calls for, if any. Return whether that is all that it calls for."""
-        if isinstance(error, InsufficientCreditsException | ProviderAuthException):
+    def start(self, deployment: Deployment, error: GatewayError, now: float, *, is_confirmed: bool) -> bool:
+        """Start the cooldown that the error calls for, if any. Return whether that is all that it calls for.
+
+        A stated delay binds at once. A key or an account rests only once it is sure that no request is to blame.
+        """
+        if is_confirmed and isinstance(error, InsufficientCreditsException | ProviderAuthException):
             key = deployment.account if error.scope == "account" else deployment.name
             state = State.AUTH if isinstance(error, ProviderAuthException) else State.BILLING
             self._post(key, state, error, ACCOUNT_COOLDOWN, now)
@@ -39,8 +42,8 @@ class Cooldowns:
         return False
 
     def lift(self, deployment: Deployment, now: float) -> None:
-        """An answer disproves a guess. A rate limit runs its time whatever happens."""
-        for key in _guess_keys(deployment):
+        """An answer ends any cooldown but a rate limit, which runs its time whatever happens."""
+        for key in _overridable_keys(deployment):
             self._table.clear(key, now)
 
     def _post(self, key: str, state: State, error: GatewayError, seconds: float, now: float) -> None:
@@ -57,5 +60,5 @@ def _limit_key(deployment: Deployment) -> str:
     return f"limit|{deployment.name}"
 
 
-def _guess_keys(deployment: Deployment) -> list[str]:
+def _overridable_keys(deployment: Deployment) -> list[str]:
     return [deployment.account, deployment.name, deployment.target.circuit]

@@ -43,7 +43,7 @@ def skipped_outcome(target: Target, condition: Condition) -> Outcome:
     elif condition.state is State.DISABLED and not condition.is_quota:
         error = ProviderOverloadedException(condition.reason, code="disabled")
     elif condition.category in BY_CATEGORY:
-        error = BY_CATEGORY[condition.category](f"passed by, since {condition.reason}")
+        error = BY_CATEGORY[condition.category](f"skipped, since {condition.reason}")
     else:
         return Outcome(target, ProviderOverloadedException("at its max_concurrency", retry_after=1), skipped="busy")
     return Outcome(target, error, skipped=condition.skip_reason)

@@ -1,136 +1,153 @@
-"""When a call that has given no output gets company."""
+"""When a call that has given no output is hedged: the next target is started beside it, and the first output wins."""
 
 import math
 from typing import NamedTuple
 
 from gateway.failover.call import Call
 from gateway.failover.health import Health
-from gateway.failover.latency import MARGIN
+from gateway.failover.latency import LATE_WITHOUT_HISTORY, overdue_after
+from gateway.failover.monitor import Monitor
+from gateway.failover.verdict import NOTICEABLE_SECONDS, describe_wait
 from gateway.routes import Route
 from gateway.state.bounded import BoundedDict
 
 MAX_ROUTES = 4000
+BUDGET_SHARE, FIXED_BUDGET_SHARE = 0.02, 0.1  # the rest of 3% is for test calls, and for what the estimate misses
+BUDGET_BURST, FIXED_BUDGET_BURST = 3, 5  # average requests
+# A second of waiting is about 50 output tokens, and each is priced at about five input tokens.
+TOKENS_PER_SECOND = 250
+TRIAL_WAIT_WITHOUT_HISTORY = 5.0
+POLL, LONGEST_POLL = 0.25, 1.0
 
 
-class Ration(NamedTuple):
-    share: float  # of a route's requests
-    burst: int
-
-
-LEARNED = Ration(share=0.025, burst=15)
-# A call that loses is closed and teaches nothing, so most late calls must be left to finish while a pace is in doubt.
-WHILE_LEARNING = Ration(share=0.025, burst=3)
-FIXED = Ration(share=0.1, burst=5)
-
-
-class Rations:
-    """Each extra call is a debt, which the route's requests pay off."""
+class HedgeBudget:
+    """One route's token bucket, counted in average requests. A large hedge may overdraw it."""
 
     def __init__(self) -> None:
-        self._debts: BoundedDict[str, float] = BoundedDict(MAX_ROUTES)
+        self._spent = 0.0
+        self._requests = 0
+        self._average_tokens = 0.0
 
-    def count_request(self, route: Route) -> None:
-        if route.name in self._debts:
-            share = LEARNED.share if route.hedge_after == "auto" else FIXED.share
-            self._debts[route.name] = max(self._debts[route.name] - share, 0)
+    def earn(self, route: Route, call: Call, now: float) -> None:
+        self._requests += 1
+        self._average_tokens += (_tokens(call, now) - self._average_tokens) / min(self._requests, 100)
+        share = BUDGET_SHARE if route.hedge_after == "auto" else FIXED_BUDGET_SHARE
+        self.refund(share)
 
-    def allows(self, route: Route, ration: Ration) -> bool:
-        return self._debts.get(route.name, 0) + 1 <= ration.burst + 1e-9
+    def allows(self, route: Route, *, is_very_late: bool) -> bool:
+        """Half is kept for very late calls, so that a few false alarms do not leave a route blind."""
+        if route.hedge_after != "auto":
+            return self._spent + 1 <= FIXED_BUDGET_BURST + 1e-9
+        return self._spent < (2 * BUDGET_BURST if is_very_late else BUDGET_BURST)
 
-    def spend(self, route: Route) -> None:
-        self._debts[route.name] = self._debts.get(route.name, 0) + 1
+    def refund(self, requests: float) -> None:
+        self._spent = max(self._spent - requests, 0)
+
+    def spend(self, route: Route, call: Call, now: float) -> None:
+        is_weighed = route.hedge_after == "auto" and self._average_tokens
+        call.hedge_cost = min(_tokens(call, now) / self._average_tokens, 2 * BUDGET_BURST) if is_weighed else 1
+        self._spent += call.hedge_cost
 
 
-class Company(NamedTuple):
+class HedgeBudgets(BoundedDict[str, HedgeBudget]):
+    def __init__(self) -> None:
+        super().__init__(MAX_ROUTES)
+
+    def __missing__(self, route_name: str) -> HedgeBudget:
+        return self.setdefault(route_name, HedgeBudget())
+
+
+class Hedge(NamedTuple):
     reason: str
-    is_rationed: bool = False
+    is_late: bool = True  # so that losing the race counts against the call
+    is_budgeted: bool = False
     takes_last_resort: bool = False
 
 
 class Hedging:
-    """One request's rules for racing."""
+    """One request's rules."""
 
-    def __init__(self, route: Route, health: Health, rations: Rations, client_timeout: float | None) -> None:
+    def __init__(
+        self, route: Route, health: Health, monitor: Monitor, budget: HedgeBudget, client_timeout: float | None
+    ) -> None:
         self._route = route
         self._health = health
-        self._rations = rations
+        self._monitor = monitor
+        self._budget = budget
         # A backup that starts by then has as long as the first call had.
         self._half_time = min(client_timeout or math.inf, route.policy.deadline) / 2
 
-    def company_for(self, call: Call, now: float) -> Company | None:
-        if not call.work.may_race:
+    def hedge_for(self, call: Call, now: float) -> Hedge | None:
+        if not call.kind.may_hedge or call.output_at is not None:
             return None
-        if call.is_costly_probe and call.rival_waits is None and now - call.began < MARGIN:
-            return Company("it is being probed")
-        if not self._route.races_late_calls or call.has_output:
+        waited = call.waited(now)
+        fixed = math.inf if isinstance(self._route.hedge_after, str) else self._route.hedge_after
+        if (call.is_trial or self._route.hedges_late_calls) and (hedge := self._for_slow_target(call, now)):
+            return hedge
+        if not self._route.hedges_late_calls or waited < min(NOTICEABLE_SECONDS, self._half_time, fixed):
             return None
-        wait = call.waits[-1]
-        waited = wait.seconds(now)
-        late_after = self._late_after(call)
-        degradation = self._health.degradation(call, now)
-        # The target has answered a newer call, so this one may be no more than a long answer from before the trouble.
-        may_be_long = wait.began < wait.pace.latest_answered
-        if degradation and may_be_long and wait.pace.finishes_only_older_calls:
-            late_after *= 2
-        is_late = waited >= late_after
-        if degradation and (is_late or not may_be_long):
-            return Company(degradation, takes_last_resort=is_late)
-        if waited >= self._overdue_after(call):
-            return Company(wait.explain(now), takes_last_resort=True)
-        if wait.pace.thresholds.usual is None and (hint := self._late_by_others(call, waited, now)):
-            return Company(f"{wait.explain(now)}, {hint}")
-        if not is_late:
+        thresholds = self._health.thresholds(call, now)
+        late = self._late_after(call, now)
+        last_chance = max(self._half_time, thresholds.late) if thresholds else self._half_time
+        # Without this hedge, the promise would depend on the budget.
+        if waited >= max(min(overdue_after(thresholds), last_chance), fixed if fixed < math.inf else 0):
+            return Hedge(describe_wait(call, now), takes_last_resort=True)
+        if waited < (late if fixed == math.inf else fixed):
             return None
-        wait.pace.note_late(wait)
-        if self._rations.allows(self._route, self._ration(call, now)):
-            return Company(wait.explain(now), is_rationed=True)
-        if self._route.hedge_after == "auto":
-            self._health.slowness.denied_company(call, now)
-        return None
+        is_in_doubt = self._monitor.tests_of(call.deployment.target).is_in_doubt(now)
+        is_calm = not (is_in_doubt or self._health.is_in_trouble(call.deployment, now))
+        if is_calm and not self._budget.allows(self._route, is_very_late=waited >= 2 * late):
+            return None
+        return Hedge(describe_wait(call, now), is_late=waited >= late, is_budgeted=is_calm)
 
-    def spend(self, company: Company) -> None:
-        if company.is_rationed:
-            self._rations.spend(self._route)
+    def hedged(self, call: Call, hedge: Hedge, now: float) -> None:
+        call.was_late = hedge.is_late
+        if hedge.is_budgeted:
+            self._budget.spend(self._route, call, now)
+
+    def race_lost(self, call: Call, now: float) -> None:
+        """A call that was hedged early may have become late since. The budget is for hedges that were not needed."""
+        call.was_late |= call.waited(now) >= self._late_after(call, now)
+        if call.was_late:
+            self._budget.refund(call.hedge_cost)
+
+    def answered(self, call: Call, now: float) -> None:
+        self._budget.earn(self._route, call, now)
 
     def next_check(self, call: Call, now: float) -> float:
-        """Seconds until `company_for` is worth asking again. Other calls change its answer, so it is polled."""
-        waited = call.waits[-1].seconds(now)
-        pause = max(1 - waited, 0.25, waited / 20)
+        """Seconds until `hedge_for` is worth asking again. Other calls change its answer, so it is polled."""
+        waited = call.waited(now)
+        pause = max(1 - waited, min(max(waited / 20, POLL), LONGEST_POLL))
         fixed = self._route.hedge_after
         due = min(self._half_time, math.inf if isinstance(fixed, str) else fixed) - waited
         return min(pause, due) if due > 0 else pause
 
-    def _late_after(self, call: Call) -> float:
-        if not isinstance(self._route.hedge_after, str):
-            return self._route.hedge_after
-        thresholds = call.waits[-1].pace.thresholds
-        if thresholds.usual is None:
-            return min(thresholds.late, self._half_time)
-        return min(thresholds.late, max(self._half_time, thresholds.slow))
-
-    def _overdue_after(self, call: Call) -> float:
-        """From here on a call gets company even with the ration spent, or the promise would depend on the ration."""
-        thresholds = call.waits[-1].pace.thresholds
-        last_chance = self._half_time if thresholds.usual is None else max(self._half_time, thresholds.late)
-        return max(min(thresholds.overdue, last_chance), self._late_after(call))
-
-    def _late_by_others(self, call: Call, waited: float, now: float) -> str | None:
-        """A backup rarely has a history when it is first needed, so what is known elsewhere stands in for one."""
-        if waited < MARGIN:
+    def _for_slow_target(self, call: Call, now: float) -> Hedge | None:
+        circuits = self._health.circuits.open_for(call.deployment, call.kind, call.client, now)
+        slow = next((found for found in circuits if found.circuit.is_slow), None)
+        if slow is None:
             return None
-        target = call.deployment.target
-        slowness = self._health.slowness
-        if slowness.is_suspect(target, now):
-            return "and it has just been found slow"
-        for earlier in self._route.targets:
-            if earlier.rank >= target.rank:
-                break
-            thresholds = slowness.paces(earlier, call.work, now)[0].thresholds
-            if thresholds.usual is not None and waited >= thresholds.late:
-                return f"where {earlier} usually takes {thresholds.usual:.1f} s"
-        return None
+        has_sign_of_life = call.waiting_since <= self._health.activity(call.deployment.target).sign_of_life
+        if not (call.is_trial or has_sign_of_life):
+            return Hedge(slow.circuit.reason, takes_last_resort=True)
+        if slow.scope != "route" and not call.is_trial:
+            return None  # it began before the trouble, so it is left to finish
+        # Some calls hang and others do not, so a sign of life says nothing of this one.
+        thresholds = self._health.thresholds(call, now)
+        if thresholds is None:
+            patience = TRIAL_WAIT_WITHOUT_HISTORY
+        else:
+            patience = max(thresholds.quick if call.is_trial else thresholds.usual, NOTICEABLE_SECONDS)
+        if call.waited(now) < min(patience, self._half_time):
+            return None
+        return Hedge(slow.circuit.reason, is_late=thresholds is None, takes_last_resort=True)
 
-    def _ration(self, call: Call, now: float) -> Ration:
-        if self._route.hedge_after != "auto":
-            return FIXED
-        return LEARNED if call.waits[-1].pace.is_trusted(now) else WHILE_LEARNING
+    def _late_after(self, call: Call, now: float) -> float:
+        thresholds = self._health.thresholds(call, now)
+        if thresholds is None:
+            return min(LATE_WITHOUT_HISTORY, self._half_time)
+        return min(thresholds.late, max(self._half_time, thresholds.usual + NOTICEABLE_SECONDS))
+
+
+def _tokens(call: Call, now: float) -> float:
+    return call.prompt_tokens + TOKENS_PER_SECOND * (now - call.began)

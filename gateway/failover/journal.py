@@ -14,6 +14,7 @@ from gateway.events import (
     Run,
     StreamRescued,
     TargetSkipped,
+    Verdict,
 )
 from gateway.failover.attempt import Attempt
 from gateway.routes import Target
@@ -25,7 +26,7 @@ class Journal:
         self.run = run
         self.outcomes: list[Outcome] = []
         self.calls = 0
-        self.detoured = False  # a target failed or was passed by for its health
+        self.detoured = False  # a target failed or was skipped for its health
         self.skipped: set[Target] = set()
         self._emit = emit
         self._last_failure: Outcome | None = None  # until the next call shows where the request hopped to
@@ -33,7 +34,7 @@ class Journal:
         self._waited_for: Target | None = None
         self._races: list[RequestHedged] = []
 
-    def passed_over(self, target: Target, reason: str) -> None:
+    def skipped_for(self, target: Target, reason: str) -> None:
         if target not in self.skipped and not any(outcome.target is target for outcome in self.outcomes):
             self.skipped.add(target)
             self.detoured |= reason not in ("disabled", "busy", "at_rate")
@@ -56,18 +57,22 @@ class Journal:
     def started(self, attempt: Attempt[Any, Any], beside: Attempt[Any, Any] | None) -> None:
         self.calls += 1
         self._waited_for = None
-        if beside and attempt.company_reason:
+        if beside and attempt.hedge_reason:
             self._races.append(
-                RequestHedged(self.run, beside.target, attempt.target, won=False, reason=attempt.company_reason)
+                RequestHedged(self.run, beside.target, attempt.target, won=False, reason=attempt.hedge_reason)
             )
         else:
             self.carried_on_by(attempt.target)
 
-    def ended(self, attempt: Attempt[Any, Any], error: GatewayError | None, bill: Bill | None, now: float) -> None:
+    def ended(
+        self, attempt: Attempt[Any, Any], verdict: Verdict, error: GatewayError | None, bill: Bill | None, now: float
+    ) -> None:
         seconds = now - attempt.call.began
         receipt = error.receipt if error else attempt.receipt
-        self.outcomes.append(Outcome(attempt.target, error, seconds, receipt=receipt, bill=bill))
-        self._emit(AttemptEnded(self.run, attempt.target, error, seconds=seconds, usage=attempt.usage, bill=bill))
+        self.outcomes.append(Outcome(attempt.target, error, seconds, receipt=receipt, bill=bill, verdict=verdict))
+        self._emit(
+            AttemptEnded(self.run, attempt.target, verdict, error, seconds=seconds, usage=attempt.usage, bill=bill)
+        )
 
     def failed(self, attempt: Attempt[Any, Any], error: GatewayError) -> None:
         self.detoured = True
@@ -83,18 +88,17 @@ class Journal:
             self._hop(failure.target, target, failure.error)
 
     def race_over(self, winner: Attempt[Any, Any] | None, losers: list[Attempt[Any, Any]]) -> None:
-        """Overtaking an older call is a hop. A probe was only tried on the side, so overtaking that is none."""
+        """Overtaking an older call is a hop."""
         for race in self._races:
             won = winner is not None and race.to_target is winner.target
             self._emit(RequestHedged(self.run, race.target, race.to_target, won=won, reason=race.reason))
         self._races = []
-        if winner is None or winner.company_reason is None:
+        if winner is None or winner.hedge_reason is None:
             return
         for loser in losers:
             if loser.number < winner.number:
                 self.detoured = True
-                if not loser.is_shadow:
-                    self._hop(loser.target, winner.target, ProviderTimeoutException(winner.company_reason))
+                self._hop(loser.target, winner.target, ProviderTimeoutException(winner.hedge_reason))
 
     def delivered(self, target: Target, mode: str) -> None:
         first_break = self._first_break

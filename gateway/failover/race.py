@@ -16,10 +16,6 @@ class Race(Generic[P, T]):
         self._waiter: asyncio.Future[None] | None = None
 
     def start(self, attempt: Attempt[P, T], call: Coroutine[Any, Any, T]) -> None:
-        if self.running:
-            joined = self.running[-1]
-            joined.call.rival_waits = attempt.call.waits
-            joined.is_shadow = joined.call.is_costly_probe
         attempt.task = self._loop.create_task(call)
         attempt.task.add_done_callback(self._task_done)
         self.running.append(attempt)
@@ -37,15 +33,11 @@ class Race(Generic[P, T]):
             first = self._first_finished()
         if first:
             self.running.remove(first)
-            if self.running and _has_failed(first):
-                self.running[-1].is_shadow = False  # the newest call has no company, so the client is waiting for it
         return first
 
     def is_waiting_for_another(self, failed: Attempt[P, T]) -> bool:
-        """Whether the failed attempt only ran on the side, so that its failure is not the request's."""
-        if failed.is_shadow and self.running:
-            return True
-        return any(other.number < failed.number and not other.is_shadow for other in self.running)
+        """Whether the failed attempt was only a hedge, so that its failure is not the request's."""
+        return any(other.number < failed.number for other in self.running)
 
     def take_all(self) -> list[Attempt[P, T]]:
         attempts = self.running

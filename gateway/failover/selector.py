@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from gateway.failover.call import Work
-from gateway.failover.condition import Condition, State
+from gateway.failover.call import RequestKind
+from gateway.failover.condition import HEALTHY, Condition, State
 from gateway.failover.cooldown import is_rate_limit
 from gateway.failover.health import Health
 from gateway.routes import Deployment, Policy, Target
@@ -32,7 +32,8 @@ class Selector:
         deployments: list[Deployment],
         *,
         policy: Policy,
-        work: Work,
+        kind: RequestKind,
+        client: str,
         health: Health,
         quota_obstacle: Callable[[Deployment, float], Condition | None],
         draw: Callable[[], float],
@@ -42,46 +43,53 @@ class Selector:
         self._deployments = deployments
         self._unable: list[Target] = []
         self.deadline = now + policy.deadline
-        self.passed_over: dict[Target, str] = {}  # by the latest `next`, and why
+        self.skipped: dict[Deployment, str] = {}  # by the latest `next`, and why
         self._policy = policy
-        self._work = work
+        self._kind = kind
+        self._client = client
         self._health = health
         self._quota_obstacle = quota_obstacle
         self._draw = draw
         self._called: list[Deployment] = []
+        self._flaky: list[Deployment] = []  # they have had their turns, but may well answer another time
+        self._failed_at = now
+        self._limited: list[Deployment] = []
         self._retry: Retry | None = None
         self._wait_until: float | None = None
 
     def next(self, now: float) -> Deployment | Pause | None:
-        self.passed_over = {}
+        self.skipped = {}
         if not self._may_call(now):
             return None
         return (
             self._same_target_again(now)
-            or self._ready(now)
+            or self._ready(now, spares_full=True)
             or self._last_resort(now, degraded=False)
+            or self._flaky_again(now)
             or self._short_wait(now)  # it is certain to end, as a call to a target that last hung is not
             or self._last_resort(now, degraded=True)
         )
 
-    def company(self, now: float, running: Collection[Target], *, takes_last_resort: bool) -> Deployment | None:
+    def hedge_target(self, now: float, running: Collection[Target], *, takes_last_resort: bool) -> Deployment | None:
         """A deployment of another target that can be called right now."""
         if not self._may_call(now):
             return None
-        found = self._ready(now, running)
+        found = self._ready(now, running, spares_full=False)
         if found is None and takes_last_resort:
+            if now - self._failed_at >= LONGEST_RETRY_PAUSE:  # or the request would wait on a hang for ever
+                self._give_another_turn([one for one in self._flaky if not self._is_full(one, now)])
             found = self._last_resort(now, running, degraded=False) or self._last_resort(now, running, degraded=True)
         return found
 
     def condition(self, deployment: Deployment, now: float) -> Condition:
         condition = self._health.condition(deployment, now)
-        return (self._quota_obstacle(deployment, now) or condition) if condition.is_guess else condition
+        return (self._quota_obstacle(deployment, now) or condition) if condition.is_overridable else condition
 
     def alternatives(self, target: Target, now: float) -> list[Deployment]:
         """The deployments of other targets that could still be called."""
         if not self._may_call(now):
             return []
-        return [one for one in self.pending if one.target is not target and self.condition(one, now).is_guess]
+        return [one for one in self.pending if one.target is not target and self.condition(one, now).is_overridable]
 
     def called(self, deployment: Deployment) -> None:
         self.pending.remove(deployment)
@@ -96,19 +104,26 @@ class Selector:
     def failed(self, deployment: Deployment, error: GatewayError, now: float) -> None:
         """Decide whether the deployment, or another key of its target, gets another turn."""
         target = deployment.target
+        self._failed_at = now
+        if is_rate_limit(error):
+            self._limited.append(deployment)
         if error.retry_after is not None and is_rate_limit(error):
             calls = [one for one in self._called if one.target is target]
             if len(calls) == len(set(calls)):
                 self._queue_again(deployment, now)
+            else:
+                self._flaky.append(deployment)
             return
         if error.scope not in ("key", "account") and error.category not in ("rate_limit", "billing", "auth"):
-            self.strike(target)
+            self.exclude(target)
         if error.is_retryable and error.scope != "request" and not isinstance(error, ProviderTimeoutException):
             retries = self._called.count(deployment) - 1
             back_off = min(FIRST_RETRY_PAUSE * 2**retries, LONGEST_RETRY_PAUSE) * (1 + self._draw()) / 2
             pause = max(back_off, error.retry_after or 0)
             if retries < self._policy.retries and pause <= max(self._policy.max_retry_after, LONGEST_RETRY_PAUSE):
                 self._queue_again(deployment, now + pause)
+            else:
+                self._flaky.append(deployment)
 
     def put_back(self, deployment: Deployment) -> None:
         """A call that only lost a race has not failed, so its target can still finish a stream that breaks."""
@@ -121,17 +136,18 @@ class Selector:
 
     def cannot_express(self, target: Target) -> None:
         self._unable.append(target)
-        self.strike(target)
+        self.exclude(target)
 
-    def strike(self, target: Target) -> None:
+    def exclude(self, target: Target) -> None:
         self.pending = [deployment for deployment in self.pending if deployment.target is not target]
 
     def keep_only(self, target: Target) -> None:
         self.pending = [deployment for deployment in self.pending if deployment.target is target]
+        self._flaky = []
 
     def _obstacle(self, deployment: Deployment, now: float) -> Condition | None:
-        obstacle = self._health.obstacle(deployment, self._work, now)
-        if obstacle and not obstacle.is_guess:
+        obstacle = self._health.obstacle(deployment, self._kind, self._client, now)
+        if obstacle and not obstacle.is_overridable:
             return obstacle
         return self._quota_obstacle(deployment, now) or obstacle
 
@@ -160,7 +176,7 @@ class Selector:
         if now < retry.not_before < self.deadline:
             if any(deployment.target is retry.target for deployment in self.pending):
                 return Pause(retry.not_before - now)
-        elif now >= retry.not_before and self._health.concurrency.room(retry.target) > 0:
+        elif now >= retry.not_before and self._health.capacity.room(retry.target) > 0:
             step = self._soonest_key(retry.target, now)
             if step:
                 return step
@@ -173,33 +189,69 @@ class Selector:
         for deployment in self.pending:
             if deployment.target is target:
                 obstacle = self._obstacle(deployment, now)
-                if obstacle is None or (obstacle.is_guess and deployment in self._called):
+                if obstacle is None or (obstacle.is_overridable and deployment in self._called):
                     return deployment
                 if obstacle.state is State.RATE_LIMITED:
                     limits.append(self._pause_for(target, obstacle))
         return self._shortest(limits, now)
 
-    def _ready(self, now: float, besides: Collection[Target] = ()) -> Deployment | None:
+    def _ready(self, now: float, besides: Collection[Target] = (), *, spares_full: bool) -> Deployment | None:
         for deployment in self.pending:
             target = deployment.target
             if target in besides:
                 continue
             if obstacle := self._obstacle(deployment, now):
-                self.passed_over[target] = obstacle.skip_reason
-            elif self._health.concurrency.room(target) <= 0:
-                self.passed_over[target] = "busy"
+                self.skipped[deployment] = obstacle.skip_reason
+            elif self._health.capacity.room(target) <= 0 or (spares_full and self._is_spared(target, now)):
+                self.skipped[deployment] = "busy"
             else:
                 return deployment
         return None
 
+    def _is_spared(self, target: Target, now: float) -> bool:
+        """A backup that seems full is left alone for as long as a target before it still answers some calls."""
+        if not self._health.capacity.seems_full(target, now) or self._policy.max_attempts - len(self._called) <= 2:
+            return False
+        return any(
+            one.target.rank < target.rank and self._still_answers(one, now) for one in (*self.pending, *self._flaky)
+        )
+
+    def _is_full(self, deployment: Deployment, now: float) -> bool:
+        return self._health.capacity.seems_full(deployment.target, now)
+
+    def _give_another_turn(self, deployments: list[Deployment]) -> None:
+        self._flaky = [one for one in self._flaky if one not in deployments]
+        self.pending += deployments
+
+    def _still_answers(self, deployment: Deployment, now: float) -> bool:
+        condition = self.condition(deployment, now)
+        is_usable = condition.is_overridable and condition.state is not State.DEGRADED
+        has_room = self._health.capacity.room(deployment.target) > 0
+        return is_usable and has_room and self._health.answers_some(deployment.target, now)
+
+    def _flaky_again(self, now: float) -> Pause | None:
+        """When the other targets are full, one that fails only some of its calls is the best hope."""
+        if self._limited or {"busy", "rate_limited", "at_rate"} & set(self.skipped.values()):
+            for deployment in self._flaky:
+                if deployment not in self._limited and self._still_answers(deployment, now):
+                    self._give_another_turn([deployment])
+                    return Pause(FIRST_RETRY_PAUSE * self._draw())
+        return None
+
     def _last_resort(self, now: float, besides: Collection[Target] = (), *, degraded: bool) -> Deployment | None:
-        for deployment in self.pending:
+        """Of two slow targets, one that answers in the end comes before one that hangs."""
+        candidates = self.pending
+        if degraded:
+            candidates = sorted(candidates, key=lambda one: not self._health.answers_some(one.target, now))
+        for deployment in candidates:
             condition = self.condition(deployment, now)
-            is_of_this_kind = condition.is_guess and (condition.state is State.DEGRADED) == degraded
+            is_of_this_kind = condition.is_overridable and (condition.state is State.DEGRADED) == degraded
+            if condition is HEALTHY and self._is_spared(deployment.target, now):
+                continue
             if (
                 is_of_this_kind
                 and deployment.target not in besides
-                and self._health.concurrency.room(deployment.target) > 0
+                and self._health.capacity.room(deployment.target) > 0
             ):
                 return deployment
         return None
@@ -210,7 +262,7 @@ class Selector:
             condition = self.condition(deployment, now)
             if condition.state is State.RATE_LIMITED:
                 pauses.append(self._pause_for(deployment.target, condition))
-            elif condition.is_guess and self._health.concurrency.room(deployment.target) <= 0:
+            elif condition.is_overridable and self._health.capacity.room(deployment.target) <= 0:
                 pauses.append(Pause(BUSY_POLL))
         return self._shortest(pauses, now)
 

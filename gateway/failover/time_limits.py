@@ -1,16 +1,19 @@
-"""When a running call is cut: at a limit that somebody wrote, at the deadline, or when it cannot be raced."""
+"""When a running call is cut: at a limit that somebody wrote, at the deadline, or when it cannot be hedged."""
 
 import math
 from typing import Any
 
 from gateway.failover.attempt import Attempt, Caller, Limit
+from gateway.failover.health import Health
+from gateway.failover.latency import overdue_after
 from gateway.failover.selector import Selector
 from gateway.routes import Route, Target
 from providers.errors import UntranslatableException
 
 
 class TimeLimits:
-    def __init__(self, caller: Caller[Any, Any, Any], route: Route, selector: Selector) -> None:
+    def __init__(self, caller: Caller[Any, Any, Any], route: Route, selector: Selector, health: Health) -> None:
+        self._health = health
         self._caller = caller
         self._route = route
         self._selector = selector
@@ -24,10 +27,10 @@ class TimeLimits:
             deadline = Limit(self._route.policy.deadline, "deadline", blames_provider=attempt.number == 0)
             attempt.cut(deadline.exceeded("no answer"))
             return math.inf
-        if attempt.call.has_output:
+        if attempt.call.output_at is not None:
             return seconds_left
-        waited = attempt.call.waits[-1].seconds(now)
-        for limit in self._limits(attempt):
+        waited = attempt.call.waited(now)
+        for limit in self._limits(attempt, now):
             if waited < limit.seconds:
                 seconds_left = min(seconds_left, limit.seconds - waited)
             elif not limit.spares_last_target or await self._has_alternative(attempt.target, now):
@@ -48,15 +51,15 @@ class TimeLimits:
                 return True
         return False
 
-    def _limits(self, attempt: Attempt[Any, Any]) -> list[Limit]:
+    def _limits(self, attempt: Attempt[Any, Any], now: float) -> list[Limit]:
         written = self._caller.limits(attempt.target)
-        if attempt.call.work.acts:  # it could not go to the next target
+        if attempt.call.kind.acts:  # it could not go to the next target
             return [limit for limit in written if not limit.spares_last_target]
-        may_get_company = attempt.call.work.may_race and self._route.races_late_calls
-        if written or may_get_company or "timeout" not in self._route.policy.failover_on:
+        may_be_hedged = attempt.call.kind.may_hedge and self._route.hedges_late_calls
+        if written or may_be_hedged or "timeout" not in self._route.policy.failover_on:
             return written
         # Left to hang until the deadline, it would take the next target's turn with it.
-        thresholds = attempt.call.waits[-1].pace.thresholds
-        overdue = math.inf if thresholds.usual is None else thresholds.overdue
+        thresholds = self._health.thresholds(attempt.call, now)
+        overdue = overdue_after(thresholds) if thresholds else math.inf
         seconds = min(overdue, self._route.policy.deadline / 2)
-        return [Limit(seconds, "the limit for a call that is not raced", spares_last_target=True)]
+        return [Limit(seconds, "the limit for a call that is not hedged", spares_last_target=True)]

@@ -42,8 +42,8 @@ class BatchFetcher:
                     health.progressed(call, self._state.clock.now())
 
         # The attempt itself holds one of the provider's slots.
-        more_slots = max(min(CALLS_AT_ONCE - 1, len(missing) - 1, health.concurrency.room(target)), 0)
-        health.concurrency.acquire(target, more_slots)
+        more_slots = max(min(CALLS_AT_ONCE - 1, len(missing) - 1, health.capacity.room(target)), 0)
+        health.capacity.acquire(target, more_slots)
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(1 + more_slots):
@@ -51,5 +51,5 @@ class BatchFetcher:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         finally:
-            health.concurrency.release(target, more_slots)
+            health.capacity.release(target, more_slots)
         return [self._answers[part] for part in parts]

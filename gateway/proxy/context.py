@@ -41,5 +41,5 @@ def rate_obstacle(context: RequestContext, deployment: Deployment, now: float) -
 
 
 def budget_obstacle(budgets: Budgets, context: RequestContext, deployment: Deployment, now: float) -> Condition | None:
-    runs_model = context.endpoint.tests_health
+    runs_model = context.endpoint.runs_model
     return budgets.obstacle(context.run.client, deployment.target) if runs_model else None

@@ -93,7 +93,7 @@ class Api:
         services = self._services_for(client)
         onward_headers = request_headers.onward_headers(http.headers, self._gateway_id)
         own_timeout = request_headers.own_timeout(http.headers)
-        if endpoint.tests_health:  # the others run no model, and cost nothing
+        if endpoint.runs_model:  # the others run no model, and cost nothing
             services.budgets.admit(client.name)
         services.rates.admit_request(client, services.clock.now())
         turns = self._turns[client.name]
@@ -107,7 +107,7 @@ class Api:
             if size >= HEAVY_BYTES and not request.form:
                 await turns.run_heavy(partial(endpoint.effect, request))  # the request remembers it for later
                 lease.claim(await turns.run_heavy(partial(parsed_bytes, body)))
-            rates = RequestRates(services.rates, request, body, runs_model=endpoint.tests_health)
+            rates = RequestRates(services.rates, request, body, runs_model=endpoint.runs_model)
             del body  # a multipart body has been copied into its parts
             route = permitted.named_route(request.model, config, client) if request.model else None
             pin = await turns.run(size, partial(endpoint.pin, request, services.reasoning_memory.issuer_of))

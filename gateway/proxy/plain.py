@@ -67,8 +67,8 @@ class PlainCaller(UpstreamCaller[Inspected]):
         attempt.usage = answer.usage
         attempt.plan.meter.answer = answer
         if answer.is_empty:
-            self._judge_empty(attempt.target, answer.usage)
-        if answer.is_refusal and self._moves_on_from_refusals(attempt.target):
+            self._judge_empty(attempt.target, attempt.is_last, answer.usage)
+        if answer.is_refusal and self._moves_on_from_refusals(attempt.is_last):
             raise refusal_in_a_200()
         state.health.answered(attempt.call, state.clock.now())
         return answer

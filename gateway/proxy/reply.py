@@ -9,6 +9,7 @@ from aiohttp import web
 from gateway.events import AgentFailed, RequestFinished
 from gateway.failover.attempt import Attempt
 from gateway.failover.journal import Journal
+from gateway.failover.verdict import gave_up, judge_request
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response
 from gateway.proxy.services import Services
@@ -48,7 +49,7 @@ class ClientReply:
         self.target = deployment.target
         if context.request.stream and self._first_output_seconds is None:
             self._first_output_seconds = now - self._started
-        if context.session and context.endpoint.tests_health and not context.treated_as_down:
+        if context.session and context.endpoint.runs_model and not context.treated_as_down:
             self._services.sessions.served(context.session, context.route, deployment, now)
         self._name_target(deployment.target, attempt.receipt)
         self.headers["x-gateway-attempts"] = str(self._journal.calls)
@@ -88,6 +89,8 @@ class ClientReply:
             error.forget_frames()
         if error and not isinstance(error, StoppedException):
             self._services.emit(AgentFailed(context.run, error, self._journal.outcomes))
+        seconds = self._services.clock.now() - self._started
+        result = judge_request(error, detoured=self._journal.detoured)
         self._services.emit(
             RequestFinished(
                 context.run,
@@ -95,10 +98,11 @@ class ClientReply:
                 status=error.http_status if error else 200,
                 error=error,
                 served_by=self.target,
-                rescued=self._journal.detoured and not error,
+                result=result,
+                gave_up=gave_up(result, seconds, had_output=self.target is not None),
                 attempts=self._journal.calls,
                 stream=context.request.stream,
-                seconds=self._services.clock.now() - self._started,
+                seconds=seconds,
                 first_output_seconds=self._first_output_seconds,
                 usage=self.usage,
                 outcomes=self._journal.outcomes,

@@ -1,43 +1,111 @@
-"""The smallest real call to a target, for `check --live` and for telling whose fault a failure is."""
+"""The smallest real call to a target: the test call of the failover loop, and of `check --live`."""
 
-import time
+import re
 from collections.abc import Mapping
 
+from gateway.admission.headers import VIA
+from gateway.admission.rates.limiter import Rates
+from gateway.clock import Clock
+from gateway.failover.call import RequestKind
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.routes import Deployment
-from providers.formats.endpoint import Endpoint, Plan, Upstream
+from gateway.spend.budgets import Budgets
+from gateway.state.ttl_table import TtlTable
+from providers.errors import BadRequestException, GatewayError, InvalidResponseException, ProviderTimeoutException
+from providers.formats.endpoint import Plan, Upstream
+from providers.formats.registry import all_endpoints
+from providers.http.stream import ProviderStream
 from providers.http.transport import Transport
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Usage
 from providers.wire import Json, dumps
 
-_SAY_OK = [{"role": "user", "content": "Say OK"}]
+OUTPUT_CAP = 16
+SILENCE_SECONDS = 60.0
 
-TINY_REQUESTS: dict[str, Json] = {
-    "chat/completions": {"messages": _SAY_OK, "max_tokens": 16},
-    "messages": {"messages": _SAY_OK, "max_tokens": 16},
-    "responses": {"input": _SAY_OK, "max_output_tokens": 16, "store": False},
-    "completions": {"prompt": "Say OK", "max_tokens": 16},
+_PROMPT = "Count from one to twenty."  # it fills the cap, so that a model which writes slowly shows it
+_MESSAGES = [{"role": "user", "content": _PROMPT}]
+_TINY_REQUESTS: dict[str, Json] = {
+    "chat/completions": {"messages": _MESSAGES, "max_tokens": OUTPUT_CAP},
+    "messages": {"messages": _MESSAGES, "max_tokens": OUTPUT_CAP},
+    "responses": {"input": _MESSAGES, "max_output_tokens": OUTPUT_CAP, "store": False},
+    "completions": {"prompt": _PROMPT, "max_tokens": OUTPUT_CAP},
     "embeddings": {"input": "a"},
     "moderations": {"input": "a"},
     "rerank": {"query": "a", "documents": ["a"]},
 }
+_SEARCHES = re.compile(r"sonar|search|research|compound|:online", re.IGNORECASE)  # and bills for each search
+
+
+def ran_out_of_cap(error: GatewayError) -> bool:
+    """How OpenAI says that a healthy model's reasoning used up a tiny cap."""
+    return isinstance(error, BadRequestException) and "output limit was reached" in error.said
 
 
 async def tiny_call(
-    endpoint: Endpoint,
-    deployment: Deployment,
-    transport: Transport,
-    memory: ReasoningMemory,
-    headers: Mapping[str, str],
+    deployment: Deployment, kind: RequestKind, transport: Transport, clock: Clock, headers: Mapping[str, str]
 ) -> Usage:
     """Raise the target's failure. The caller bounds the time."""
     target = deployment.target
-    request = endpoint.read(dumps(TINY_REQUESTS[endpoint.operation] | {"model": target.model}), {}, time.time)
-    upstream = Upstream(target.destination, deployment.account, ReasoningFilter(target.provider, memory))
-    plan = endpoint.plan(request, upstream)
+    endpoint = all_endpoints()[f"/v1/{kind.operation}"]
+    fields = _TINY_REQUESTS[kind.operation] | {"model": target.model} | ({"stream": True} if kind.stream else {})
+    reasoning_filter = ReasoningFilter(target.provider, ReasoningMemory(TtlTable("issuers"), clock))
+    plan = endpoint.plan(
+        endpoint.read(dumps(fields), {}, clock.wall), Upstream(target.destination, deployment.account, reasoning_filter)
+    )
     assert isinstance(plan, Plan)
-    plan.call.headers |= headers
-    exchange = await transport.open(plan.call, deployment.key, target.connect_timeout)
-    reply = await exchange.answer(plan.inspect, lambda _size: None)
-    return reply.usage
+    plan.call.headers |= {**headers, "x-gateway-test-call": "1"}
+    try:
+        exchange = await transport.open(plan.call, deployment.key, target.connect_timeout)
+        if kind.stream:
+            return await _read_to_the_end(ProviderStream(exchange, plan.reader(plan.draft), _refuse_empty))
+        answer = await exchange.answer(plan.inspect, lambda _size: None)
+    except GatewayError as error:
+        if ran_out_of_cap(error):
+            return Usage()
+        raise
+    if answer.is_empty:
+        _refuse_empty(answer.usage)
+    return answer.usage
+
+
+async def _read_to_the_end(stream: ProviderStream) -> Usage:
+    try:
+        await stream.first_output(
+            SILENCE_SECONDS, ProviderTimeoutException("no further output"), spares_reasoning=False
+        )
+        while not stream.drained:
+            await stream.read()
+    finally:
+        stream.close()
+    return stream.reader.usage
+
+
+def _refuse_empty(usage: Usage) -> None:
+    if usage.output < OUTPUT_CAP - 1:  # some servers say `stop` when hidden reasoning has used up the cap
+        raise InvalidResponseException("the answer is empty", provider_status=200)
+
+
+class TinyCaller:
+    """The failover loop's `Tester`."""
+
+    def __init__(self, transport: Transport, rates: Rates, budgets: Budgets, clock: Clock, gateway_id: str) -> None:
+        self._transport = transport
+        self._rates = rates
+        self._budgets = budgets
+        self._clock = clock
+        self._headers = {VIA: gateway_id}
+
+    def can_test(self, deployment: Deployment, kind: RequestKind) -> bool:
+        target = deployment.target
+        return target.test_calls and bool(target.model) and kind.operation in _TINY_REQUESTS
+
+    def has_room(self, deployment: Deployment, now: float) -> bool:
+        return self._budgets.obstacle("", deployment.target) is None and self._rates.has_room_to_spare(deployment, now)
+
+    def is_priced_by_request(self, deployment: Deployment, kind: RequestKind) -> bool:
+        return kind.operation == "rerank" or bool(_SEARCHES.search(deployment.target.model))
+
+    async def call(self, deployment: Deployment, kind: RequestKind) -> Usage:
+        self._rates.count_test_call(deployment, self._clock.now())
+        return await tiny_call(deployment, kind, self._transport, self._clock, self._headers)

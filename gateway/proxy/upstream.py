@@ -1,22 +1,21 @@
 """Joins an endpoint to the failover loop: how one request is prepared for a target, timed and sent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
 from gateway.events import Bill, Purpose
-from gateway.failover.attempt import Attempt, Limit, TinyCallResult
-from gateway.failover.call import Work
+from gateway.failover.attempt import Attempt, Limit
+from gateway.failover.call import RequestKind
 from gateway.failover.condition import Condition
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.proxy.context import RequestContext
 from gateway.proxy.lessons import Trial
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
-from gateway.proxy.tiny_call import TINY_REQUESTS, tiny_call
 from gateway.routes import Deployment, Target
 from gateway.spend.meter import Meter
 from providers.destination import Destination
@@ -59,16 +58,20 @@ class UpstreamCaller(ABC, Generic[T]):
 
     def __init__(self, services: Services, context: RequestContext) -> None:
         endpoint = context.endpoint
-        self.work = Work(
+        self.kind = RequestKind(
             operation=endpoint.operation,
             stream=context.request.stream,
-            may_race=endpoint.may_race(context.request),
+            may_hedge=endpoint.may_hedge(context.request),
             acts=endpoint.effect(context.request) is Effect.ACTS,
-            tests_health=endpoint.tests_health,
+            runs_model=endpoint.runs_model,
         )
         self.client_timeout = context.client_timeout
         self._services = services
         self._context = context
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self._context.rates.input_tokens
 
     async def prepare(self, deployment: Deployment) -> Prepared:
         first = self._context.route.targets[0]
@@ -120,30 +123,15 @@ class UpstreamCaller(ABC, Generic[T]):
                         attempt.target,
                         attempt.plan.trials,
                         self._services.clock.now(),
-                        stream=self.work.stream,
+                        stream=self.kind.stream,
                     )
                 return output
 
     def bill(self, attempt: Attempt[Prepared, T], error: GatewayError | None) -> Bill | None:
         endpoint = self._context.endpoint
-        if not endpoint.tests_health:  # no model is run
+        if not endpoint.runs_model:  # no model is run
             return None
         return attempt.plan.meter.bill(self._purpose(attempt, error), endpoint.operation, error)
-
-    async def test_call(self, deployment: Deployment) -> TinyCallResult | None:
-        endpoint = self._context.endpoint
-        services = self._services
-        if endpoint.operation not in TINY_REQUESTS or not deployment.target.model:
-            return None
-        if services.budgets.obstacle(self._context.run.client, deployment.target):
-            return None
-        try:
-            headers = self._context.onward_headers
-            usage = await tiny_call(endpoint, deployment, services.transport, services.reasoning_memory, headers)
-        except GatewayError as error:
-            error.forget_frames()
-            return TinyCallResult(error)
-        return TinyCallResult(None, usage)
 
     @abstractmethod
     async def _send(self, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> T: ...
@@ -170,7 +158,7 @@ class UpstreamCaller(ABC, Generic[T]):
                 context.body_bytes, lambda: context.endpoint.plan(self._request_for(target.destination), upstream)
             )
             adjustments = self._services.lessons.of(
-                self._context.run.client, target, self._services.clock.now(), stream=self.work.stream
+                self._context.run.client, target, self._services.clock.now(), stream=self.kind.stream
             )
             if trials:
                 adjustments += [trial.adjustment for trial in trials]
@@ -185,7 +173,7 @@ class UpstreamCaller(ABC, Generic[T]):
         return Prepared(plan, reasoning_filter, trials)
 
     async def _mend(self, attempt: Attempt[Prepared, T], error: GatewayError) -> Prepared | None:
-        if self.work.acts and error.may_have_run:
+        if self.kind.acts and error.may_have_run:
             return None
         prepared = attempt.plan
         stricter = prepared.reasoning_filter.stricter() if rejects_signed_reasoning(error) else None
@@ -208,13 +196,9 @@ class UpstreamCaller(ABC, Generic[T]):
             return False
         return plan.draft.is_translated or not (self._context.pin or self._context.route.is_first_choice(target))
 
-    def _moves_on_from_refusals(self, target: Target) -> bool:
+    def _moves_on_from_refusals(self, is_last: Callable[[], bool]) -> bool:
         """The last target's refusal is passed on as the 200 that it is."""
-        return "content_filter" in self._context.route.policy.failover_on and not self._is_last(target)
-
-    def _is_last(self, target: Target) -> bool:
-        enabled = [one for one in self._context.route.targets if one.enabled]
-        return target is enabled[-1]
+        return "content_filter" in self._context.route.policy.failover_on and not is_last()
 
     def _written_timeout(self, target: Target) -> Limit | None:
         own = self._context.own_timeout
@@ -223,20 +207,20 @@ class UpstreamCaller(ABC, Generic[T]):
             return Limit(own, "x-gateway-timeout", blames_provider=not is_hasty)
         return Limit(target.timeout, "timeout") if target.timeout else None
 
-    def _judge_empty(self, target: Target, usage: Usage) -> None:
+    def _judge_empty(self, target: Target, is_last: Callable[[], bool], usage: Usage) -> None:
         """An empty answer stands only if the model chose it, and the request invites that or nobody is left to ask."""
         spent_tokens = usage.output > 0
         is_uncounted = not usage.input
         invites_silence = self._context.endpoint.invites_silence(self._request_for(target.destination))
         if invites_silence and (spent_tokens or is_uncounted):
             return
-        if spent_tokens and self._is_last(target):
+        if spent_tokens and is_last():
             return
-        raise InvalidResponseException("the answer is empty", provider_status=200, scope="request")
+        raise InvalidResponseException("the answer is empty", provider_status=200)
 
     async def _open(self, plan: Plan, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> Exchange:
         plan.call.headers |= headers
-        plan.call.acts = self.work.acts
+        plan.call.acts = self.kind.acts
         transport = self._services.transport
         sent = attempt.plan.meter.sent
         sent.append(plan.call.body)

@@ -24,6 +24,7 @@ from gateway.proxy.paths import api_path
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.finish_reasons import FinishReasons
+from gateway.proxy.tiny_call import TinyCaller
 from gateway.routing.affinity import Sessions
 from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_page
 from gateway.server.tuning import open_files_limit
@@ -63,9 +64,6 @@ class Gateway:
         self.last_request = float("-inf")
         tables = SharedTables()
         self.telemetry = Telemetry(log, tracer, tables, clock)
-        failover = FailoverState(tables, clock, self.telemetry.emit, Random(), workers=config.server.workers)
-        health = failover.health
-        self._slowness = health.slowness
         self._totals = Totals()
         budgets = Budgets(self.telemetry.ledger, self.telemetry.listings, clock)
         self.spend_sync = SpendSync(
@@ -77,12 +75,17 @@ class Gateway:
         )
         store = durable_store(config.shared_state, config.state_dir)
         self.id_secret = GeneratedSecret("ids", store, self.telemetry.emit)
-        self._admin = Admin(whole_report or self._own_report, health, budgets, clock)
         capacity = Capacity(open_files_limit())
+        transport = Transport(clock.wall, capacity.may_keep_alive)
+        rates = Rates(debts or ProcessDebts(tables.rates), config.server.workers)
+        tester = TinyCaller(transport, rates, budgets, clock, gateway_id)
+        failover = FailoverState(tables, tester, clock, self.telemetry.emit, Random(), workers=config.server.workers)
+        health = failover.health
+        self._admin = Admin(whole_report or self._own_report, health, budgets, clock)
         self.services = Services(
             clock=clock,
             emit=self.telemetry.emit,
-            transport=Transport(clock.wall, capacity.may_keep_alive),
+            transport=transport,
             failover=failover,
             reasoning_memory=ReasoningMemory(tables.issuers, clock),
             lessons=Lessons(tables.lessons),
@@ -91,7 +94,7 @@ class Gateway:
             sessions=Sessions(tables.sessions, health),
             budgets=budgets,
             quotas=[partial(budget_obstacle, budgets), rate_obstacle],
-            rates=Rates(debts or ProcessDebts(tables.rates), config.server.workers),
+            rates=rates,
             capacity=capacity,
             cutoff=Cutoff(),
             tables=tables,
@@ -123,7 +126,7 @@ class Gateway:
             catalog.SPEND_STORE_FAILING: int(self.spend_sync.is_failing),
             catalog.TASKS: len(asyncio.all_tasks()),
         }
-        return self.telemetry.take_report(gauges, self._slowness)
+        return self.telemetry.take_report(gauges, self.services.failover.health.latency)
 
     def handle(self, http: web.BaseRequest) -> Awaitable[web.StreamResponse]:
         path = http.path

@@ -77,6 +77,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     if services.cutoff.running:
         await asyncio.wait(services.cutoff.running, timeout=FINAL_ERRORS_SECONDS)
     await runner.cleanup()
+    services.failover.monitor.close()
     await services.transport.close()
     gateway.telemetry.flush()  # so that the last calls ask for their prices
     await services.listings.close()

@@ -29,7 +29,7 @@ class Charges:
         elif type(event) is events.Rehearsed:
             self._charge("", event.run.route, event.target, event.bill, when)
         elif type(event) is events.TestCallEnded:
-            self._charge("", event.run.route, event.target, _test_call_bill(event), when)
+            self._charge("", event.target.route, event.target, _test_call_bill(event), when)
 
     def with_cost(
         self, request: events.RequestFinished, when: float, then: Callable[[events.Event, float], None]

@@ -22,7 +22,7 @@ MAX_BACKLOG = 50_000
 
 _NOTIFY = ("outages", "notices_due", "notices_sent", "notice_topics", "notice_senders")
 # The tables that a replica loads from the store when it connects.
-_CAUGHT_UP = ("cooldowns", "breakers", "rates", "sessions", "issuers", "finish_reasons", *_NOTIFY)
+_CAUGHT_UP = ("cooldowns", "circuits", "rates", "sessions", "issuers", "finish_reasons", *_NOTIFY)
 _SHARED = (*_CAUGHT_UP, "running")  # a running request's claim is renewed every few seconds, so it needs no catching up
 
 # Keys expire by the store's own clock, and are read back as the time that is left.

@@ -67,8 +67,9 @@ class SharedTables:
 
     def __init__(self) -> None:
         self.cooldowns = TtlTable("cooldowns")
-        self.breakers = TtlTable("breakers")
-        self.local_breakers = TtlTable("local_breakers")  # for the workers of one replica only
+        self.circuits = TtlTable("circuits")
+        self.local_circuits = TtlTable("local_circuits")  # for the workers of one replica only
+        self.standby_tests = TtlTable("standby_tests")
         self.lessons = TtlTable("lessons")
         self.finish_reasons = TtlTable("finish_reasons")
         self.rates = TtlTable(RATES)

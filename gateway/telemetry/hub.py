@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from gateway.clock import Clock
 from gateway.config.load import Config
 from gateway.events import Event, RequestFinished
-from gateway.failover.slowness import Slowness
+from gateway.failover.latency import Latency
 from gateway.spend.charges import Charges
 from gateway.spend.ledger import Ledger
 from gateway.state.listings import Listings
@@ -74,13 +74,13 @@ class Telemetry:
         self._pending = []
         tell(self._listeners, batch)
 
-    def take_report(self, gauges: Mapping[catalog.Gauge, float], slowness: Slowness) -> Report:
+    def take_report(self, gauges: Mapping[catalog.Gauge, float], latency: Latency) -> Report:
         """Its counts are those since the last report, so its cost follows the traffic and not the file's size."""
         self.flush()
         newly_dropped = self._log.dropped - self._dropped_lines_reported
         self._dropped_lines_reported += newly_dropped
         counts = [*self._metrics.take_samples(), Sample.of(catalog.LOG_LINES_DROPPED, value=newly_dropped)]
-        return self._recorder.report(counts, gauges, self._called.usual_times(slowness))
+        return self._recorder.report(counts, gauges, self._called.usual_times(latency))
 
     def _write_log(self, event: Event, when: float) -> None:
         if type(event) is RequestFinished:

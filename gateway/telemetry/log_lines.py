@@ -39,7 +39,8 @@ def describe(event: events.Event) -> Json | None:
             return _head(event, "info", event.run) | _target(event.target) | result
         case events.TestCallEnded():
             outcome = {"error_category": event.error and event.error.category}
-            return _head(event, "info", event.run) | _target(event.target) | outcome
+            head = {"event": "TestCallEnded", "level": "info", "route": event.target.route}
+            return head | _target(event.target) | outcome
         case events.CircuitChanged():
             level = "info" if event.state == "healthy" else "warning"
             change = {"scope": event.scope, "state": event.state, "reason": event.reason}

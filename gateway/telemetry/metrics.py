@@ -99,7 +99,7 @@ class Metrics:
 
     def listen(self, event: events.Event, when: float) -> None:
         if type(event) is events.AttemptEnded:
-            self._call(catalog.ATTEMPTS, event)
+            self._call(catalog.ATTEMPTS, event.run.route, event)
         elif type(event) is events.Charged:
             self._charged(event)
         elif type(event) is events.RequestFinished:
@@ -111,14 +111,14 @@ class Metrics:
         counts = self._counts
         if isinstance(event, events.RequestRefused):
             counts[catalog.REQUESTS_REFUSED][(event.code,)] += 1
+        elif isinstance(event, events.TestCallEnded):
+            self._call(catalog.TEST_CALLS, event.target.route, event)
         elif isinstance(event, events.WebhookCalled):
             counts[catalog.WEBHOOK_CALLS][str(event.webhook), event.outcome] += 1
         if not hasattr(event, "run"):
             return
         route = self._route(event.run.route)
         match event:
-            case events.TestCallEnded():
-                self._call(catalog.TEST_CALLS, event)
             case events.Rehearsed(target=target, outcome=outcome):
                 counts[catalog.REHEARSALS][route, target.provider, self._model(target.model), outcome] += 1
             case events.TargetSkipped(target=target, reason=reason):
@@ -137,8 +137,8 @@ class Metrics:
                 counts[catalog.RETRY_AFTER_WAITS][route, target.provider] += 1
                 counts[catalog.RETRY_AFTER_WAIT_SECONDS][route, target.provider] += seconds
 
-    def _call(self, counter: Counter, event: events.AttemptEnded | events.TestCallEnded) -> None:
-        route = self._route(event.run.route)
+    def _call(self, counter: Counter, route_name: str, event: events.AttemptEnded | events.TestCallEnded) -> None:
+        route = self._route(route_name)
         target = event.target
         model = self._model(target.model)
         outcome = event.error.category if event.error else "success"
@@ -177,7 +177,7 @@ class Metrics:
         elif event.error:
             outcome = "failed"
         else:
-            outcome = "rescued" if event.rescued else "answered"
+            outcome = event.result
             self._histograms[catalog.REQUEST_DURATION_SECONDS][(route,)].add(event.seconds)
             if event.served_by and not (event.on_first_choice or event.run.is_game_day):
                 self._counts[catalog.REQUESTS_ON_BACKUP][(route,)] += 1

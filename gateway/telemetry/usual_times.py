@@ -5,31 +5,28 @@ from collections.abc import Iterable
 from statistics import median
 
 from gateway import events
-from gateway.failover.latency import Measure
-from gateway.failover.slowness import MAX_PACES, Slowness
+from gateway.failover.latency import MAX_WINDOWS, Latency
 from gateway.routes import Target
 from gateway.state.bounded import BoundedDict
 
 UsualTimes = dict[str, dict[str, float]]  # seconds, by the target's `circuit_on_route` and then by mode
-
-_MODES = {Measure.ANSWER: "plain", Measure.FIRST_OUTPUT: "streamed"}
 
 
 class CalledTargets:
     """Notes which targets have been called, so that a report's cost follows the traffic and not the file's size."""
 
     def __init__(self) -> None:
-        self._targets: BoundedDict[str, Target] = BoundedDict(MAX_PACES)
+        self._targets: BoundedDict[str, Target] = BoundedDict(MAX_WINDOWS)
 
     def listen(self, event: events.Event, when: float) -> None:
         if type(event) is events.AttemptEnded:
             self._targets[event.target.circuit_on_route] = event.target
 
-    def usual_times(self, slowness: Slowness) -> UsualTimes:
+    def usual_times(self, latency: Latency) -> UsualTimes:
         times = {}
         for key, target in self._targets.items():
-            usual = slowness.usual_seconds(target)
-            times[key] = {mode: round(usual[measure], 4) for measure, mode in _MODES.items() if measure in usual}
+            usual = latency.usual_seconds(target)
+            times[key] = {mode: round(seconds, 4) for mode, seconds in usual.items()}
         return times
 
 

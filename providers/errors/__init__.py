@@ -29,6 +29,7 @@ Scope = Literal[
     "target",  # one model at the provider
     "account",  # all that the key is used for
     "route",  # one model, for the route whose patience it exceeded
+    "streams",  # the same, for streams alone
     "replica",  # one model, from this machine: its network or proxy may be at fault
 ]
 
@@ -47,6 +48,7 @@ class GatewayError(Exception):
     http_status = 500
     is_retryable = False
     scope: Scope = "request"
+    is_unclear = False  # this one request may have caused it, or the target may fail every request so
 
     def __init__(
         self,
@@ -73,7 +75,7 @@ class GatewayError(Exception):
         self.hint = ""  # the provider's text without any word that could be part of a key
         self.receipt: Receipt | None = None
         self.may_have_run = True  # false once it is sure that the provider did no work on the call
-        self.is_unclear = is_unclear  # this one request may have caused it, or the target may fail every request so
+        self.is_unclear = is_unclear or self.is_unclear
 
     @property
     def message(self) -> str:
@@ -146,6 +148,7 @@ class ModelUnavailableException(FailoverableException):
 
 class InvalidResponseException(FailoverableException):
     category = "invalid_response"
+    is_unclear = True
 
 
 class EmbeddingsCountMismatchException(InvalidResponseException):
@@ -204,9 +207,9 @@ class StoppedException(GatewayError):
 
 
 class LostRaceException(StoppedException):
-    def __init__(self, *, had_head_start: bool = True) -> None:
+    def __init__(self, *, head_start: float) -> None:
         super().__init__("another target answered first")
-        self.had_head_start = had_head_start
+        self.head_start = head_start  # in seconds; negative for a hedge that lost
 
 
 class DependencyError(GatewayError):

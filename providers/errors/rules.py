@@ -107,13 +107,15 @@ BUILT_IN_RULES = (
     Rule(RateLimitedException, [429], is_unclear=True),
     Rule(
         ProviderAuthException,
-        codes="invalid_api_key api_key_invalid incompletesignature incompletesignatureexception failed_precondition",
+        codes="invalid_api_key api_key_invalid incompletesignature incompletesignatureexception",
     ),
-    Rule(ProviderAuthException, [401]),
+    Rule(ProviderAuthException, codes="failed_precondition", is_unclear=True),
+    Rule(ProviderAuthException, [401], is_unclear=True),
     Rule(ModelUnavailableException, [404], phrase="is (not )?a chat model|only supported in v1/", scope="request"),
     Rule(
         ModelUnavailableException,
         codes="model_not_found deploymentnotfound model_deprecated model_decommissioned no_endpoints invalid_model",
+        is_unclear=True,  # it may mean a tool's model, or this model at this endpoint
     ),
     # The model wrote a broken call. The request was sound, and another model may do better.
     Rule(InvalidResponseException, [400], codes="tool_use_failed", scope="request"),
@@ -157,10 +159,11 @@ BUILT_IN_RULES = (
     ),
     Rule(InsufficientCreditsException, [403], phrase="out of (call volume|bandwidth|token) quota|quota (is )?exceeded"),
     Rule(ProviderAuthException, [403], scope="key", is_unclear=True),
-    Rule(ModelUnavailableException, [404, 405, 410]),
+    Rule(ModelUnavailableException, [404, 405, 410], is_unclear=True),
     Rule(ProviderConnectionException, [*range(300, 400), 407, 421]),
-    Rule(ProviderOverloadedException, [408, 409, 424, 425, 498, 499]),
+    Rule(ProviderOverloadedException, [498]),
+    Rule(ProviderOverloadedException, [408, 409, 424, 425, 499], is_unclear=True),
     Rule(BadRequestException, range(400, 500), is_unclear=True),
-    Rule(ProviderOverloadedException, [500], is_unclear=True),
+    Rule(ProviderOverloadedException, [500, 501, 504, 524], is_unclear=True),
     Rule(ProviderOverloadedException),
 )

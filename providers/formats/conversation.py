@@ -49,7 +49,7 @@ class ConversationEndpoint(Endpoint):
 
     def effect(self, request: ClientRequest) -> Effect:
         if request.effect is None:
-            request.effect = effect_of(request.fields) if self.tests_health else Effect.NONE
+            request.effect = effect_of(request.fields) if self.runs_model else Effect.NONE
         return request.effect
 
     def invites_silence(self, request: ClientRequest) -> bool:

@@ -94,7 +94,7 @@ class Endpoint(ABC):
     can_stream = True
     keeps_vector_space = False
     is_sideline = False  # a target may well lack this endpoint and be healthy on the others
-    tests_health = True  # false where no model is run, so that the outcome says little of the target
+    runs_model = True  # false where no model is run, so that the outcome says little of the target
     is_costly = False  # too dear to make twice for one request
 
     def __init__(self, operation: str) -> None:
@@ -152,9 +152,9 @@ class Endpoint(ABC):
     def effect(self, request: ClientRequest) -> Effect:
         return Effect.COSTLY if self.is_costly else Effect.NONE
 
-    def may_race(self, request: ClientRequest) -> bool:
+    def may_hedge(self, request: ClientRequest) -> bool:
         """Whether two providers may work on the request at once."""
-        return self.tests_health and self.effect(request) is Effect.NONE
+        return self.runs_model and self.effect(request) is Effect.NONE
 
     def invites_silence(self, request: ClientRequest) -> bool:
         """Whether the request gives a model a reason to say nothing."""
@@ -163,7 +163,7 @@ class Endpoint(ABC):
     def reread(self, error: GatewayError) -> GatewayError:
         """What a provider's failure means at this endpoint."""
         lacks_endpoint = self.is_sideline and error.provider_status in (404, 405, 501) and not error.code
-        if lacks_endpoint or not (self.tests_health or error.retry_after):
+        if lacks_endpoint or not (self.runs_model or error.retry_after):
             error.scope = "request"
         return error
 

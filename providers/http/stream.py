@@ -31,6 +31,10 @@ TRAILER_TIMEOUT = 2.0
 # That may last this many timeouts.
 PATIENCE_FACTOR = 10
 
+# Outside a run of text, a longer pause may be a model that thinks, composes a call or waits for a hosted tool.
+PAUSE_OUTSIDE_TEXT = 1.0
+CHARACTERS_PER_PIECE = 4
+
 _WRITTEN = (Text, Thought, ToolArguments)
 
 
@@ -53,6 +57,8 @@ class ProviderStream:
         self._timeout = 0.0
         self._timed_out: GatewayError | None = None
         self._without_output = 0.0
+        self._earlier_pauses = 0.0
+        self._is_in_text = False
         self._pings_count_as_life = True
         self._spares_reasoning = False
         self._last_output: Event | None = None
@@ -63,6 +69,18 @@ class ProviderStream:
     def drained(self) -> bool:
         """Whether the stream is whole and all of it has been read."""
         return self.reader.whole and not (self._ready or self._error)
+
+    @property
+    def seconds_flowing(self) -> float:
+        """The time spent waiting for the provider since its first output, but for pauses that may have a reason."""
+        waiting = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
+        pause = self._without_output + waiting
+        return self._earlier_pauses + (pause if self._is_in_text else min(pause, PAUSE_OUTSIDE_TEXT))
+
+    @property
+    def characters(self) -> int:
+        """Some formats give no text for the pieces of a call, and a piece is about a token."""
+        return max(self.reader.output_characters, CHARACTERS_PER_PIECE * self.reader.output_pieces)
 
     @property
     def opens_with_refusal(self) -> bool:
@@ -147,6 +165,12 @@ class ProviderStream:
     def _take(self, frames: Iterator[Frame]) -> None:
         for frame in frames:
             if frame.events:
+                if self._last_output is not None:
+                    pause = self._without_output
+                    self._earlier_pauses += (
+                        pause if self._is_in_text or pause < PAUSE_OUTSIDE_TEXT else PAUSE_OUTSIDE_TEXT
+                    )
+                self._is_in_text = type(frame.events[-1]) is Text
                 self._without_output = 0.0
                 self._has_output = self._has_output or says_something(frame.events)
                 if type(frame.events[-1]) is not Progress:

@@ -93,7 +93,8 @@ class Transport:
         except (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError) as error:
             raise _before_work(own_shortage(error) or ProviderConnectionException(_describe(error))) from error
         except NETWORK_ERRORS as error:
-            raise own_shortage(error) or ProviderConnectionException(_describe(error)) from error
+            # A server may hang up on one request that it cannot stand.
+            raise own_shortage(error) or ProviderConnectionException(_describe(error), is_unclear=True) from error
         exchange = Exchange(response, provider, secrets, self._wall_clock)
         if not 200 <= response.status < 300:
             is_before_work = _is_refused_before_work(response.status, self._wall_clock() - sent_at)

@@ -59,7 +59,7 @@ def test_written_timeout_is_hard_even_for_the_last_target(world):
     assert (request.error.category, request.seconds) == ("timeout", pytest.approx(30, abs=0.1))
 
 
-@pytest.mark.parametrize("settings", [{"may_race": False}, {"hedge_after": "off"}], ids=["acts", "off"])
+@pytest.mark.parametrize("settings", [{"may_hedge": False}, {"hedge_after": "off"}], ids=["acts", "off"])
 def test_call_that_is_not_raced_is_cut_when_overdue_so_the_backup_has_its_turn(world, settings):
     route = warmed(world(slower(1), healthy, **settings))
     assert route.ask(first=25).called == [0]
@@ -127,13 +127,13 @@ def test_backup_that_cannot_express_the_request_is_asked_once_however_long_the_c
         return 0
 
     monkeypatch.setattr("tests.rig.simulation._Caller.prepare", prepare)
-    assert world(healthy, healthy, may_race=False).ask(first=500).served_by == 0
+    assert world(healthy, healthy, may_hedge=False).ask(first=500).served_by == 0
     assert asked == ["p0", "p1"]
 
 
 def test_failures_of_calls_whose_successes_do_not_count_open_no_circuit(world):
     route = world(healthy)
-    route.work = Work(operation="rehearsal", may_race=False, tests_health=False)
+    route.work = Work(operation="rehearsal", may_hedge=False, runs_model=False)
     for provider in [*[healthy] * 20, down] * 3:
         route.providers = [provider]
         route.ask()

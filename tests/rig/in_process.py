@@ -28,5 +28,6 @@ async def client_of_gateway(settings, folder):
             ) as sdk,
         ):
             yield sdk
+        gateway.services.failover.monitor.close()
         await gateway.services.transport.close()
         await gateway.services.listings.close()

@@ -3,10 +3,11 @@
     world = World([healthy, healthy])
     world.run(rate=3, seconds=3600)
 
-A provider is given the world, the request and the time, and returns a `Reply`.
+A provider is given the world and a request, which may be a test call, and returns a `Reply`.
 """
 
 import asyncio
+import contextlib
 import math
 import random
 import selectors
@@ -15,19 +16,22 @@ from dataclasses import dataclass, field
 
 from gateway import events
 from gateway.clock import Clock
-from gateway.failover.attempt import Limit, TinyCallResult
-from gateway.failover.call import Work
+from gateway.failover.attempt import Limit
+from gateway.failover.call import Flow, RequestKind
 from gateway.failover.journal import Journal
 from gateway.failover.loop import Failover
 from gateway.failover.shared import FailoverState
 from gateway.routes import Policy, Rank, Route, Target
+from gateway.state.gossip import Gossip
 from gateway.state.ttl_table import SharedTables
 from providers import errors
 from providers.destination import Destination
+from providers.neutral.types import Usage
 from providers.provider import Provider
 from providers.vendors.openai import OpenAI
 
-TOLERANCE = 5  # seconds of delay that a client does not notice
+TOKENS_A_SECOND, OUTPUT_PRICE = 50, 5
+SILENCE_LIMIT = 60
 
 
 class _Timeless(selectors.SelectSelector):
@@ -54,6 +58,8 @@ class Reply:
     rest: float = 0
     error: errors.GatewayError | None = None
     breaks: bool = False
+    freezes: bool = False  # halfway through
+    queue: float = 0  # seconds before the work, and the bill, begin
 
 
 @dataclass
@@ -61,14 +67,23 @@ class Request:
     at: float
     first: float  # what a healthy provider would take
     rest: float
+    tokens: int = 100
+    thinking: float = 0  # the part of `first` that is billed as output
+    client: str = ""
+    is_test_call: bool = False
     called: list[int] = field(default_factory=list)
     served_by: int | None = None
     error: errors.GatewayError | None = None
     seconds: float = math.inf
+    billed: float = 0
 
     @property
-    def harmed(self):
-        return self.served_by is None or self.seconds > self.first + self.rest + TOLERANCE
+    def delay(self):
+        return self.seconds - self.first - self.rest
+
+    @property
+    def price(self):
+        return self.tokens + OUTPUT_PRICE * TOKENS_A_SECOND * (self.thinking + self.rest)
 
 
 def healthy(world, request):
@@ -76,23 +91,31 @@ def healthy(world, request):
 
 
 def hangs(world, request):
-    return Reply(1e6)
+    return Reply(0, queue=1e6)
 
 
 def down(world, request):
     return Reply(0.05, error=errors.ProviderOverloadedException("down", provider_status=503))
 
 
-def slower(first=1, rest=1):
-    return lambda world, request: Reply(request.first * first, request.rest * rest)
+def slower(first=1, rest=1, queue=0):
+    return lambda world, request: Reply(request.first * first, request.rest * rest, queue=queue)
 
 
 def breaks(world, request):
     return Reply(request.first, request.rest / 2, breaks=True)
 
 
+def freezes(world, request):
+    return Reply(request.first, request.rest, freezes=True)
+
+
 def sometimes(share, trouble):
     return lambda world, request: (trouble if world.random.random() < share else healthy)(world, request)
+
+
+def over(tokens, trouble):
+    return lambda world, request: (trouble if request.tokens > tokens else healthy)(world, request)
 
 
 def during(start, stop, trouble, otherwise=healthy):
@@ -100,25 +123,58 @@ def during(start, stop, trouble, otherwise=healthy):
 
 
 def short(rng, now):
-    return rng.lognormvariate(math.log(0.6), 0.4), 0.5
+    return Request(now, rng.lognormvariate(math.log(0.6), 0.4), 0.5)
 
 
 def heavy_tailed(rng, now):
-    return rng.lognormvariate(math.log(0.6), 0.4), min(rng.lognormvariate(math.log(1.5), 1.0), 120)
+    return Request(now, rng.lognormvariate(math.log(0.6), 0.4), min(rng.lognormvariate(math.log(1.5), 1.0), 120))
 
 
-def two_humped(rng, now):
-    first, rest = short(rng, now)
-    return (first + rng.uniform(15, 30) if rng.random() < 0.15 else first), rest
+def workload(prompt, answer, thinks=0):
+    """`prompt` and `answer` are the median tokens and their spread. A share `thinks` of requests think unseen."""
+
+    def work(rng, now):
+        tokens = min(int(rng.lognormvariate(math.log(prompt[0]), prompt[1])), 120_000)
+        thinking = min(rng.lognormvariate(math.log(10), 0.8), 80) if rng.random() < thinks else 0
+        first = (0.4 + tokens / 10_000) * rng.lognormvariate(0, 0.35) + thinking
+        return Request(
+            now, first, rng.lognormvariate(math.log(answer[0]), answer[1]) / TOKENS_A_SECOND, tokens, thinking
+        )
+
+    return work
+
+
+class _Tester:
+    def __init__(self, world):
+        self.world = world
+
+    def can_test(self, deployment, kind):
+        return self.world.has_test_calls
+
+    def has_room(self, deployment, now):
+        return True
+
+    def is_priced_by_request(self, deployment, kind):
+        return self.world.is_priced_by_request
+
+    async def call(self, deployment, kind):
+        world = self.world
+        request = Request(world.now(), 0.4 * world.random.lognormvariate(0, 0.35), 0.1, tokens=12, is_test_call=True)
+        world.test_calls.append(request)
+        async with world.calling(world.route.targets.index(deployment.target), request, kind.stream) as reply:
+            if kind.stream:
+                await world.flow(request, reply)
+        return Usage()
 
 
 class _Caller:
     is_rewritten = False
     rescue_mode = "auto"
 
-    def __init__(self, world, request):
-        self.world, self.request = world, request
-        self.work = world.work
+    def __init__(self, world, state, request):
+        self.world, self.state, self.request = world, state, request
+        self.kind = world.kind
+        self.prompt_tokens = request.tokens
         self.client_timeout = world.client_timeout if world.states_timeout else None
 
     def limits(self, target):
@@ -137,56 +193,58 @@ class _Caller:
         return self.world.route.targets.index(deployment.target)
 
     async def send(self, attempt):
-        world = self.world
-        self.request.called.append(attempt.plan)
-        reply = world.providers[attempt.plan](world, self.request)
-        await asyncio.sleep(reply.first + (0 if self.work.stream or reply.error else reply.rest))
-        if reply.error:
-            raise reply.error
-        world.state.health.answered(attempt.call, world.now())
-        if attempt.is_shadow and self.work.stream:
-            await self._flow(attempt, reply)
-            return None
-        return reply
+        async with contextlib.AsyncExitStack() as stack:
+            reply = await stack.enter_async_context(self.world.calling(attempt.plan, self.request, self.kind.stream))
+            self.state.health.answered(attempt.call, self.world.now())
+            return reply, stack.pop_all()
 
-    async def deliver(self, attempt, reply):
-        if reply and self.work.stream:
-            await self._flow(attempt, reply)
+    async def deliver(self, attempt, output):
+        reply, open_call = output
+        async with open_call:
+            if self.kind.stream:
+                attempt.call.flow = self._flow_meter(reply)
+                await self.world.flow(self.request, reply)
         return attempt.plan
 
-    async def _flow(self, attempt, reply):
-        await asyncio.sleep(reply.rest)
-        if reply.breaks:
-            raise errors.ProviderConnectionException("the stream broke", provider_status=200)
-        self.world.state.health.flowed(attempt.call, self.world.now())
+    def _flow_meter(self, reply):
+        began, characters = self.world.now(), 4 * TOKENS_A_SECOND * self.request.rest
+
+        def flow():
+            seconds = self.world.now() - began
+            done = min(seconds / (reply.rest or 1), 0.5 if reply.freezes else 1)
+            return Flow(seconds, int(done * characters))
+
+        return flow
 
     def recover(self, error):
         raise errors.StreamErrorException(error.reason)
 
     def discard(self, attempt, output):
-        pass
+        self.world.loop.create_task(output[1].aclose())
 
     def bill(self, attempt, error):
         return None
 
-    async def test_call(self, deployment):
-        reply = self.world.providers[await self.prepare(deployment)](self.world, Request(self.world.now(), 0.2, 0))
-        await asyncio.sleep(reply.first)
-        return TinyCallResult(reply.error)
-
 
 class World:
     states_timeout = True  # whether clients say how long they will wait
+    has_test_calls = True
+    is_priced_by_request = False
+    tolerance = 5  # seconds of delay that a client does not notice
 
-    def __init__(self, providers, *, seed=0, stream=False, may_race=True, client_timeout=600, **settings):
-        """`settings` are a route's, `keys`, `timeout`, and `max_concurrency` with a value for each provider."""
+    def __init__(self, providers, *, seed=0, workers=1, one_slot=False, client_timeout=600, **settings):
+        """`settings` are a route's, a request kind's, `keys`, `timeout`, and `max_concurrency` for each provider."""
         self.providers, self.client_timeout = providers, client_timeout
         self.random = random.Random(seed)
-        self.work = Work(operation="chat", stream=stream, may_race=may_race)
-        self.requests, self.events = [], []
+        kind = {name: settings.pop(name) for name in ("stream", "may_hedge", "acts") if name in settings}
+        self.kind = RequestKind(operation="chat", **kind)
+        self.requests, self.test_calls, self.events = [], [], []
+        self.running = [0] * len(providers)
+        self._slots = [asyncio.Lock() if one_slot else contextlib.nullcontext() for _ in providers]
         self.loop = FakeClockLoop()
         self.now = self.loop.time
-        self.state = FailoverState(SharedTables(), Clock(self.now, self.now), self._hear, self.random)
+        self.states = self._workers(workers)
+        self.state = self.states[0]
         keys = tuple(f"key-{number}" for number in range(settings.pop("keys", 1)))
         timeout, limits = settings.pop("timeout", None), settings.pop("max_concurrency", [None] * len(providers))
         targets = [
@@ -213,13 +271,21 @@ class World:
                 until = self.now() + seconds
                 while self.now() + (gap := self.random.expovariate(rate)) < until:
                     await asyncio.sleep(gap)
-                    group.create_task(self._ask(Request(self.now(), *work(self.random, self.now()))))
+                    group.create_task(self._ask(work(self.random, self.now())))
 
         self.loop.run_until_complete(traffic())
         return self
 
-    def ask(self, first=1, rest=0):
-        request = Request(self.now(), first, rest)
+    def run_agent(self, seconds, work):
+        """One client asks one thing at a time, and runs its tools in between."""
+        until = self.now() + seconds
+        while self.now() < until:
+            self.loop.run_until_complete(self._ask(work(self.random, self.now())))
+            self.wait(self.random.uniform(0.5, 6))
+        return self
+
+    def ask(self, first=1, rest=0, **more):
+        request = Request(self.now(), first, rest, **more)
         self.loop.run_until_complete(self._ask(request))
         return request
 
@@ -227,8 +293,9 @@ class World:
         self.loop.run_until_complete(asyncio.sleep(seconds))
 
     def close(self):
-        left = asyncio.all_tasks(self.loop)
-        for task in left:
+        for state in self.states:
+            state.monitor.close()
+        for task in asyncio.all_tasks(self.loop):
             task.cancel()
         self.wait(1)
         self.loop.close()
@@ -238,13 +305,58 @@ class World:
 
     def calls_running(self):
         self.wait(0.01)
-        return len(asyncio.all_tasks(self.loop))
+        return sum(self.running)
 
     def heard(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 
     def between(self, start, stop):
-        return Figures([request for request in self.requests if start <= request.at < stop])
+        return Figures([self], start, stop)
+
+    @contextlib.asynccontextmanager
+    async def calling(self, place, request, stream):
+        """Enters at a plain answer, or at a stream's first output. A plain call is billed in full once it begins."""
+        request.called.append(place)
+        self.calling_place = place
+        reply = self.providers[place](self, request)
+        self.running[place] += 1
+        try:
+            async with self._slots[place]:
+                await asyncio.sleep(reply.queue + (1e6 if reply.freezes and not stream else 0))
+                if not reply.error:
+                    request.billed += request.price - stream * OUTPUT_PRICE * TOKENS_A_SECOND * request.rest
+                await asyncio.sleep(reply.first + (0 if stream or reply.error else reply.rest))
+                if reply.error:
+                    raise reply.error
+                yield reply
+        finally:
+            self.running[place] -= 1
+
+    async def flow(self, request, reply):
+        request.billed += OUTPUT_PRICE * TOKENS_A_SECOND * request.rest
+        await asyncio.sleep(reply.rest / 2 + SILENCE_LIMIT if reply.freezes else reply.rest)
+        if reply.freezes:
+            raise errors.ProviderTimeoutException("no further output")
+        if reply.breaks:
+            raise errors.ProviderConnectionException("the stream broke", provider_status=200)
+
+    def _workers(self, count):
+        clock = Clock(self.now, self.now)
+        tables = [SharedTables() for _ in range(count)]
+        hub = Gossip(SharedTables(), clock)
+        for own in tables:
+            self._link(Gossip(own, clock), hub)
+        return [FailoverState(own, _Tester(self), clock, self._hear, self.random, workers=count) for own in tables]
+
+    def _link(self, worker, hub):
+        def to_worker(facts):
+            worker.receive(facts, to_hub)
+
+        def to_hub(facts):
+            hub.receive(facts, to_worker)
+
+        worker.links.append(to_hub)
+        hub.links.append(to_worker)
 
     def _hear(self, event):
         if not isinstance(event, events.AttemptEnded | events.TargetSkipped):
@@ -252,9 +364,10 @@ class World:
 
     async def _ask(self, request):
         self.requests.append(request)
-        journal = Journal(events.Run("run", "agent", "chat"), self._hear)
+        state = self.random.choice(self.states)
+        journal = Journal(events.Run("run", "agent", "chat", client=request.client), self._hear)
         deployments = [deployment for target in self.route.targets for deployment in target.deployments]
-        search = Failover(_Caller(self, request), deployments, route=self.route, state=self.state, journal=journal)
+        search = Failover(_Caller(self, state, request), deployments, route=self.route, state=state, journal=journal)
         try:
             async with asyncio.timeout(self.client_timeout):
                 request.served_by = await search.answer()
@@ -266,12 +379,19 @@ class World:
 
 
 class Figures:
-    def __init__(self, requests):
+    """Of the requests that began in a span of time, in one world or several."""
+
+    def __init__(self, worlds, start, stop):
+        requests = [one for world in worlds for one in world.requests if start <= one.at < stop]
+        test_calls = [one for world in worlds for one in world.test_calls if start <= one.at < stop]
         count = len(requests) or 1
         self.requests = len(requests)
-        self.harmed = sum(request.harmed for request in requests) / count
+        self.harmed = sum(one.served_by is None or one.delay > worlds[0].tolerance for one in requests) / count
         self.failed = sum(request.served_by is None for request in requests) / count
+        self.delay = sum(request.delay for request in requests) / count
         self.calls = sum(len(request.called) for request in requests) / count
+        self.test_calls = len(test_calls) / count
+        self.bill = sum(one.billed for one in requests + test_calls) / (sum(one.price for one in requests) or 1)
         self.most_calls = max((len(request.called) for request in requests), default=0)
         self.sent_home = sum(0 in request.called for request in requests) / count if requests else 1
         self.served = Counter(request.served_by for request in requests)

@@ -69,6 +69,8 @@ class Provider:
     """Refuse, with a 400, whatever the real provider would."""
     key: str = field(default_factory=lambda: f"sk-test-{secrets.token_hex(16)}")
     hits: list[Hit] = field(default_factory=list)
+    test_calls: list[Hit] = field(default_factory=list)
+    """The gateway's own. They are not among `hits`, and meet the next behaviour without using it up."""
     script: list[Behaviour] = field(default_factory=lambda: [says("hello")])
     issued: set[str] = field(default_factory=set)
 
@@ -107,9 +109,10 @@ class Provider:
         peer = request.transport.get_extra_info("peername")
         hit = Hit(request.path.removeprefix(f"/{self.name}"), request.headers, raw, body, peer)
         hit.query, hit.method, hit.provider = request.query_string, request.method, self
-        self.hits.append(hit)
+        is_test_call = "x-gateway-test-call" in request.headers
+        (self.test_calls if is_test_call else self.hits).append(hit)
         try:
-            return await (self._refusal(hit) or self._next())(request, hit)
+            return await (self._refusal(hit) or (self.script[0] if is_test_call else self._next()))(request, hit)
         finally:
             hit.ended = time.monotonic()
 

@@ -36,6 +36,13 @@ class Headroom:
             return 0
         return min(self._time_to_refill(tokens, now), self._trusted_until - now)
 
+    def is_low(self, now: float) -> bool:
+        refill_seconds = now - self._as_of.time
+        return self._distrusted_until <= now < self._as_of.time + 60 and any(
+            allowance.remaining + refill_seconds * allowance.refill_per_second < max((allowance.limit or 0) / 10, 3)
+            for allowance in self._allowances
+        )
+
     def begin(self, tokens: int, now: float) -> Mark:
         defies_headers = now >= self._trusted_until and self._time_to_refill(tokens, now) > 0
         self._requests += 1

@@ -46,6 +46,21 @@ class Rates:
         if limit and (wait := self.debts.take({f"client requests|{client.name}": MINUTE / limit}, now)):
             raise _over_limit(client, f"{limit} requests", wait)
 
+    def has_room_to_spare(self, deployment: Deployment, now: float) -> bool:
+        """Whether the target is far from every known rate, so that a test call takes nothing from a client."""
+        target = deployment.target
+        rate = self.of(target) or RateLimit(None, None)
+        half = {f"target tokens|{target.circuit}": MINUTE / 2} if rate.tokens else {}
+        if rate.requests:
+            half[f"target requests|{target.circuit}"] = MINUTE / 2 + MINUTE / rate.requests
+        headroom = self.headrooms.get(deployment.name)
+        return not ((half and self.debts.wait_for(half, now)) or (headroom and headroom.is_low(now)))
+
+    def count_test_call(self, deployment: Deployment, now: float) -> None:
+        rate = self.of(deployment.target)
+        if rate and rate.requests:
+            self.debts.correct(f"target requests|{deployment.target.circuit}", MINUTE / rate.requests, now)
+
     def new_headroom(self, deployment: Deployment) -> Headroom:
         self.headrooms[deployment.name] = Headroom(self._workers)
         return self.headrooms[deployment.name]
@@ -101,7 +116,7 @@ class RequestRates:
         wait = self._rates.debts.wait_for(self._shares(deployment.target, rate), now) if rate else 0
         headroom = self._rates.headrooms.get(deployment.name)
         if headroom and may_spill:
-            wait = max(wait, headroom.wait_for(self._input_tokens, now))
+            wait = max(wait, headroom.wait_for(self.input_tokens, now))
         if not wait:
             return None
         return Condition(State.RATE_LIMITED, "rate_limit", "it is at its rate", seconds_left=wait, is_quota=True)
@@ -118,7 +133,7 @@ class RequestRates:
         if rate or headroom:
             self._calls[deployment] = _OpenCall(
                 reservation=self._target_reservation(target, rate) if rate else None,
-                mark=headroom.begin(self._input_tokens, now) if headroom else None,
+                mark=headroom.begin(self.input_tokens, now) if headroom else None,
             )
         return True
 
@@ -150,12 +165,12 @@ class RequestRates:
                 headroom.rate_limited()
 
     @cached_property
-    def _input_tokens(self) -> int:
+    def input_tokens(self) -> int:
         return input_tokens(self._request, self._body)
 
     @cached_property
     def _estimate(self) -> Estimate:
-        return Estimate(self._input_tokens, output_cap(self._request))
+        return Estimate(self.input_tokens, output_cap(self._request))
 
     def _reservation(self, key: str, per_minute: int) -> _Reservation:
         return _Reservation(key, per_minute, self._estimate.tokens(per_minute))

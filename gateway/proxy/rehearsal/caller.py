@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from gateway.events import Bill, Purpose, Rehearsed
 from gateway.failover.attempt import Attempt
-from gateway.failover.call import Work
+from gateway.failover.call import RequestKind
 from gateway.failover.journal import Journal
 from gateway.failover.loop import Failover
 from gateway.proxy.context import RequestContext
 from gateway.proxy.services import Services
+from gateway.proxy.tiny_call import OUTPUT_CAP, ran_out_of_cap
 from gateway.proxy.upstream import Prepared, UpstreamCaller
 from gateway.routes import Deployment, Target
 from providers.errors import BadRequestException, GatewayError, UntranslatableException
@@ -20,7 +21,6 @@ from providers.formats.endpoint import ClientRequest, Plan
 from providers.neutral.types import Inspected, Usage
 from providers.wire import field
 
-OUTPUT_CAP = 16
 DEADLINE = 60.0
 TOKENIZER_SLACK = 1.1  # another model counts the same text differently
 
@@ -33,7 +33,7 @@ class RehearsalCaller(UpstreamCaller[Inspected]):
 
     def __init__(self, services: Services, context: RequestContext) -> None:
         super().__init__(services, context)
-        self.work = Work(operation="rehearsal", may_race=False, tests_health=False)
+        self.kind = RequestKind(operation="rehearsal", may_hedge=False, runs_model=False)
         self.client_timeout = None
 
     async def deliver(self, attempt: Attempt[Prepared, Inspected], output: Inspected) -> None:
@@ -59,7 +59,7 @@ class RehearsalCaller(UpstreamCaller[Inspected]):
             exchange = await self._open(plan, attempt, headers)
             answer = await exchange.answer(plan.inspect, self._context.lease.hold)
         except BadRequestException as refusal:
-            if "output limit was reached" in refusal.said:  # how OpenAI says that reasoning used up the tiny cap
+            if ran_out_of_cap(refusal):
                 return Inspected(b"")
             raise
         attempt.plan.meter.answer = answer

@@ -57,11 +57,12 @@ class Rehearsals:
     def __init__(self) -> None:
         self._budgets: BoundedDict[str, _RouteBudget] = BoundedDict(MAX_ROUTES)
         self._cpu = _Bucket(CPU_SHARE, CPU_BURST_SECONDS)
+        self._running: set[asyncio.Task[None]] = set()
         self._capacity = Capacity()  # their own, so that they take no room from clients
 
     def consider(self, services: Services, context: RequestContext, *, served_by: Target, usage: Usage | None) -> None:
         route = context.route
-        if len(route.targets) < 2 or not context.endpoint.tests_health or context.treated_as_down:
+        if len(route.targets) < 2 or not context.endpoint.runs_model or context.treated_as_down:
             return
         now = services.clock.now()
         budget = self._budgets.get(route.name) or self._budgets.setdefault(route.name, _RouteBudget())
@@ -81,7 +82,9 @@ class Rehearsals:
         lease.hold(size)
         backups = [target for target in route.targets if target.enabled and target is not served_by]
         work = self._run(services, replace(context, lease=lease), backups, usage, is_real=is_real)
-        services.failover.run_in_background(work)
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
 
     async def _run(
         self, services: Services, context: RequestContext, backups: list[Target], usage: Usage | None, *, is_real: bool
@@ -109,7 +112,7 @@ async def _call(services: Services, context: RequestContext, backup: Target) -> 
     health = services.failover.health
     now = services.clock.now()
     well = [deployment for deployment in backup.deployments if health.condition(deployment, now) is HEALTHY]
-    if well and health.concurrency.room(backup) > 1 and not context.route.is_first_choice(backup):
+    if well and health.capacity.room(backup) > 1 and not context.route.is_first_choice(backup):
         deployment = well[int(services.failover.draw() * len(well))]
         services.emit(await rehearse(services, context, deployment))
 
@@ -118,7 +121,7 @@ def _is_harmless(context: RequestContext) -> bool:
     """Whether a tiny cap makes it cheap, and it neither acts nor stores."""
     endpoint = context.endpoint
     is_cheap = isinstance(endpoint, ConversationEndpoint) or endpoint.keeps_vector_space
-    return is_cheap and context.pin is None and endpoint.may_race(context.request)
+    return is_cheap and context.pin is None and endpoint.may_hedge(context.request)
 
 
 def _size(context: RequestContext) -> int:

@@ -7,6 +7,7 @@ from functools import partial
 from aiohttp import web
 
 from gateway.failover.attempt import Attempt, Limit
+from gateway.failover.call import Flow
 from gateway.proxy.context import RequestContext
 from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
@@ -92,27 +93,24 @@ class StreamCaller(UpstreamCaller[Incoming]):
     async def _send(self, attempt: Attempt[Prepared, Incoming], headers: dict[str, str]) -> Incoming:
         plan = attempt.plan.plan
         assert isinstance(plan, Plan)
-        health = self._services.failover.health
-        now = self._services.clock.now
-        call = attempt.call  # the stream must not refer to its attempt, or the two would wait for the garbage collector
         # A hosted tool may take any time, and no other target could take over from it.
-        usual = Limit(self._context.route.policy.deadline, "deadline") if self.work.acts else SILENCE
+        usual = Limit(self._context.route.policy.deadline, "deadline") if self.kind.acts else SILENCE
         silence = self._written_timeout(attempt.target) or usual
         exchange = await self._open(plan, attempt, headers)
-        stream = ProviderStream(exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target))
+        stream = ProviderStream(
+            exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target, attempt.is_last)
+        )
         attempt.plan.meter.stream = stream.reader
         stream.reader.server_has_sent_reason = partial(self._finish_reasons.are_sent_by, attempt.target.destination)
         try:
             await stream.first_output(
                 silence.seconds, silence.exceeded("no further output"), spares_reasoning=silence is SILENCE
             )
-            if self._moves_on_from_refusals(attempt.target) and stream.opens_with_refusal:
+            if self._moves_on_from_refusals(attempt.is_last) and stream.opens_with_refusal:
                 raise refusal_in_a_200()
-            health.answered(call, now())
-            incoming = Incoming(stream, plan, on_flow=lambda: health.flowed(call, now()))
-            if attempt.is_shadow:
-                await incoming.read_ahead(for_as_long_as=lambda: attempt.is_shadow)
         except BaseException:
             stream.close()
             raise
-        return incoming
+        self._services.failover.health.answered(attempt.call, self._services.clock.now())
+        attempt.call.flow = lambda: Flow(stream.seconds_flowing, stream.characters)
+        return Incoming(stream, plan)

@@ -47,7 +47,7 @@ class Traffic:
         elif request.served_by and self.route.is_first_choice(request.served_by):
             self._tally.on_first_choice += 1
             self.first_choice = request.served_by
-        elif request.served_by and request.rescued:
+        elif request.served_by and request.result == "rescued":
             self._count_rescue(request, request.served_by)
 
     def passed_by(self, target: Target, state: str) -> None:

@@ -70,7 +70,7 @@ class Tally:
             ring.add(slot, "answered_ms", round(event.seconds * 1000))
             self._answered(event.target, when)
         elif isinstance(error, LostRaceException):
-            if error.had_head_start:
+            if error.head_start > 0:
                 self._unanswered(event.target, error.reason, when)
         elif not isinstance(error, _TARGET_NOT_AT_FAULT):
             ring_of(self._new.calls, event.target.circuit_on_route).add(int(when // SLOT_SECONDS), "failed")
@@ -98,7 +98,7 @@ class Tally:
                 if type(outcome.error) is StoppedException:
                     self._unanswered(outcome.target, "the client left before any answer", when)
         if result in ("first_choice", "backup", "left_early"):
-            if not event.rescued or not any(outcome.error for outcome in event.outcomes):
+            if event.result != "rescued" or not any(outcome.error for outcome in event.outcomes):
                 return
             result = "rescued"
         if self._quota.admits(result, run.route, when):

@@ -82,7 +82,7 @@ class MessagesEndpoint(ConversationEndpoint):
 class CountTokensEndpoint(MessagesEndpoint):
     """Where the target speaks another format, the count is estimated here, and a header says so."""
 
-    tests_health = False
+    runs_model = False
     can_stream = False
 
     def _inspect(self, got: Reply) -> Inspected:

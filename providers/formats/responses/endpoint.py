@@ -125,7 +125,7 @@ class InputTokensEndpoint(ResponsesEndpoint):
     """Where the target speaks another format, the count is estimated here, and a header says so."""
 
     can_stream = False
-    tests_health = False
+    runs_model = False
 
     def translated(self, request: ClientRequest, upstream: Upstream) -> Inspected:
         tokens = estimate_tokens(self.conversation(request, upstream.destination))

@@ -80,7 +80,7 @@ def _unavailable(message: str, param: str | None) -> BadRequestException:
 class StoredResponseEndpoint(Endpoint):
     """Fetches, lists, cancels or deletes one stored response."""
 
-    tests_health = False
+    runs_model = False
 
     def __init__(self, method: str, response_id: str, action: str, query: str, ids: ResponseIds) -> None:
         super().__init__("responses/{id}")

@@ -1,0 +1,302 @@
+"""One target's test calls: asking a provider how it is.
+
+Clients' calls vary a hundredfold in length, so their times say little. A test call is the same few tokens every time,
+so it tells a slow provider from a long answer. `monitor.py` says when one is due. This file makes it, and reads it.
+"""
+
+import asyncio
+import math
+import re
+from collections.abc import Coroutine
+from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.clock import Clock
+from gateway.events import Emit, TestCallEnded, Verdict
+from gateway.failover.baseline import LEAST_LATE, Baseline
+from gateway.failover.call import Call, RequestKind
+from gateway.failover.health import Activity, Health
+from gateway.failover.verdict import judge_call
+from gateway.routes import Deployment
+from providers.errors import GatewayError, ProviderTimeoutException
+from providers.neutral.types import Usage
+
+SPACING = 4.0  # between two test calls for calls that wait, or for unclear failures
+LONGEST_SECONDS = 60.0
+MOST_RUNNING = 4
+STRAGGLER_MEMORY_SECONDS = 900.0
+PROMPTLY_SECONDS = 1.5
+REAL_CALLS_FOR_A_DEAR_ONE, DEAR_BURST = 100, 2  # where a test call costs as much as a client's
+
+_VARYING = re.compile(r"[\w-]*\d[\w-]*")  # request ids, times and counts
+
+
+class Tester(Protocol):
+    def can_test(self, deployment: Deployment, kind: RequestKind) -> bool:
+        """Whether the target has a tiny call of this kind, and its provider allows test calls."""
+
+    def has_room(self, deployment: Deployment, now: float) -> bool:
+        """False near a known rate, or past a budget."""
+
+    def is_priced_by_request(self, deployment: Deployment, kind: RequestKind) -> bool: ...
+
+    async def call(self, deployment: Deployment, kind: RequestKind) -> Usage:
+        """Raise the target's failure."""
+
+
+class _Test(NamedTuple):
+    call: Call
+    task: "asyncio.Task[GatewayError | None]"
+    is_evidence: bool  # whether its delay counts against the target
+
+    @property
+    def error(self) -> GatewayError | None:
+        return self.task.result() if self.task.done() and not self.task.cancelled() else None
+
+
+class _Alarm(Struct):
+    """What has been seen since unanswered test calls opened the circuit."""
+
+    began: float
+    late_answer: float | None = None  # the time of a test call that was answered after all
+    longest_hedged_win: float = 0  # the wait of a client's call that was hedged, and still won
+
+
+class TestCalls:
+    def __init__(self, activity: Activity, health: Health, tester: Tester, clock: Clock, emit: Emit) -> None:
+        self.activity = activity
+        self.baseline = Baseline()
+        self.tested_at = -math.inf
+        self.running: list[_Test] = []  # oldest first
+        self.queues: bool | None = None  # whether the target serves one call at a time
+        self._health = health
+        self._circuits = health.circuits
+        self._tester = tester
+        self._now = clock.now
+        self._emit = emit
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._inquiry: asyncio.Task[None] | None = None  # a check or a probe, of which one runs at a time
+        self._alarm = _Alarm(began=math.inf)
+        self._blame: _Test | None = None
+        self._straggled_at = -math.inf  # when a test call was last answered late, with nothing else amiss
+        self._last_probe_was_sluggish = False
+        self._dear_calls_left: float = DEAR_BURST
+
+    @property
+    def is_inquiring(self) -> bool:
+        return self._inquiry is not None and not self._inquiry.done()
+
+    def is_in_doubt(self, now: float) -> bool:
+        waited = self.running[0].call.waited(now) if self.running else 0
+        return waited > 0 and not self.queues and waited >= self.baseline.doubtful_after(now)
+
+    def client_call_began(self, call: Call) -> None:
+        self._dear_calls_left = min(self._dear_calls_left + 1 / REAL_CALLS_FOR_A_DEAR_ONE, DEAR_BURST)
+        if self.running:
+            self._keep_oldest(self._health.capacity.room(call.deployment.target))
+
+    def hedged_call_won(self, call: Call, now: float) -> None:
+        """A call from before the alarm may have escaped the trouble, so it proves nothing against a known baseline."""
+        is_exposed = call.began >= self._alarm.began or self.baseline.usual(now) is None
+        if is_exposed and self._health.is_degraded(call.deployment, now):
+            self._alarm.longest_hedged_win = max(self._alarm.longest_hedged_win, call.waited(now))
+            self._dismiss_if_always_slow(call.deployment, now)
+
+    def count_delays(self, now: float) -> None:
+        for test in self.running if not self.queues else ():
+            if test.is_evidence and test.call.waited(now) >= self.baseline.sluggish_after(now):
+                self._circuits.count_delay(test.call, "route", test.call.waited(now), "a test call was slow", now)
+
+    def check(self, deployment: Deployment, kind: RequestKind) -> None:
+        """Open the circuit if a test call is late or fails, and a second confirms it."""
+        self._inquiry = self._in_background(self._check(deployment, kind))
+
+    def check_standby(self, deployment: Deployment, kind: RequestKind) -> None:
+        """Nobody is waiting, so a backup that starts slowly is given all the time that a test call has."""
+        self._inquiry = self._in_background(self._check_standby(deployment, kind))
+
+    def measure(self, deployment: Deployment, kind: RequestKind) -> None:
+        if not self._tester.is_priced_by_request(deployment, kind):
+            self._start(deployment, kind)
+
+    def probe(self, deployment: Deployment, kind: RequestKind, now: float) -> None:
+        self._keep_oldest(2)  # they can still show that the alarm was false
+        test = self._start(deployment, kind, is_evidence=False)
+        if test is None:
+            self._circuits.leave_to_real_calls(deployment, now)
+            return
+        late = self.baseline.late_after(now)
+        self._circuits.begin_probe(test.call, late + 1, now)
+        self._inquiry = self._in_background(self._judge_probe(test, late))
+
+    async def agrees(self, call: Call, error: GatewayError) -> bool | None:
+        """Whether a test call fails as this call did. None if there can be none. Failures close together share one."""
+        deployment = call.deployment
+        if self.activity.sign_of_life > call.began and len(deployment.target.deployments) == 1:
+            return False
+        test = self._blame
+        if not (test and test.call.deployment.name == deployment.name and test.call.waited(self._now()) < SPACING):
+            test = self._blame = self._start(deployment, call.kind)
+        if test is None:
+            return None
+        # A test call that takes longer than the failure did is on its way to an answer.
+        await asyncio.wait([test.task], timeout=call.waited(self._now()) + LEAST_LATE)
+        return test.error is not None and _wording(test.error) == _wording(error)
+
+    def settle_blame(self, call: Call, error: GatewayError) -> None:
+        self._in_background(self._settle_blame(call, error))
+
+    def confirm(self, deployment: Deployment, error: GatewayError) -> None:
+        if not self._health.cooldowns.start(deployment, error, self._now(), is_confirmed=True):
+            self._circuits.confirm(deployment, error, f"a test call failed too: {error.reason}", self._now())
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _check(self, deployment: Deployment, kind: RequestKind) -> None:
+        began = self._now()
+        patience = self.baseline.doubtful_after(began)
+        # Where a test call has been late on a good day, two late ones in a row can still be chance.
+        count = 3 if began - self._straggled_at < STRAGGLER_MEMORY_SECONDS else 2
+        tests = []
+        for _ in range(count):
+            test = self._start(deployment, kind)
+            if test is None:
+                return
+            tests.append(test)
+            unfinished = [one.task for one in tests if not one.task.done()]
+            await asyncio.wait(unfinished, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            if self.activity.sign_of_life >= began or self.queues or any(one.task.cancelled() for one in tests):
+                return
+        errors = [test.error for test in tests if test.error]
+        if len(errors) == count:
+            self.confirm(deployment, errors[-1])
+        elif self._now() - began >= patience:
+            self._alarm = _Alarm(began)
+            hang = ProviderTimeoutException(f"{count} test calls got no answer in {self._now() - began:.1f} s")
+            self._circuits.confirm(deployment, hang, hang.reason, self._now())
+
+    async def _check_standby(self, deployment: Deployment, kind: RequestKind) -> None:
+        for is_second in (False, True):
+            test = self._start(deployment, kind, is_evidence=False)
+            if test is None:
+                return
+            await asyncio.wait([test.task])
+            if test.error is None or test.error.scope == "request":
+                return
+            if is_second:
+                self.confirm(deployment, test.error)
+
+    async def _judge_probe(self, test: _Test, late: float) -> None:
+        await asyncio.wait([test.task], timeout=late)
+        if test.task.cancelled():
+            return
+        now = self._now()
+        verdict = judge_call(test.call, test.error, now)
+        is_sluggish = test.call.waited(now) >= self.baseline.sluggish_after(now)  # once is chance, and twice is not
+        if not test.task.done() or (is_sluggish and self._last_probe_was_sluggish):
+            verdict = Verdict("slow", "replica", "a test call was late")
+        self._last_probe_was_sluggish = is_sluggish
+        self._circuits.probe_ended(test.call, verdict, now)
+        if verdict.kind == "neutral":  # the provider is up, but does not take the tiny call
+            self._circuits.leave_to_real_calls(test.call.deployment, now)
+
+    async def _settle_blame(self, call: Call, error: GatewayError) -> None:
+        agrees = await self.agrees(call, error)
+        if agrees:
+            self.confirm(call.deployment, error)
+        else:
+            self._circuits.unconfirmed(call, error, self._now(), was_tested=agrees is not None)
+
+    def _start(self, deployment: Deployment, kind: RequestKind, *, is_evidence: bool = True) -> _Test | None:
+        """None if the target may not be sent a test call now."""
+        now = self.tested_at = self._now()
+        answered = self.activity.operations
+        if answered and kind.operation not in answered:  # or one client's wrong endpoint would confirm itself
+            kind = replace(kind, operation=next(iter(answered)), stream=False)
+        is_dear = self._tester.is_priced_by_request(deployment, kind)
+        if (
+            len(self.running) >= min(MOST_RUNNING, self._health.capacity.room(deployment.target))
+            or (is_dear and self._dear_calls_left < 1)
+            or self._health.cooldowns.condition(deployment, now)
+            or not (self._tester.can_test(deployment, kind) and self._tester.has_room(deployment, now))
+        ):
+            return None
+        self._dear_calls_left -= is_dear
+        call = Call(deployment=deployment, kind=kind, client=None, began=now, waiting_since=now, is_alone=False)
+        self.running.append(_Test(call, self._in_background(self._run(call)), is_evidence))
+        return self.running[-1]
+
+    async def _run(self, call: Call) -> GatewayError | None:
+        usage = None
+        error: GatewayError | None = None
+        try:
+            async with asyncio.timeout(LONGEST_SECONDS):
+                usage = await self._tester.call(call.deployment, call.kind)
+        except TimeoutError:
+            error = ProviderTimeoutException(f"no answer to a test call within {LONGEST_SECONDS:g} s")
+        except GatewayError as failure:
+            error = failure
+            error.forget_frames()
+        finally:
+            self.running = [test for test in self.running if test.call is not call]
+        now = self._now()
+        self._emit(TestCallEnded(call.deployment.target, judge_call(call, error, now), error, now - call.began, usage))
+        if error is None:
+            self._answered(call, now)
+        elif error.scope == "request":  # a refusal is a sign of life too
+            self.activity.sign_of_life = max(self.activity.sign_of_life, call.began)
+        else:
+            self._health.cooldowns.start(call.deployment, error, now, is_confirmed=False)
+        return error
+
+    def _answered(self, call: Call, now: float) -> None:
+        activity = self.activity
+        seconds = call.waited(now)
+        is_late = seconds >= self.baseline.late_after(now)
+        activity.last_answered = max(activity.last_answered, call.began)
+        if any(other.began < call.began for other in activity.running):
+            self.queues = False
+        elif is_late and self.queues is not False and now - activity.last_success_at < PROMPTLY_SECONDS:
+            self.queues = True  # it was answered as soon as the last call ahead of it had ended
+            self._circuits.dismiss_hang(call.deployment, now)
+            return
+        if not is_late:
+            activity.sign_of_life = max(activity.sign_of_life, call.began)
+        if seconds < self.baseline.sluggish_after(now):
+            self._circuits.forgive(call)
+        if self._health.is_degraded(call.deployment, now):
+            self._alarm.late_answer = seconds if is_late else self._alarm.late_answer
+            self._dismiss_if_always_slow(call.deployment, now)
+        elif not self.queues:
+            self._straggled_at = now if is_late else self._straggled_at
+            if self.baseline.usual(now) is None or not self._health.is_in_trouble(call.deployment, now):
+                self.baseline.learn(seconds, now)
+
+    def _dismiss_if_always_slow(self, deployment: Deployment, now: float) -> None:
+        """The test calls were answered in the end, and a call that was as slow beat its hedge: no target is better."""
+        late_answer = self._alarm.late_answer
+        if late_answer and self._alarm.longest_hedged_win >= late_answer / 2:
+            self.baseline.learn(late_answer, now, afresh=True)
+            self._alarm = _Alarm(began=math.inf)
+            self._circuits.dismiss_hang(deployment, now)
+
+    def _keep_oldest(self, count: int) -> None:
+        while self.running and len(self.running) > count:
+            self.running.pop().task.cancel()
+
+    def _in_background(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+def _wording(error: GatewayError) -> str:
+    """What two refusals of the same kind share. Any two server errors or rate limits are alike."""
+    if error.is_retryable:
+        return error.category
+    return f"{error.provider_status} {error.code} {_VARYING.sub('', error.said)}"
