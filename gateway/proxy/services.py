@@ -9,7 +9,7 @@ from gateway.failover.condition import Condition
 from gateway.failover.shared import FailoverState
 from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import Cutoff
-from gateway.proxy.lessons import Lessons
+from gateway.proxy.learned_adjustments import LearnedAdjustments
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.streaming.finish_reasons import FinishReasons
 from gateway.routes import Deployment
@@ -33,7 +33,7 @@ class Services:
     transport: Transport
     failover: FailoverState
     reasoning_memory: ReasoningMemory
-    lessons: Lessons
+    adjustments: LearnedAdjustments
     finish_reasons: FinishReasons
     listings: Listings
     sessions: Sessions

@@ -13,7 +13,7 @@ from gateway.failover.call import RequestKind
 from gateway.failover.condition import Condition
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.proxy.context import RequestContext
-from gateway.proxy.lessons import Trial
+from gateway.proxy.learned_adjustments import Trial
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
 from gateway.routes import Deployment, Target
@@ -118,7 +118,7 @@ class UpstreamCaller(ABC, Generic[T]):
                 attempt.plan = mended
             else:
                 if attempt.plan.trials:
-                    self._services.lessons.keep(
+                    self._services.adjustments.keep(
                         self._context.run.client,
                         attempt.target,
                         attempt.plan.trials,
@@ -157,7 +157,7 @@ class UpstreamCaller(ABC, Generic[T]):
             plan = await context.turns.run(
                 context.body_bytes, lambda: context.endpoint.plan(self._request_for(target.destination), upstream)
             )
-            adjustments = self._services.lessons.of(
+            adjustments = self._services.adjustments.of(
                 self._context.run.client, target, self._services.clock.now(), stream=self.kind.stream
             )
             if trials:

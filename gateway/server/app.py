@@ -19,7 +19,7 @@ from gateway.proxy.context import budget_obstacle, rate_obstacle
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.handler import Api
-from gateway.proxy.lessons import Lessons
+from gateway.proxy.learned_adjustments import LearnedAdjustments
 from gateway.proxy.paths import api_path
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.services import Services
@@ -30,7 +30,7 @@ from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_pa
 from gateway.server.tuning import open_files_limit
 from gateway.spend.budgets import Budgets
 from gateway.spend.sync import SpendSync
-from gateway.state.debts import Debts, ProcessDebts
+from gateway.state.rate_buckets import RateBuckets, TableRateBuckets
 from gateway.state.secret import GeneratedSecret
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
@@ -57,9 +57,9 @@ class Gateway:
         gateway_id: str,
         *,
         whole_report: WholeReport | None = None,
-        debts: Debts | None = None,
+        buckets: RateBuckets | None = None,
     ) -> None:
-        """A worker passes `whole_report`, which asks its supervisor, and the `debts` that all workers share."""
+        """A worker passes `whole_report`, which asks its supervisor, and the `buckets` that all workers share."""
         self.draining = False
         self.last_request = float("-inf")
         tables = SharedTables()
@@ -77,7 +77,7 @@ class Gateway:
         self.id_secret = GeneratedSecret("ids", store, self.telemetry.emit)
         capacity = Capacity(open_files_limit())
         transport = Transport(clock.wall, capacity.may_keep_alive)
-        rates = Rates(debts or ProcessDebts(tables.rates), config.server.workers)
+        rates = Rates(buckets or TableRateBuckets(tables.rates), config.server.workers)
         tester = TinyCaller(transport, rates, budgets, clock, gateway_id)
         failover = FailoverState(tables, tester, clock, self.telemetry.emit, Random(), workers=config.server.workers)
         health = failover.health
@@ -88,7 +88,7 @@ class Gateway:
             transport=transport,
             failover=failover,
             reasoning_memory=ReasoningMemory(tables.issuers, clock),
-            lessons=Lessons(tables.lessons),
+            adjustments=LearnedAdjustments(tables.adjustments),
             finish_reasons=FinishReasons(tables.finish_reasons, store, clock),
             listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),

@@ -1,8 +1,9 @@
 """A bounded table of facts that expire. Whatever workers or replicas share is kept on one."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Literal, NamedTuple
+
+from gateway.state.bounded import BoundedDict
 
 # How a new fact meets the current one: it replaces it, the later end wins, or their times add up.
 Merge = Literal["replace", "later", "add"]
@@ -28,9 +29,8 @@ class Fact(NamedTuple):
 class TtlTable:
     def __init__(self, name: str, capacity: int = 10_000) -> None:
         self.name = name
-        self.entries: OrderedDict[str, Entry] = OrderedDict()
+        self.entries: BoundedDict[str, Entry] = BoundedDict(capacity)
         self.on_post: Callable[[Fact], None] | None = None
-        self._capacity = capacity
 
     def get(self, key: str, now: float) -> Entry | None:
         entry = self.entries.get(key)
@@ -58,8 +58,6 @@ class TtlTable:
         self.entries.pop(key, None)
         if until > now:
             self.entries[key] = Entry(value, until)
-            if len(self.entries) > self._capacity:
-                self.entries.popitem(last=False)
 
 
 class SharedTables:
@@ -70,7 +68,7 @@ class SharedTables:
         self.circuits = TtlTable("circuits")
         self.local_circuits = TtlTable("local_circuits")  # for the workers of one replica only
         self.standby_tests = TtlTable("standby_tests")
-        self.lessons = TtlTable("lessons")
+        self.adjustments = TtlTable("lessons")  # replicas of other versions know it by this name
         self.finish_reasons = TtlTable("finish_reasons")
         self.rates = TtlTable(RATES)
         self.issuers = TtlTable("issuers", 40_000)

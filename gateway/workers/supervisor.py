@@ -28,8 +28,8 @@ from gateway.workers.channel import (
     Start,
     Stop,
 )
-from gateway.workers.debts import WorkerDebts, new_debts_file
 from gateway.workers.progress import cpu_ticks
+from gateway.workers.rate_buckets import WorkerRateBuckets, new_buckets_file
 
 REPORT_SECONDS = 1.0  # how long a scrape waits for a worker, before it makes do with that worker's last heartbeat
 MISSED_BEATS = 10
@@ -64,8 +64,8 @@ class Supervisor:
     def __init__(self, source: Source, config: Config, log: Log, clock: Clock, gateway_id: str) -> None:
         self.gossip = Gossip(SharedTables(), clock)
         self.gossip.links.append(self._tell_workers)
-        self._debts_file = new_debts_file()
-        self._debts = WorkerDebts(self._debts_file, tell_replicas=self._tell_replicas)
+        self._buckets_file = new_buckets_file()
+        self._buckets = WorkerRateBuckets(self._buckets_file, tell_replicas=self._tell_replicas)
         self._source = source
         self._config = config
         self._log = log
@@ -119,7 +119,7 @@ class Supervisor:
     async def _run_worker(self, listener: socket.socket) -> _Worker:
         ours, theirs = socket.socketpair()
         with theirs, listener.dup() as shared:
-            descriptors = (shared.fileno(), theirs.fileno(), self._debts_file)
+            descriptors = (shared.fileno(), theirs.fileno(), self._buckets_file)
             command = (sys.executable, "-P", "-m", "gateway.workers.worker", *map(str, descriptors))
             process = await asyncio.create_subprocess_exec(*command, pass_fds=descriptors)
         channel = await Channel.over(ours)
@@ -156,7 +156,7 @@ class Supervisor:
         """Of facts from other replicas. A rate goes into shared memory here, so that it counts once."""
         for fact in facts:
             if fact.table == RATES:
-                self._debts.apply(fact, self._clock.now())
+                self._buckets.apply(fact, self._clock.now())
         self._send_facts(facts)
 
     def _send_facts(self, facts: list[Fact], besides: _Worker | None = None) -> None:

@@ -1,4 +1,4 @@
-"""A worker process. Its arguments are descriptors: the socket to serve, the channel to the supervisor, the debts."""
+"""A worker process. Its arguments are descriptors: the socket to serve, the supervisor's channel, the rate buckets."""
 
 import asyncio
 import os
@@ -29,19 +29,19 @@ from gateway.workers.channel import (
     Start,
     Stop,
 )
-from gateway.workers.debts import WorkerDebts
+from gateway.workers.rate_buckets import WorkerRateBuckets
 
 WHOLE_REPORT_SECONDS = 5
 
 
 class Worker:
-    def __init__(self, channel: Channel, start: Start, debts: WorkerDebts, log: Log, clock: Clock) -> None:
+    def __init__(self, channel: Channel, start: Start, buckets: WorkerRateBuckets, log: Log, clock: Clock) -> None:
         self._channel = channel
         self._source = Source(Path(start.path) if start.path else None, os.environ, start.flags)
         config = self._load(start.files)
         tracer = tracer_from(os.environ)
         self._gateway = Gateway(
-            config, log, tracer, clock, start.gateway_id, whole_report=self._whole_report, debts=debts
+            config, log, tracer, clock, start.gateway_id, whole_report=self._whole_report, buckets=buckets
         )
         self._gossip = Gossip(self._gateway.services.tables, clock)
         self._gossip.receive(start.facts, channel.send_facts)
@@ -85,13 +85,13 @@ class Worker:
 
 
 async def _main(log: Log, clock: Clock) -> None:
-    listener, end, debts_file = map(int, sys.argv[1:])
+    listener, end, buckets_file = map(int, sys.argv[1:])
     channel = await Channel.over(socket.socket(fileno=end))
-    debts = WorkerDebts(debts_file, tell_replicas=channel.send_facts)
+    buckets = WorkerRateBuckets(buckets_file, tell_replicas=channel.send_facts)
     messages = channel.messages()
     start = await anext(messages, None)
     if isinstance(start, Start):
-        await Worker(channel, start, debts, log, clock).run(socket.socket(fileno=listener), messages)
+        await Worker(channel, start, buckets, log, clock).run(socket.socket(fileno=listener), messages)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gateway.admission.rates.estimate import input_tokens
 from gateway.admission.rates.headroom import TRUSTED_SECONDS, Headroom
-from gateway.state.debts import ProcessDebts
+from gateway.state.rate_buckets import TableRateBuckets
 from gateway.state.ttl_table import TtlTable
 from providers.formats.endpoint import ClientRequest
 from providers.http.receipt import allowances
@@ -29,25 +29,25 @@ def told(headers, headroom=None, now=0):
 
 @given(st.lists(st.tuples(st.floats(0, 20), st.floats(0.01, 60)), max_size=50))
 def test_no_more_passes_than_a_burst_and_the_rate_and_a_stated_wait_is_exact(steps):
-    debts = ProcessDebts(TtlTable("rates"))
+    buckets = TableRateBuckets(TtlTable("rates"))
     now = taken = 0
     for pause, share in steps:
         now += pause
-        if wait := debts.take({"key": share}, now):
-            assert wait < 0.002 or debts.take({"key": share}, now + wait - 0.001)
+        if wait := buckets.take({"key": share}, now):
+            assert wait < 0.002 or buckets.take({"key": share}, now + wait - 0.001)
             now += wait
-            assert debts.take({"key": share}, now) == 0
+            assert buckets.take({"key": share}, now) == 0
         taken += share
         assert taken <= 60 + now + 0.001
 
 
 def test_refusal_takes_nothing_and_a_refund_is_no_credit():
-    debts = ProcessDebts(TtlTable("rates"))
-    debts.take({"tokens": 50}, 0)
-    assert debts.take({"requests": 60, "tokens": 20}, 0) == 10
-    assert debts.take({"requests": 60}, 0) == 0
-    debts.correct("tokens", -50, 40)
-    assert [debts.take({"tokens": 60}, 40), debts.take({"tokens": 1}, 40)] == [0, 1]
+    buckets = TableRateBuckets(TtlTable("rates"))
+    buckets.take({"tokens": 50}, 0)
+    assert buckets.take({"requests": 60, "tokens": 20}, 0) == 10
+    assert buckets.take({"requests": 60}, 0) == 0
+    buckets.correct("tokens", -50, 40)
+    assert [buckets.take({"tokens": 60}, 40), buckets.take({"tokens": 1}, 40)] == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from gateway.failover.condition import Condition, State
 from gateway.failover.cooldown import is_rate_limit
 from gateway.routes import Deployment, RateLimit, Target
 from gateway.state.bounded import BoundedDict
-from gateway.state.debts import MINUTE, Debts
+from gateway.state.rate_buckets import MINUTE, RateBuckets
 from providers.errors import GatewayError, RateLimitedException, Receipt, StoppedException
 from providers.formats.endpoint import ClientRequest
 from providers.http.receipt import allowances
@@ -24,8 +24,8 @@ LONGEST_OVERDRAFT_SECONDS = 600
 class Rates:
     """What all the requests of a process share."""
 
-    def __init__(self, debts: Debts, workers: int) -> None:
-        self.debts = debts
+    def __init__(self, buckets: RateBuckets, workers: int) -> None:
+        self.buckets = buckets
         self.headrooms: BoundedDict[str, Headroom] = BoundedDict(MAX_DEPLOYMENTS)
         self._workers = workers
         self._by_model: dict[str, RateLimit] = {}
@@ -43,7 +43,7 @@ class Rates:
 
     def admit_request(self, client: Client, now: float) -> None:
         limit = client.requests_per_minute
-        if limit and (wait := self.debts.take({f"client requests|{client.name}": MINUTE / limit}, now)):
+        if limit and (wait := self.buckets.take({f"client requests|{client.name}": MINUTE / limit}, now)):
             raise _over_limit(client, f"{limit} requests", wait)
 
     def has_room_to_spare(self, deployment: Deployment, now: float) -> bool:
@@ -54,12 +54,12 @@ class Rates:
         if rate.requests:
             half[f"target requests|{target.circuit}"] = MINUTE / 2 + MINUTE / rate.requests
         headroom = self.headrooms.get(deployment.name)
-        return not ((half and self.debts.wait_for(half, now)) or (headroom and headroom.is_low(now)))
+        return not ((half and self.buckets.wait_for(half, now)) or (headroom and headroom.is_low(now)))
 
     def count_test_call(self, deployment: Deployment, now: float) -> None:
         rate = self.of(deployment.target)
         if rate and rate.requests:
-            self.debts.correct(f"target requests|{deployment.target.circuit}", MINUTE / rate.requests, now)
+            self.buckets.correct(f"target requests|{deployment.target.circuit}", MINUTE / rate.requests, now)
 
     def new_headroom(self, deployment: Deployment) -> Headroom:
         self.headrooms[deployment.name] = Headroom(self._workers)
@@ -98,7 +98,7 @@ class RequestRates:
         limit = client.tokens_per_minute
         if limit and self._runs_model:
             reservation = self._reservation(f"client tokens|{client.name}", limit)
-            if wait := self._rates.debts.take({reservation.key: reservation.share(reservation.tokens)}, now):
+            if wait := self._rates.buckets.take({reservation.key: reservation.share(reservation.tokens)}, now):
                 raise _over_limit(client, f"{limit} tokens", wait)
             self._client_reservation = reservation
 
@@ -113,7 +113,7 @@ class RequestRates:
         if not self._runs_model:
             return None
         rate = self._rates.of(deployment.target)
-        wait = self._rates.debts.wait_for(self._shares(deployment.target, rate), now) if rate else 0
+        wait = self._rates.buckets.wait_for(self._shares(deployment.target, rate), now) if rate else 0
         headroom = self._rates.headrooms.get(deployment.name)
         if headroom and may_spill:
             wait = max(wait, headroom.wait_for(self.input_tokens, now))
@@ -127,7 +127,7 @@ class RequestRates:
             return True
         target = deployment.target
         rate = self._rates.of(target)
-        if rate and self._rates.debts.take(self._shares(target, rate), now):
+        if rate and self._rates.buckets.take(self._shares(target, rate), now):
             return False
         headroom = self._rates.headrooms.get(deployment.name)
         if rate or headroom:
@@ -187,7 +187,7 @@ class RequestRates:
     def _settle(self, reservation: _Reservation, used: int, now: float) -> None:
         """One wild count from a provider must not shut a client or a target out for hours."""
         extra = min(reservation.share(used - reservation.tokens), LONGEST_OVERDRAFT_SECONDS)
-        self._rates.debts.correct(reservation.key, extra, now)
+        self._rates.buckets.correct(reservation.key, extra, now)
 
 
 def _over_limit(client: Client, limit: str, wait: float) -> RateLimitedException:

@@ -1,7 +1,6 @@
 """Chooses the requests to rehearse, within bounds on rate, time and memory."""
 
 import asyncio
-import math
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from gateway.proxy.rehearsal.caller import dry_run, rehearse
 from gateway.proxy.services import Services
 from gateway.routes import Target
 from gateway.state.bounded import BoundedDict
+from gateway.state.token_bucket import TokenBucket
 from providers.errors import GatewayBusyException
 from providers.formats.conversation import ConversationEndpoint
 from providers.neutral.types import Usage
@@ -28,35 +28,16 @@ DELAY_SECONDS = 0.01  # so that the client's answer has left first
 _ROOM = Limits(max_body_mb=0, max_requests=32, max_buffered_mb=16, client_timeout=0)
 
 
-class _Bucket:
-    def __init__(self, per_second: float, burst: float) -> None:
-        self._per_second = per_second
-        self._seconds_to_fill = burst / per_second
-        self._empty_at = -math.inf  # it has been filling since then
-
-    def has(self, amount: float, now: float) -> bool:
-        return now - self._empty_at >= amount / self._per_second
-
-    def spend(self, amount: float, now: float) -> None:
-        self._empty_at = max(self._empty_at, now - self._seconds_to_fill) + amount / self._per_second
-
-    def take_one(self, now: float) -> bool:
-        if not self.has(1, now):
-            return False
-        self.spend(1, now)
-        return True
-
-
 class _RouteBudget:
     def __init__(self) -> None:
-        self.dry_runs = _Bucket(DRY_RUNS_PER_SECOND, DRY_RUN_BURST)
-        self.calls = _Bucket(CALLS_PER_SECOND, CALL_BURST)
+        self.dry_runs = TokenBucket(DRY_RUNS_PER_SECOND, DRY_RUN_BURST)
+        self.calls = TokenBucket(CALLS_PER_SECOND, CALL_BURST)
 
 
 class Rehearsals:
     def __init__(self) -> None:
         self._budgets: BoundedDict[str, _RouteBudget] = BoundedDict(MAX_ROUTES)
-        self._cpu = _Bucket(CPU_SHARE, CPU_BURST_SECONDS)
+        self._cpu = TokenBucket(CPU_SHARE, CPU_BURST_SECONDS)
         self._running: set[asyncio.Task[None]] = set()
         self._capacity = Capacity()  # their own, so that they take no room from clients
 
@@ -66,8 +47,8 @@ class Rehearsals:
             return
         now = services.clock.now()
         budget = self._budgets.get(route.name) or self._budgets.setdefault(route.name, _RouteBudget())
-        is_real = services.failover.draw() < route.rehearse and _is_harmless(context) and budget.calls.take_one(now)
-        if not (is_real or (self._cpu.has(0, now) and budget.dry_runs.take_one(now))):
+        is_real = services.failover.draw() < route.rehearse and _is_harmless(context) and budget.calls.take(1, now)
+        if not (is_real or (self._cpu.has(0, now) and budget.dry_runs.take(1, now))):
             return
         size = _size(context)
         if size > LARGEST_REQUEST_BYTES:

@@ -1,4 +1,4 @@
-"""The debts of all workers, in shared memory under a lock, so that a burst cannot pass a rate between two of them."""
+"""The token buckets that all workers share, in memory under a lock, so that two workers cannot both take the last."""
 
 import hashlib
 import mmap
@@ -9,19 +9,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
-from gateway.state.debts import Debts
 from gateway.state.gossip import Link
+from gateway.state.rate_buckets import RateBuckets
 from gateway.state.ttl_table import RATES, Fact
 
 ROWS = 4096
 SLOTS_PER_ROW = 8  # a name can be in any slot of its row
 _COLUMN_BYTES = ROWS * SLOTS_PER_ROW * 8
-_FILE_BYTES = 2 * _COLUMN_BYTES + 8  # hashes, ends, and the latest time
+_FILE_BYTES = 2 * _COLUMN_BYTES + 8  # hashes, times of being full, and the latest time
 LOCK_TRIES = 400
 LOCK_RETRY_SECONDS = 0.0002
 
 
-def new_debts_file() -> int:
+def new_buckets_file() -> int:
     """The descriptor of a file with no name. On Linux it needs no writable folder."""
     if hasattr(os, "memfd_create"):
         descriptor = os.memfd_create("llm-gateway-rates")
@@ -32,13 +32,13 @@ def new_debts_file() -> int:
     return descriptor
 
 
-class WorkerDebts(Debts):
-    """A slot holds a name's hash, and when its debt ends on the monotonic clock, which a machine's processes share."""
+class WorkerRateBuckets(RateBuckets):
+    """A slot holds a name's hash, and when its bucket is full. A machine's processes share the monotonic clock."""
 
     def __init__(self, descriptor: int, tell_replicas: Link) -> None:
         memory = memoryview(mmap.mmap(descriptor, _FILE_BYTES))
         self._hashes = memory[:_COLUMN_BYTES].cast("Q")
-        self._ends = memory[_COLUMN_BYTES:-8].cast("d")
+        self._full_times = memory[_COLUMN_BYTES:-8].cast("d")
         self._latest_time = memory[-8:].cast("d")
         self._descriptor = descriptor
         self._tell_replicas = tell_replicas
@@ -48,26 +48,26 @@ class WorkerDebts(Debts):
     def apply(self, fact: Fact, now: float) -> None:
         """Record what another replica counted, without passing it on."""
         with self._locked(now):
-            owed = self._owed(fact.key, now)
-            self._set(fact.key, now + (owed + fact.seconds if fact.merge == "add" else max(owed, fact.seconds)))
+            full_at = self._full_at(fact.key, now)
+            self._set(fact.key, full_at + fact.seconds if fact.merge == "add" else max(full_at, now + fact.seconds))
 
-    def _owed(self, key: str, now: float) -> float:
+    def _full_at(self, key: str, now: float) -> float:
         hashed = _hash(key)
         for slot in _row(hashed):
             if self._hashes[slot] == hashed:
-                return max(self._ends[slot] - now, 0)
-        return 0
+                return max(self._full_times[slot], now)
+        return now
 
-    def _add(self, key: str, seconds: float, now: float) -> None:
-        self._set(key, now + self._owed(key, now) + seconds)
+    def _spend(self, key: str, seconds: float, now: float) -> None:
+        self._set(key, self._full_at(key, now) + seconds)
         self._untold.append(Fact(table=RATES, key=key, value="", seconds=seconds, merge="add"))
 
-    def _set(self, key: str, end: float) -> None:
-        """A new name takes the slot whose debt ends first, which has nearly always ended."""
+    def _set(self, key: str, full_at: float) -> None:
+        """A new name takes the slot whose bucket is full first, which it nearly always is already."""
         hashed = _hash(key)
         own = [slot for slot in _row(hashed) if self._hashes[slot] == hashed]
-        slot = own[0] if own else min(_row(hashed), key=self._ends.__getitem__)
-        self._ends[slot] = end
+        slot = own[0] if own else min(_row(hashed), key=self._full_times.__getitem__)
+        self._full_times[slot] = full_at
         self._hashes[slot] = hashed
 
     @contextmanager

@@ -14,8 +14,8 @@ from gateway.state.ttl_table import TtlTable
 from providers.errors import GatewayError
 from providers.tuning.adjustments import Adjustment
 
-LESSON_SECONDS = 3600.0  # a provider may come to take the field, so it is offered again now and then
-MAX_LESSONS = 32  # for one client at one target
+KEEP_SECONDS = 3600.0  # a provider may come to take the field, so it is offered again now and then
+MAX_ADJUSTMENTS = 32  # for one client at one target
 
 _decode = msgspec.json.Decoder(list[Adjustment]).decode
 
@@ -37,7 +37,7 @@ class Trial(NamedTuple):
         return cls(adjustment, holds_for_others=not depends_on_the_rest)
 
 
-class Lessons:
+class LearnedAdjustments:
     def __init__(self, table: TtlTable) -> None:
         self._table = table
 
@@ -46,15 +46,15 @@ class Lessons:
         return _decode(entry.value) if entry else []
 
     def keep(self, client: str, target: Target, trials: Sequence[Trial], now: float, *, stream: bool) -> None:
-        """Further lessons do not prolong the first, or a steady trickle of them would keep it for ever."""
+        """Later adjustments do not prolong the first, or a steady trickle of them would keep it for ever."""
         learned = [trial.adjustment for trial in trials if trial.holds_for_others]
         if not learned:
             return
         key = _key(client, target, stream)
         entry = self._table.get(key, now)
-        lessons = list(dict.fromkeys([*self.of(client, target, now, stream=stream), *learned]))[-MAX_LESSONS:]
-        seconds = entry.until - now if entry else LESSON_SECONDS
-        self._table.post(key, msgspec.json.encode(lessons).decode(), seconds, now)
+        adjustments = list(dict.fromkeys([*self.of(client, target, now, stream=stream), *learned]))[-MAX_ADJUSTMENTS:]
+        seconds = entry.until - now if entry else KEEP_SECONDS
+        self._table.post(key, msgspec.json.encode(adjustments).decode(), seconds, now)
 
 
 def _key(client: str, target: Target, stream: bool) -> str:
