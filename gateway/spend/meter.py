@@ -4,13 +4,14 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateway.events import Bill, Purpose
-from gateway.spend.estimates import tokens_in_json, tokens_in_reply, tokens_in_text
 from providers.errors import GatewayError, InvalidResponseException, ProviderConnectionException, StoppedException
+from providers.formats.token_estimate import tokens_in_json, tokens_in_text
 from providers.http.reader import StreamReader
 from providers.neutral.types import Inspected, Usage
 
 # With any other error, the provider has said that it did not serve the call.
 CUT_SHORT = (ProviderConnectionException, InvalidResponseException, StoppedException)
+REPLY_ENVELOPE_TOKENS = 60  # a plain reply's id, model, role and so on
 
 _WRITES_TEXT = ("chat/completions", "messages", "responses", "completions")
 _NOT_SIZED_BY_TEXT = ("images/", "audio/")
@@ -49,5 +50,5 @@ class Meter(Struct):
         if self.stream:
             return max(self.stream.output_pieces, tokens_in_text(self.stream.output_characters))
         if self.answer and not (self.answer.is_empty or self.answer.is_refusal):
-            return tokens_in_reply(self.answer.body)
+            return max(tokens_in_json(self.answer.body) - REPLY_ENVELOPE_TOKENS, 1)
         return 0
