@@ -93,8 +93,9 @@ def report(name: str, large: LargeInput, usual: Reading, tenfold: Reading) -> bo
     """Print one row, and return whether it meets the targets."""
     time_growth = tenfold.cpu_seconds / max(usual.cpu_seconds, NOISE_SECONDS)
     memory_growth = tenfold.memory_mb / max(usual.memory_mb, NOISE_MB)
+    expected = (large.status, large.tenfold_status or large.status)
     checks = {
-        f"answered {usual.status} and {tenfold.status}": usual.status == tenfold.status == large.status,
+        f"answered {usual.status} and {tenfold.status}": (usual.status, tenfold.status) == expected,
         "time is not linear": time_growth <= MOST_GROWTH,
         "memory is not linear": memory_growth <= MOST_GROWTH,
         "the wait is too long": tenfold.longest_wait <= LONGEST_WAIT_SECONDS,

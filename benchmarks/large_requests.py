@@ -15,6 +15,7 @@ class LargeInput:
     route: str
     path: str = "chat/completions"
     status: int = 200
+    tenfold_status: int | None = None  # where it differs
 
 
 def _asking_for(schema: Json) -> Json:
@@ -108,16 +109,18 @@ INPUTS = {
     "wide-any-of": LargeInput(wide_any_of, 6000, "anthropic"),
     "nested-all-of": LargeInput(nested_all_of, 6000, "gemini"),
     "schema-nodes": LargeInput(schema_nodes, 24_000, "bedrock"),
-    "messages": LargeInput(tiny_messages, 24_000, "anthropic"),
+    "messages": LargeInput(tiny_messages, 9900, "anthropic"),
     "messages-passed": LargeInput(tiny_messages, 24_000, "anthropic", path="messages"),
-    "parts": LargeInput(tiny_parts, 24_000, "gemini"),
-    "thoughts": LargeInput(thoughts, 16_000, "openai", path="messages"),
-    "tool-calls": LargeInput(tool_calls, 6000, "anthropic"),
-    "allowed-tools": LargeInput(allowed_tools, 6000, "gemini"),
-    "namespace": LargeInput(namespace, 24_000, "anthropic", path="responses"),
+    "parts": LargeInput(tiny_parts, 9900, "gemini"),
+    "thoughts": LargeInput(thoughts, 9900, "openai", path="messages"),
+    "tool-calls": LargeInput(tool_calls, 4900, "anthropic"),
+    "allowed-tools": LargeInput(allowed_tools, 2000, "gemini"),
+    "namespace": LargeInput(namespace, 2000, "anthropic", path="responses"),
     "argument-pieces": LargeInput(argument_pieces, 2000, "pieces"),
     "escaped-text": LargeInput(escaped_text, 3_000_000, "anthropic"),
     "long-history": LargeInput(long_history, 100_000, "anthropic"),
     "wide-object": LargeInput(wide_object, 48_000, "anthropic"),
+    "too-many-messages": LargeInput(tiny_messages, 24_000, "anthropic", tenfold_status=400),
+    "too-many-tools": LargeInput(namespace, 24_000, "anthropic", path="responses", status=400),
     "past-the-limits": LargeInput(empty_arrays, 2_000_000, "openai", status=400),
 }

@@ -34,7 +34,7 @@ from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Inspected, Usage
 from providers.tuning.adjustments import adjust
-from providers.tuning.refusals import adjustment_for
+from providers.tuning.refusals import adjustment_for, is_refusal
 from providers.wire import MALFORMED_ERRORS
 
 MAX_TRIALS = 6
@@ -160,8 +160,7 @@ class UpstreamCaller(ABC, Generic[T]):
             adjustments = self._services.adjustments.of(
                 self._context.run.client, target, self._services.clock.now(), stream=self.kind.stream
             )
-            if trials:
-                adjustments += [trial.adjustment for trial in trials]
+            adjustments += [trial.adjustment for trial in trials]
             if adjustments and isinstance(plan, Plan) and self._may_adjust(target, plan):
                 plan.call.body, changed = await context.turns.run(
                     context.body_bytes, partial(adjust, plan.call.body, adjustments)
@@ -180,8 +179,10 @@ class UpstreamCaller(ABC, Generic[T]):
         if stricter:
             return await self._prepare(attempt.deployment, stricter, prepared.trials)
         plan = prepared.plan
-        if len(prepared.trials) < MAX_TRIALS and isinstance(plan, Plan) and self._may_adjust(attempt.target, plan):
-            adjustment = adjustment_for(error, plan.call.body, kept=self._kept_fields(attempt.target))
+        may_try_again = is_refusal(error) and len(prepared.trials) < MAX_TRIALS
+        if may_try_again and isinstance(plan, Plan) and self._may_adjust(attempt.target, plan):
+            read_refusal = partial(adjustment_for, error, plan.call.body, kept=self._kept_fields(attempt.target))
+            adjustment = await self._context.turns.run(len(plan.call.body), read_refusal, is_reply=True)
             if adjustment:
                 trials = (*prepared.trials, Trial.after(error, adjustment))
                 return await self._prepare(attempt.deployment, prepared.reasoning_filter, trials)

@@ -14,8 +14,12 @@ from providers.formats.wire_format import WireFormat
 from providers.formats.writer import Writer
 from providers.http.transport import Reply
 from providers.neutral.types import Conversation, Inspected, only_refuses, says_something
-from providers.wire import Json, as_list, dig, dumps, field, load_object, parsed
+from providers.wire import Json, as_list, dig, dumps, field, last_item, load_object, parsed
 from providers.wire.checked import array_of, optional
+
+# A translation runs in a thread, but collecting and freeing its objects stops every thread, for longer the more it has.
+MAX_TRANSLATED_PARTS = 100_000  # a million tokens in messages of 20 take half of that
+MAX_TRANSLATED_TOOLS = 20_000
 
 _HANDLED_ELSEWHERE = ("model", "stream", "stream_options")
 
@@ -56,8 +60,7 @@ class ConversationEndpoint(Endpoint):
         """A stop string can come first, a prefill can be complete, and a tool's result can settle the matter."""
         if field(request.fields, "stop") or field(request.fields, "stop_sequences"):
             return True
-        history = field(request.fields, self.history_field)
-        last = history[-1] if isinstance(history, list) and history else None
+        last = last_item(request.fields, self.history_field)
         parts = as_list(dig(last, "content"))
         is_result = any(str(dig(part, "type")).endswith(("_result", "_output")) for part in (last, *parts))
         return is_result or dig(last, "role") in ("assistant", "tool", "function")
@@ -95,6 +98,7 @@ class ConversationEndpoint(Endpoint):
         own = own_draft(request, destination)
         body = parsed(own.fields)
         conversation = self.parse(body)
+        _check_size(conversation)
         conversation.ignored += own.dropped + [name for name in body if name not in _HANDLED_ELSEWHERE]
         if not destination.drop:
             request.conversation = conversation
@@ -128,6 +132,13 @@ class ConversationEndpoint(Endpoint):
         operation = wire_format.stream_operation if request.stream else wire_format.plain_operation
         call = json_call(draft, operation, wire_format.headers)
         return Plan(call=call, draft=draft, inspect=inspect, reader=wire_format.reader, writer=writer)
+
+
+def _check_size(conversation: Conversation) -> None:
+    if len(conversation.system) + sum(len(turn.parts) for turn in conversation.turns) > MAX_TRANSLATED_PARTS:
+        raise UntranslatableException(f"more than {MAX_TRANSLATED_PARTS:,} parts of messages cannot be translated")
+    if len(conversation.tools) > MAX_TRANSLATED_TOOLS:
+        raise UntranslatableException(f"more than {MAX_TRANSLATED_TOOLS:,} tools cannot be translated")
 
 
 def _text_of(message: Json) -> str:

@@ -51,11 +51,15 @@ _LIMIT_IS_EXCLUSIVE = _any_of(r"\(exclusive\)", "lower than", "less than(?! or)"
 _EVERYDAY_WORDS = frozenset({"user", "n", "store", "metadata", "summary", "speed", "prediction", "reasoning"})
 
 
+def is_refusal(error: GatewayError) -> bool:
+    """Whether a provider turned the request down for something in it."""
+    if isinstance(error, BadRequestException):
+        return bool(error.provider_status)
+    return error.provider_status == 403 and error.is_unclear
+
+
 def adjustment_for(error: GatewayError, body: bytes, kept: Collection[str]) -> Adjustment | None:
-    """`kept` names the fields that the operator set for this target."""
-    is_refusal = isinstance(error, BadRequestException) or (error.provider_status == 403 and error.is_unclear)
-    if not (is_refusal and error.provider_status):
-        return None
+    """`error` is a refusal of `body`. `kept` names the fields that the operator set for this target."""
     try:
         places = tuning_places(load_object(body))
     except MALFORMED_ERRORS:

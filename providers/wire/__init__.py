@@ -17,7 +17,7 @@ dumps = msgspec.json.Encoder().encode
 loads = msgspec.json.Decoder().decode
 load_object = msgspec.json.Decoder(Json).decode
 split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-
+_split_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 _MAX_REPAIRS = 100_000  # each costs time, and text with more was not merely cut
 _HALF_CHARACTER = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|[c-f]..(?<!\\ud[89ab]..\\u....))", re.IGNORECASE)
@@ -38,7 +38,21 @@ def field(fields: Json, name: str) -> Any:
     A value that holds a number out of range, such as 1e400, stays unparsed. To its reader that is one more wrong type,
     and a provider gets it as it was written.
     """
-    value = fields.get(name)
+    return _parse(fields.get(name))
+
+
+def last_item(fields: Json, name: str) -> Any:
+    """Return the last item of a top-level array, or None. The items before it stay unparsed."""
+    items = fields.get(name)
+    if type(items) is msgspec.Raw:
+        try:
+            items = _split_items(items)
+        except msgspec.ValidationError:
+            return None
+    return _parse(items[-1]) if isinstance(items, list) and items else None
+
+
+def _parse(value: Any) -> Any:
     if type(value) is not msgspec.Raw:
         return value
     try:

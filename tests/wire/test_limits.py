@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from providers.wire import limits
+from providers.formats.conversation import MAX_TRANSLATED_PARTS, MAX_TRANSLATED_TOOLS
+from providers.wire import last_item, limits, split_fields
 from tests.rig import BEDROCK, CLAUDE, GEMINI, HELLO, OPENAI, RESPONSES, chain
 
 JSON = {"content-type": "application/json"}
@@ -160,6 +161,25 @@ async def test_json_inside_tool_arguments_has_the_same_limits(route, arguments, 
 @pytest.mark.parametrize("stops", [[f"stop{n}" for n in range(106)], [*"vwxyz", "x" * 1001]], ids=["many", "long"])
 async def test_a_target_is_skipped_for_more_stop_strings_than_the_gateway_enforces(route, stops):
     assert await route.ask(stop=stops) == "from b"
+
+
+@chain(CLAUDE, OPENAI | {"strict": False})
+@pytest.mark.parametrize(
+    ("name", "item", "count"),
+    [
+        ("messages", HELLO[0], MAX_TRANSLATED_PARTS + 1),
+        ("tools", {"type": "function", "function": {"name": "f"}}, MAX_TRANSLATED_TOOLS + 1),
+    ],
+)
+async def test_what_is_too_long_to_translate_still_passes_in_its_own_format(route, name, item, count):
+    reply = await post(route, "chat/completions", {"messages": HELLO} | {name: [item] * count})
+    assert (reply.status, route.calls) == (200, [0, 1])
+
+
+def test_last_item_is_read_from_arrays_only():
+    fields = split_fields(b'{"list": [1e400, {"a": 2}], "empty": [], "text": "ab"}') | {"parsed": [1, 2]}
+    names = ["list", "parsed", "empty", "text", "missing"]
+    assert [last_item(fields, name) for name in names] == [{"a": 2}, 2, None, None, None]
 
 
 @chain(GEMINI | {"model": "gemini-embedding-001"})
