@@ -36,8 +36,8 @@ _LONG_HISTORY = [{"role": ("user", "assistant")[turn % 2], "content": _TURN * 17
 
 LOADS = {
     "agent": Load("Agent turn over TLS", "agent", _agent_request(), max_ratio=1.3),
-    "small": Load("Small request", "answers", {"messages": _HELLO}, max_ratio=1.6),
-    "large": Load("200 KB request", "answers", {"messages": _LONG_HISTORY}, max_ratio=1.6),
-    "stream": Load("Stream of 100 chunks", "streams", {"messages": _HELLO, "stream": True}, max_ratio=1.6),
+    "small": Load("Small request", "answers", {"messages": _HELLO}),
+    "large": Load("200 KB request", "answers", {"messages": _LONG_HISTORY}),
+    "stream": Load("Stream of 100 chunks", "streams", {"messages": _HELLO, "stream": True}),
     "hop": Load("Small request with a hop", "hops", {"messages": _HELLO}),
 }

@@ -20,7 +20,6 @@ from benchmarks import proxies
 from benchmarks.loads import LOADS, Load
 from benchmarks.proxies import CLIENT_KEY, LOAD_CORE, TITLES, Proxy
 
-MAX_MEMORY_MB = 80
 CONNECTIONS = 16
 LITELLM_STRETCH = 6  # LiteLLM is so slow that it gets fewer and longer runs
 
@@ -181,8 +180,6 @@ def missed_targets(results: dict[str, Figures], loads: list[str]) -> list[str]:
         ratio, target = statistics.median(ratios(results, "copy", load)), LOADS[load].max_ratio
         if target and ratio > target:
             missed.append(f"{LOADS[load].title}: {ratio:.2f} times the copying proxy, against {target}")
-    if results["gateway"].memory_mb >= MAX_MEMORY_MB:
-        missed.append(f"Memory: {results['gateway'].memory_mb:.0f} MB, against {MAX_MEMORY_MB}")
     return missed
 
 

@@ -116,7 +116,7 @@ class Route:
 
     @property
     def hedges_late_calls(self) -> bool:
-        """A route that does not fail over on a timeout is raced only if it says when."""
+        """A route that does not fail over on a timeout is hedged only if it says when."""
         if self.hedge_after == "auto":
             return "timeout" in self.policy.failover_on
         return self.hedge_after != "off"

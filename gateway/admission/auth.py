@@ -111,4 +111,4 @@ def _credentials(headers: Mapping[str, str], scheme: str) -> str:
 
 
 def _digest(key: str) -> bytes:
-    return hashlib.blake2b(key.encode(errors="replace")).digest()  # OpenSSL's hashes take longer just to set up
+    return hashlib.sha256(key.encode(errors="replace")).digest()

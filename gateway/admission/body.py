@@ -1,4 +1,4 @@
-"""Reads a request's body, within limits of size and pace."""
+"""Reads a request's body, within limits of size and speed."""
 
 import asyncio
 from functools import partial

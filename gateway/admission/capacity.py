@@ -29,7 +29,7 @@ class Capacity:
     """A request holds two descriptors: its client's and its provider's.
 
     Four spare shares are set aside: one for the clients that are refused and for health checks, one for files and name
-    look-ups, and two for raced calls and idle connections to providers.
+    look-ups, and two for hedged calls and idle connections to providers.
     """
 
     def __init__(self, open_files: int = sys.maxsize) -> None:

@@ -12,9 +12,7 @@ MAX_HOPS = 8
 
 def label(headers: Mapping[str, str], name: str) -> str:
     """A header that goes into logs, labels and replies, made short and printable."""
-    if name not in headers:
-        return ""
-    value = headers[name][:200]
+    value = headers.get(name, "")[:200]
     return value if value.isprintable() else "".join(one if one.isprintable() else "?" for one in value)
 
 

@@ -38,7 +38,7 @@ def source_from(arguments: argparse.Namespace, flags: Mapping[str, Any] | None =
 
 
 def default_file() -> Path | None:
-    """A broken link counts, so that it is reported rather than passed over for a gateway with no client keys."""
+    """A broken link counts, so that it is reported rather than skipped for a gateway with no client keys."""
     return next(filter(os.path.lexists, DEFAULT_FILES), None)
 
 

@@ -22,7 +22,7 @@ from gateway.proxy import permitted
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.model_list import ModelList, model_entry
-from gateway.proxy.paths import ApiPath, api_path, onward_query
+from gateway.proxy.paths import api_path, onward_query
 from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
@@ -57,7 +57,7 @@ class Api:
         headers |= cors
         if cors and http.method == "OPTIONS":
             return web.Response(status=204, headers=headers)
-        called = ApiPath(http.path) if http.path in self._endpoints else api_path(http)
+        called = api_path(http)
         endpoint = self._endpoints.get(called.path)
         client = ANYONE
         try:

@@ -42,7 +42,7 @@ class LearnedAdjustments:
         self._table = table
 
     def of(self, client: str, target: Target, now: float, *, stream: bool) -> list[Adjustment]:
-        entry = self._table.get(_key(client, target, stream), now) if self._table.entries else None
+        entry = self._table.get(_key(client, target, stream), now)
         return _decode(entry.value) if entry else []
 
     def keep(self, client: str, target: Target, trials: Sequence[Trial], now: float, *, stream: bool) -> None:

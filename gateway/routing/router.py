@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gateway.globs import is_glob
 from gateway.routes import Route
+from gateway.state.bounded import BoundedDict
 from providers.errors import BadRequestException
 from providers.provider import Provider
 
@@ -39,7 +40,7 @@ class Router:
             for name, route in self.routes.items()
             if is_glob(name)
         ]
-        self._found: dict[str, Route] = {}
+        self._found: BoundedDict[str, Route] = BoundedDict(MAX_REMEMBERED)
         self._models: dict[frozenset[str], set[str]] = {}
 
     def find(self, model: str) -> Route | None:
@@ -59,8 +60,6 @@ class Router:
         route = route.for_model(model)
         if not all(target.model for target in route.targets):  # a `*` matched nothing
             return None
-        if len(self._found) >= MAX_REMEMBERED:
-            self._found.clear()
         self._found[model] = route
         return route
 

@@ -136,7 +136,7 @@ class Writer(ABC):
     def follow(self, frame: Frame) -> None:
         """Track a frame that reached the client as the provider wrote it, so that writing can resume after it.
 
-        The reader has accepted the frame, so a field of an odd shape is passed over here and never raises.
+        The reader has accepted the frame, so a field of an odd shape is skipped here and never raises.
         """
 
     def follow_run(self, text: str, last: Frame) -> None:

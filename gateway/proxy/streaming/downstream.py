@@ -39,7 +39,7 @@ class Downstream:
         self._timer = self._loop.call_later(min(KEEP_ALIVE_SECONDS, read_timeout), self._tick)
 
     async def write(self, data: bytes) -> None:
-        """Returns when the client has room for more, which is what slows a provider down to the client's pace."""
+        """Returns when the client has room for more, which is what slows a provider down to the client's speed."""
         if self._fit:
             data = self._fit(data)
         self.first_sent = self.first_sent or data[:OPENING_BYTES]

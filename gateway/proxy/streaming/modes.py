@@ -29,6 +29,6 @@ def policy_for(context: RequestContext, send: Send) -> Live:
 
 
 def _can_change_hands(context: RequestContext, endpoint: ConversationEndpoint) -> bool:
-    """A request that may not be raced acts or stores at its provider, and a rescue would do that twice."""
+    """A request that may not be hedged acts or stores at its provider, and a rescue would do that twice."""
     has_backup = len(context.route.targets) > 1
     return has_backup and endpoint.may_hedge(context.request) and endpoint.can_continue(context.request)

@@ -1,4 +1,4 @@
-"""The sources of a chat answer, wherever its vendor puts them. Those of an unknown shape are passed over."""
+"""The sources of a chat answer, wherever its vendor puts them. Those of an unknown shape are skipped."""
 
 from providers.neutral.types import Citation, count
 from providers.wire import Json, as_list, dig

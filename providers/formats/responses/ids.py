@@ -20,7 +20,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from providers.formats.responses.seal import Opener, Sealer, cipher, decrypt
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+from providers.formats.responses.seal import Opener, Sealer, decrypt
 
 PREFIX = "resp_gw"
 CURRENT_PREFIX = f"{PREFIX}2_"
@@ -123,7 +125,7 @@ class ResponseIds:
     def _read_named(self, response_id: str) -> Location | None:
         encrypted = base64.urlsafe_b64decode(response_id.removeprefix(_NAMED_PREFIX) + "==")
         for secret in (*self._keyring.configured, ""):  # the empty one opens the ids from before any was set
-            if plain := decrypt(cipher(self._key(secret, "response id")), encrypted):
+            if plain := decrypt(AESSIV(self._key(secret, "response id")), encrypted):
                 return _location(plain)
         return None
 

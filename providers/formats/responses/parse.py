@@ -80,7 +80,7 @@ def _offered_tools(fields: Json) -> list[Json]:
 
 
 def named_tools(tools: object, items: object) -> dict[str, Json]:
-    """The tools that an answer may call. A provider has taken the request, so a malformed one is only passed over."""
+    """The tools that an answer may call. A provider has taken the request, so a malformed one is only skipped."""
     declared = list(as_list(tools))
     for item in as_list(items):
         if dig(item, "type") in _ITEMS_WITH_TOOLS:

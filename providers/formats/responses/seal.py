@@ -1,18 +1,16 @@
 """Encrypts under several keys at once, so that any one of them decrypts.
 
-    <count><that many AES key wraps of one seed><the text, in AES-SIV under the seed's hash>
-
-cryptography is imported at first use: it takes 6 MB, and many gateways never see a stored response.
+<count><that many AES key wraps of one seed><the text, in AES-SIV under the seed's hash>
 """
 
 import contextlib
 import hashlib
 import hmac
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from cryptography.hazmat.primitives.keywrap import InvalidUnwrap, aes_key_unwrap, aes_key_wrap
 
 _MAX_WRAPS = 3
 _WRAP_BYTES = 24
@@ -23,11 +21,9 @@ class Sealer:
     """It is deterministic, so a text has the same seal in every event and reply."""
 
     def __init__(self, keys: Sequence[bytes]) -> None:
-        from cryptography.hazmat.primitives.keywrap import aes_key_wrap
-
         seed = hmac.digest(b"".join(keys), b"seed", "sha256")[:16]
         self._header = bytes([len(keys)]) + b"".join(aes_key_wrap(key, seed) for key in keys)
-        self._cipher = cipher(hashlib.sha256(seed).digest())
+        self._cipher = AESSIV(hashlib.sha256(seed).digest())
 
     def seal(self, plain: bytes, purpose: bytes) -> bytes:
         return self._header + self._cipher.encrypt(plain, [purpose])
@@ -46,9 +42,7 @@ class Opener:
         found = self._cipher_in(sealed[1:end])
         return decrypt(found, sealed[end:], [purpose]) if found else None
 
-    def _cipher_in(self, header: bytes) -> "AESSIV | None":
-        from cryptography.hazmat.primitives.keywrap import InvalidUnwrap, aes_key_unwrap
-
+    def _cipher_in(self, header: bytes) -> AESSIV | None:
         wraps = [header[start : start + _WRAP_BYTES] for start in range(0, len(header), _WRAP_BYTES)]
         for wrap in wraps:
             if wrap in self._opened:
@@ -58,21 +52,13 @@ class Opener:
         for key in self._keys:
             for wrap in wraps:
                 with contextlib.suppress(InvalidUnwrap):
-                    self._opened[wrap] = cipher(hashlib.sha256(aes_key_unwrap(key, wrap)).digest())
+                    self._opened[wrap] = AESSIV(hashlib.sha256(aes_key_unwrap(key, wrap)).digest())
                     return self._opened[wrap]
         self._failed.add(header)
         return None
 
 
-def cipher(key: bytes) -> "AESSIV":
-    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
-
-    return AESSIV(key)
-
-
-def decrypt(under: "AESSIV", encrypted: bytes, associated: list[bytes] | None = None) -> bytes | None:
-    from cryptography.exceptions import InvalidTag
-
+def decrypt(under: AESSIV, encrypted: bytes, associated: list[bytes] | None = None) -> bytes | None:
     try:
         return under.decrypt(encrypted, associated)
     except InvalidTag:
