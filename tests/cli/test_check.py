@@ -49,7 +49,7 @@ def test_check_prints_each_chain_and_warns_of_weak_ones_without_calling_anyone(t
     assert vectors.startswith("vectors: ")
     assert "warning: b/nomic-embed-text is unlike" in unlike
     assert (result.returncode, verdict) == (0, "OK: 2 providers, 3 routes")
-    assert a.hits == b.hits == []
+    assert a.hits == b.hits == a.test_calls == b.test_calls == []
 
 
 def test_check_warns_of_retired_models_and_small_backups_and_still_passes(tmp_path, upstream):
@@ -71,7 +71,7 @@ def test_live_check_calls_every_target_once_and_finds_the_dead_backups(tmp_path,
     vectors = upstream.provider("vectors", model="text-embedding-3-small").will(embeds([0.5]))
     routes = {"chat": [one.target for one in well], "again": [well[0].target], "embed": [vectors.target]}
     assert check(tmp_path, [*well, vectors], routes, "--live").returncode == 0
-    assert [len(one.hits) for one in (*well, vectors)] == [1, 1, 1]
+    assert [len(one.test_calls) for one in (*well, vectors)] == [1, 1, 1]
 
     revoked, gone = upstream.provider("revoked"), upstream.provider("gone", listening=False)
     revoked.will(fails(401, "invalid_api_key", f"Incorrect API key: {revoked.key}"))

@@ -82,7 +82,7 @@ def test_tour_tells_the_whole_story_even_behind_a_dead_proxy(start):
     assert re.search(r"429 .*Retry-After: 1.*200 from primary.*RetryAfterWaited", wait, re.DOTALL)
     assert re.search(r"ProviderFailedOver .*provider=primary to_provider=backup", hop)
     assert '200 from backup: "Hello from the simulated backup."' in hop
-    assert "200 from primary" in recovery
+    assert re.search(r"200 to a test call.*200 from primary", recovery, re.DOTALL)
     assert "400 invalid_request" in bad
     assert "FailedOver" not in bad
     assert re.search(r"AgentFailed .*error_category=overloaded", down)

@@ -44,6 +44,8 @@ def show_call(call: Call, *, since: float) -> None:
     if fault:
         headers = "".join(f", {name}: {value}" for name, value in fault.headers.items())
         outcome = f"{fault.status} {fault.type}{headers}"
+    if call.is_test_call:
+        outcome += " to a test call"
     _row(call.provider, f"{outcome} (at {call.at - since:.2f} s)", DIM)
 
 

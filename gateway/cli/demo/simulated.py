@@ -36,6 +36,7 @@ class Call:
     provider: str
     at: float
     fault: Fault | None
+    is_test_call: bool
 
 
 class SimulatedProvider:
@@ -74,7 +75,7 @@ class SimulatedProvider:
     async def _chat(self, request: web.Request) -> web.StreamResponse:
         body = await request.json()
         fault = self._fault_for(body)
-        self._calls.append(Call(self.name, time.monotonic(), fault))
+        self._calls.append(Call(self.name, time.monotonic(), fault, "x-gateway-test-call" in request.headers))
         if fault:
             error = self.wire_format.error(fault.type, fault.message, fault.param)
             return web.json_response(error, status=fault.status, headers=fault.headers)

@@ -31,8 +31,12 @@ class Exchange:
     reply: Reply
 
     @property
+    def own_calls(self) -> list[Call]:
+        return [call for call in self.calls if not call.is_test_call]
+
+    @property
     def path(self) -> list[str]:
-        return [call.provider for call in self.calls]
+        return [call.provider for call in self.own_calls]
 
 
 async def give_tour(port: int) -> None:
@@ -71,7 +75,7 @@ class Tour:
         self._stage.primary.will_fail(GPT, [RATE_LIMITED])
         exchange = await self._send()
         await self._show(exchange, 200, ["primary", "primary"], ["RetryAfterWaited"])
-        refused, retried = exchange.calls
+        refused, retried = exchange.own_calls
         if retried.at - refused.at < RETRY_AFTER_S:
             raise DemoError("the gateway retried before the Retry-After had passed")
 
@@ -91,12 +95,15 @@ class Tour:
         raise DemoError("the primary's circuit never opened")
 
     async def _recovery(self) -> None:
-        screen.heading("5. Recovery: the primary is back, and after its cooldown one request finds out.")
+        screen.heading("5. Recovery: the primary is back, and the gateway finds out with tiny test calls.")
         self._stage.primary.recover(GPT)
         recovered_at = time.monotonic()
         meanwhile = 0
         while True:
             exchange = await self._send()
+            for call in exchange.calls:
+                if call.is_test_call:
+                    screen.show_call(call, since=recovered_at)
             if exchange.reply.provider != "backup":
                 break
             _expect(exchange, 200, ["backup"])
@@ -137,7 +144,7 @@ class Tour:
 
     async def _show(self, exchange: Exchange, status: int, path: list[str], events: Sequence[str] = ()) -> None:
         """Print what really happened, and stop the tour unless it is what the arguments say."""
-        for call in exchange.calls:
+        for call in exchange.own_calls:
             screen.show_call(call, since=exchange.sent_at)
         screen.show_reply(exchange.reply)
         _expect(exchange, status, path)
