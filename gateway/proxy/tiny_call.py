@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from gateway.admission.headers import VIA
 from gateway.admission.rates.limiter import Rates
@@ -11,7 +12,14 @@ from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.routes import Deployment
 from gateway.spend.budgets import Budgets
 from gateway.state.ttl_table import TtlTable
-from providers.errors import BadRequestException, GatewayError, InvalidResponseException, ProviderTimeoutException
+from providers.errors import (
+    BadRequestException,
+    GatewayError,
+    InvalidResponseException,
+    ModelUnavailableException,
+    ProviderAuthException,
+    ProviderTimeoutException,
+)
 from providers.formats.endpoint import Plan, Upstream
 from providers.formats.registry import all_endpoints
 from providers.http.stream import ProviderStream
@@ -34,6 +42,7 @@ _TINY_REQUESTS: dict[str, Json] = {
     "moderations": {"input": "a"},
     "rerank": {"query": "a", "documents": ["a"]},
 }
+_CHAT = RequestKind(operation="chat/completions")
 _SEARCHES = re.compile(r"sonar|search|research|compound|:online", re.IGNORECASE)  # and bills for each search
 
 
@@ -107,5 +116,15 @@ class TinyCaller:
         return kind.operation == "rerank" or bool(_SEARCHES.search(deployment.target.model))
 
     async def call(self, deployment: Deployment, kind: RequestKind) -> Usage:
+        """A target that answers a chat is well, whatever it says at an endpoint that one client chose."""
+        try:
+            return await self._call(deployment, kind)
+        except (ProviderAuthException, ModelUnavailableException) as error:
+            if error.is_unclear and kind.operation != _CHAT.operation:
+                with suppress(GatewayError):
+                    return await self._call(deployment, _CHAT)
+            raise
+
+    async def _call(self, deployment: Deployment, kind: RequestKind) -> Usage:
         self._rates.count_test_call(deployment, self._clock.now())
         return await tiny_call(deployment, kind, self._transport, self._clock, self._headers)

@@ -110,6 +110,8 @@ BUILT_IN_RULES = (
         codes="invalid_api_key api_key_invalid incompletesignature incompletesignatureexception",
     ),
     Rule(ProviderAuthException, codes="failed_precondition", is_unclear=True),
+    # The key is good, but not for this endpoint or model, so the provider's other models stay in use.
+    Rule(ProviderAuthException, [401], codes="missing_scope", phrase="permission|scope", scope="key", is_unclear=True),
     Rule(ProviderAuthException, [401], is_unclear=True),
     Rule(ModelUnavailableException, [404], phrase="is (not )?a chat model|only supported in v1/", scope="request"),
     Rule(

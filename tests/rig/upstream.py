@@ -55,6 +55,10 @@ class Hit:
         return next((name for name, pattern in _OPERATIONS.items() if re.search(pattern, self.path)), None)
 
     @property
+    def is_test_call(self):
+        return "x-gateway-test-call" in self.headers
+
+    @property
     def stream(self):
         return bool(self.body.get("stream")) or self.path.endswith((":streamGenerateContent", "-stream"))
 
@@ -70,7 +74,9 @@ class Provider:
     key: str = field(default_factory=lambda: f"sk-test-{secrets.token_hex(16)}")
     hits: list[Hit] = field(default_factory=list)
     test_calls: list[Hit] = field(default_factory=list)
-    """The gateway's own. They are not among `hits`, and meet the next behaviour without using it up."""
+    """The gateway's own. They are not among `hits`."""
+    on_test_call: Behaviour | None = None
+    """With none, a test call meets the next behaviour of the script without using it up."""
     script: list[Behaviour] = field(default_factory=lambda: [says("hello")])
     issued: set[str] = field(default_factory=set)
 
@@ -98,9 +104,9 @@ class Provider:
         """The body of the latest request."""
         return self.hits[-1].body
 
-    def will(self, *behaviours):
+    def will(self, *behaviours, on_test_call=None):
         """Meet the coming requests with these in turn, then keep to the last."""
-        self.script = list(behaviours)
+        self.script, self.on_test_call = list(behaviours), on_test_call
         return self
 
     async def serve(self, request):
@@ -109,14 +115,15 @@ class Provider:
         peer = request.transport.get_extra_info("peername")
         hit = Hit(request.path.removeprefix(f"/{self.name}"), request.headers, raw, body, peer)
         hit.query, hit.method, hit.provider = request.query_string, request.method, self
-        is_test_call = "x-gateway-test-call" in request.headers
-        (self.test_calls if is_test_call else self.hits).append(hit)
+        (self.test_calls if hit.is_test_call else self.hits).append(hit)
         try:
-            return await (self._refusal(hit) or (self.script[0] if is_test_call else self._next()))(request, hit)
+            return await (self._refusal(hit) or self._next(hit))(request, hit)
         finally:
             hit.ended = time.monotonic()
 
-    def _next(self):
+    def _next(self, hit):
+        if hit.is_test_call:
+            return self.on_test_call or self.script[0]
         return self.script.pop(0) if len(self.script) > 1 else self.script[0]
 
     def _refusal(self, hit):
