@@ -182,7 +182,7 @@ async def test_split_batch_uses_all_the_free_slots(route):
 async def test_dead_account_that_answers_an_unknown_400_fails_over(route):
     route.a.will(UNKNOWN_REFUSAL)
     assert [await route.ask() for _ in range(3)] == ["from b"] * 3
-    assert route.calls == [2, 3]
+    assert (route.calls, len(route.a.test_calls)) == ([1, 3], 1)
     assert "test call" in (await primary(route))["why"]
     assert await route.metric("gateway_test_calls_total", outcome="invalid_request") == 1
 
@@ -190,7 +190,7 @@ async def test_dead_account_that_answers_an_unknown_400_fails_over(route):
 async def test_bad_requests_share_one_test_call_which_is_counted(route):
     route.a.will(only_for("poison", UNKNOWN_REFUSAL))
     assert [(await refusal(route.ask(POISON))).status_code for _ in range(5)] == [400] * 5
-    assert route.calls == [6, 0]
+    assert (route.calls, len(route.a.test_calls)) == ([5, 0], 1)
     assert await route.metric("gateway_test_calls_total", provider=route.a.name, outcome="success") == 1
     assert await route.metric("gateway_tokens_total", kind="input") > 0
 
@@ -198,7 +198,7 @@ async def test_bad_requests_share_one_test_call_which_is_counted(route):
 async def test_refusal_that_names_a_part_of_the_request_needs_no_test_call(route):
     route.a.will(fails(400, "unheard_of", "messages.1.content: Field required"))
     assert (await refusal(route.ask())).status_code == 400
-    assert route.calls == [1, 0]
+    assert (route.calls, route.a.test_calls) == ([1, 0], [])
 
 
 @chain(RESPONSES | {"strict": False}, RESPONSES | {"strict": False}, hedge_after=0.05)

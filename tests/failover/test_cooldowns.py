@@ -23,6 +23,7 @@ from tests.rig import (
 
 # Event loops keep time in whole milliseconds.
 TICK = 0.002
+BAD_KEY = fails(401, "invalid_api_key")
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -148,25 +149,21 @@ async def test_three_failures_in_a_row_open_the_circuit(route):
     assert await route.metric("gateway_provider_failed_over_total") == 3
 
 
-async def test_one_probe_decides_and_traffic_returns(route):
+async def test_test_calls_probe_for_recovery_and_traffic_returns(route):
     release = threading.Event()
     route.a.will(*[fails(503)] * 3, after(release, says("back")))
-    for _ in range(3):
-        await route.ask()
-    await asyncio.sleep(5)
-    asking = []
-    while len(route.a.hits) == 3:
-        asking.append(asyncio.create_task(route.ask()))
-        await asyncio.sleep(0.1)
+    assert [await route.ask() for _ in range(4)] == ["from b"] * 4
+    await eventually(lambda: route.a.test_calls)
     assert await asyncio.gather(*(route.ask() for _ in range(4))) == ["from b"] * 4
+    assert (route.calls, len(route.a.test_calls)) == ([3, 8], 1)
     release.set()
-    assert (await asyncio.gather(*asking)).count("back") == 1
+    await eventually(lambda: route.logs("CircuitChanged")[-1]["state"] == "healthy")
     assert await asyncio.gather(*(route.ask() for _ in range(4))) == ["back"] * 4
 
 
-@pytest.mark.parametrize(("status", "failures"), [(503, 3), (402, 1), (401, 1)])
-async def test_target_in_cooldown_is_tried_when_nothing_better_is_left(route, status, failures):
-    route.a.will(*[fails(status)] * failures, says("worth a try"))
+@pytest.mark.parametrize(("failure", "failures"), [(fails(503), 3), (fails(402), 1), (BAD_KEY, 1)])
+async def test_target_in_cooldown_is_tried_when_nothing_better_is_left(route, failure, failures):
+    route.a.will(*[failure] * failures, says("worth a try"))
     for _ in range(failures + 1):
         assert await route.ask() == "from b"
     route.b.will(fails(503))
@@ -175,7 +172,7 @@ async def test_target_in_cooldown_is_tried_when_nothing_better_is_left(route, st
 
 @pytest.mark.parametrize(
     ("behaviour", "pauses_other_models"),
-    [(fails(402), True), (fails(401), True), (limited(60), False)],
+    [(fails(402), True), (BAD_KEY, True), (limited(60), False)],
     ids=["billing", "auth", "rate-limit"],
 )
 async def test_cooldown_reaches_other_routes(launch, upstream, behaviour, pauses_other_models):

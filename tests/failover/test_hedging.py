@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from gateway.failover.hedging import FIXED
+from gateway.failover.hedging import FIXED_BUDGET_BURST
 from tests.rig import CLAUDE, OPENAI, after, chain, eventually, fails, hangs, refusal, says, streams
 from tests.rig.carry import carries_on, until
 from tests.rig.wire import OPENING
@@ -81,7 +81,7 @@ async def test_loser_can_still_finish_a_winner_that_breaks(route):
 async def test_slowdown_cannot_double_the_bill(route):
     route.a.will(after(0.4, says("from a")))
     await asyncio.gather(*(route.ask() for _ in range(30)))
-    assert route.calls[0] == 30 and FIXED.burst <= route.calls[1] <= FIXED.burst + 3
+    assert route.calls[0] == 30 and FIXED_BUDGET_BURST <= route.calls[1] <= FIXED_BUDGET_BURST + 3
 
 
 @both_ways
@@ -103,19 +103,20 @@ async def test_two_hanging_racers_end_in_one_timeout(route):
     assert route.calls == [1, 1]
 
 
-@chain(OPENAI | {"target": {"timeout": 1}}, OPENAI)
-async def test_probe_of_a_hang_is_hedged_and_still_brings_the_primary_back(route):
-    async def in_state(state):
-        return await state_of_primary(route) == state
+@chain(OPENAI | {"target": {"timeout": 0.3}}, OPENAI)
+async def test_hang_is_probed_by_test_calls_and_the_primary_comes_back(route):
+    async def is_back():
+        await asyncio.sleep(0.1)
+        return await route.ask() == "from a"
 
     go_on = threading.Event()
-    route.a.will(hangs, hangs, hangs, after(go_on, says("from a")))
+    route.a.will(after(go_on, says("from a")))
     await asyncio.gather(*(route.ask() for _ in range(3)))
-    assert await in_state("degraded")
-    await asyncio.sleep(5)
-    assert await route.ask(stream=True) == "from b"
-    await eventually(lambda: route.calls == [4, 4])
-    assert not route.a.hits[-1].ended
+    assert await state_of_primary(route) == "degraded"
+    assert await route.ask() == "from b"
+    await eventually(lambda: route.a.test_calls)
+    assert (await route.ask(stream=True), route.calls) == ("from b", [3, 5])
     go_on.set()
-    await eventually(lambda: in_state("healthy"))
-    assert await route.ask() == "from a"
+    await eventually(is_back)
+    assert [await route.ask() for _ in range(6)] == ["from a"] * 6
+    assert await state_of_primary(route) == "healthy"

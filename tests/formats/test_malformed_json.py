@@ -175,7 +175,7 @@ def relay(operation, upstream, stream):
     for frame in frames:
         if frame.raw and not reader.whole:
             writer.follow(frame)
-    writer.hand_to(writer)
+    writer.hand_to(writer, "")
     return writer.write([Text("Hi")]) + writer.end("stop", Usage())
 
 

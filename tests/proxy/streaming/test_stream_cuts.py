@@ -53,7 +53,7 @@ def bench(upstream, tmp_path_factory):
     for wire_format, place in itertools.product(WIRE_FORMATS, "ab"):
         spec = PROVIDERS[KINDS[wire_format]]
         one = providers[wire_format, place] = upstream.provider(f"{wire_format}-{place}", type=spec["type"])
-        config["providers"][one.name] = one.config | spec.get("settings", {})
+        config["providers"][one.name] = one.config | spec.get("settings", {}) | {"test_calls": False}
     for first, second, mode in itertools.product(WIRE_FORMATS, WIRE_FORMATS, MODES):
         targets = [f"{first}-a", {"provider": f"{second}-b", "prefill": second in ("messages", "bedrock")}]
         config["routes"][f"{first}-{second}-{mode}-*"] = {"targets": targets, "on_stream_break": mode}
