@@ -196,7 +196,9 @@ class RequestFinished(Struct, frozen=True):
     usage: Usage | None
     outcomes: list[Outcome]
     on_first_choice: bool  # of an answered request
-    cost: float | None = None  # of all its calls; it is worked out for the log alone
+    faults: dict[Target, str]  # the targets that failed it or were skipped for their health, each with why
+    diverted_from: Target | None  # the first choice, if its fault made a backup answer
+    cost: float | None = None  # of all its calls; it is filled in for the log alone
 
 
 class RequestRefused(Struct, frozen=True):

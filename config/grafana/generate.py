@@ -13,7 +13,7 @@ ROUTE = 'route=~"$route"'
 HEIGHT = 8
 STATES = {
     0: ("healthy", "green"),
-    1: ("awaiting a probe", "blue"),
+    1: ("being retested", "blue"),
     2: ("rate limited", "yellow"),
     3: ("circuit open", "red"),
     4: ("out of credit", "purple"),
@@ -156,9 +156,8 @@ USUAL = f"max by (provider, model, mode) ({_series('target_usual_seconds')})"
 OVERTAKEN = rate("hedges_total", "provider", 'outcome="won"')
 LATE = f"{OVERTAKEN} / ({rate('attempts_total', 'provider')} > 0)"
 DRY = "expressible|unsupported"
-# A probe of a degraded target runs as a race. Any other probe is a client's own call, and no extra one.
 EXTRA_CALLS = {
-    "races and probes": rate("hedges_total"),
+    "hedges": rate("hedges_total"),
     "test calls": rate("test_calls_total"),
     "rehearsals": rate("rehearsals_total", where=f'outcome!~"{DRY}"'),
 }
@@ -216,7 +215,7 @@ ROWS = {
     ],
     "Time": [
         (12, graph("Usual time to an answer or first output", {"{{provider}}/{{model}} {{mode}}": USUAL}, "s")),
-        (12, graph("Calls so late that they lost a race", {"{{provider}}": LATE}, "percentunit")),
+        (12, graph("Calls so late that a hedge won", {"{{provider}}": LATE}, "percentunit")),
         (12, graph("Latency", quantiles("request_duration_seconds", "route"), "s")),
         (12, graph("Time to first output", quantiles("first_output_seconds", "provider"), "s")),
         (12, graph("Retry-After waits", {"{{provider}}": rate(WAITS[0], "provider")}, "ops")),

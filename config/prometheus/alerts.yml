@@ -3,15 +3,11 @@
 groups:
   - name: llm-gateway
     rules:
-      # A client's own bad requests do not count. The last two causes have no route: the gateway is full, or gone.
+      # A client's own bad requests are `refused`. The last two causes have no route: the gateway is full, or gone.
       - alert: GatewayClientsFailing
         expr: |
-          sum by (route) (
-            gateway_agent_failed_total{category!~"invalid_request|context_overflow|content_filter"}
-              and count_over_time(gateway_agent_failed_total{category!~"invalid_request|context_overflow|content_filter"}[5m])
-                < on (job, instance) group_left () max by (job, instance) (count_over_time(gateway_requests_in_flight[5m]))
-            or increase(gateway_agent_failed_total{category!~"invalid_request|context_overflow|content_filter"}[5m])
-          ) / sum by (route) (increase(gateway_requests_total{outcome!="stopped"}[5m])) > 0.05
+          sum by (route) (increase(gateway_requests_total{outcome="failed"}[5m]))
+            / sum by (route) (increase(gateway_requests_total{outcome!="stopped"}[5m])) > 0.05
           or sum(rate(gateway_requests_refused_total{code="gateway_busy"}[1m])) > 0
           or max(up{job="llm-gateway"}) == 0
         for: 2m
@@ -21,7 +17,7 @@ groups:
           runbook_url: docs/runbooks.md#gatewayclientsfailing
 
       # A target looks healthy between the end of one cooldown and its next failure, hence min_over_time.
-      # An idle backup can await a probe for an hour, hence the need for rescued requests.
+      # A route with no traffic gets no test calls, so its circuits stay open, hence the need for rescued requests.
       - alert: GatewayOnLastProvider
         expr: |
           min by (route) (min_over_time(gateway_route_targets_healthy[2m])) <= 1

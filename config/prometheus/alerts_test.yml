@@ -8,7 +8,6 @@ tests:
     input_series:
       - {series: 'gateway_requests_total{route="chat", outcome="answered", instance="a"}', values: 0+90x20}
       - {series: 'gateway_requests_total{route="chat", outcome="failed", instance="a"}', values: 0+10x20}
-      - {series: 'gateway_agent_failed_total{route="chat", category="overloaded", instance="a"}', values: 0+10x20}
     alert_rule_test:
       - {alertname: GatewayClientsFailing, eval_time: 1m, exp_alerts: []}
       - alertname: GatewayClientsFailing
@@ -22,13 +21,10 @@ tests:
   - name: bad requests, a small share of all replicas' traffic and an idle route do not
     interval: 30s
     input_series:
-      - {series: 'gateway_requests_total{route="bad", outcome="failed", instance="a"}', values: 0+10x20}
-      - {series: 'gateway_agent_failed_total{route="bad", category="invalid_request", instance="a"}', values: 0+10x20}
+      - {series: 'gateway_requests_total{route="bad", outcome="refused", instance="a"}', values: 0+10x20}
       - {series: 'gateway_requests_total{route="chat", outcome="rescued", instance="b"}', values: 0+99x20}
       - {series: 'gateway_requests_total{route="chat", outcome="failed", instance="a"}', values: 0+1x20}
-      - {series: 'gateway_agent_failed_total{route="chat", category="timeout", instance="a"}', values: 0+1x20}
       - {series: 'gateway_requests_total{route="idle", outcome="failed", instance="a"}', values: 0+0x20}
-      - {series: 'gateway_agent_failed_total{route="idle", category="timeout", instance="a"}', values: 0+0x20}
     alert_rule_test:
       - {alertname: GatewayClientsFailing, eval_time: 10m, exp_alerts: []}
 
@@ -118,7 +114,6 @@ tests:
       - {series: 'gateway_attempts_total{provider="openai", outcome="billing", instance="a"}', values: _x4 1+0x30}
       - {series: 'gateway_attempts_total{provider="groq", outcome="auth", instance="a"}', values: _x4 1+0x30}
       - {series: 'gateway_requests_total{route="chat", outcome="failed", instance="a"}', values: 0+0x3 5+0x30}
-      - {series: 'gateway_agent_failed_total{route="chat", category="timeout", instance="a"}', values: _x4 5+0x30}
       - {series: 'gateway_requests_in_flight{instance="b"}', values: _x2 0 stale 0+0x30}
       - {series: 'gateway_attempts_total{provider="old", outcome="billing", instance="b"}', values: _x2 7 stale 7+0x30}
     alert_rule_test:

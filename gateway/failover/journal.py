@@ -17,6 +17,7 @@ from gateway.events import (
     Verdict,
 )
 from gateway.failover.attempt import Attempt
+from gateway.failover.condition import Condition
 from gateway.routes import Target
 from providers.errors import GatewayError, ProviderOverloadedException, ProviderTimeoutException
 
@@ -28,16 +29,19 @@ class Journal:
         self.calls = 0
         self.detoured = False  # a target failed or was skipped for its health
         self.skipped: set[Target] = set()
+        self.unwell: dict[Target, Condition] = {}  # those skipped for their health
         self._emit = emit
         self._last_failure: Outcome | None = None  # until the next call shows where the request hopped to
         self._first_break: Outcome | None = None
         self._waited_for: Target | None = None
         self._races: list[RequestHedged] = []
 
-    def skipped_for(self, target: Target, reason: str) -> None:
+    def skipped_for(self, target: Target, reason: str, condition: Condition) -> None:
         if target not in self.skipped and not any(outcome.target is target for outcome in self.outcomes):
             self.skipped.add(target)
-            self.detoured |= reason not in ("disabled", "busy", "at_rate")
+            if reason not in ("disabled", "busy", "at_rate"):
+                self.detoured = True
+                self.unwell[target] = condition
             self._emit(TargetSkipped(self.run, target, reason))
 
     def told_to_skip(self, target: Target) -> None:

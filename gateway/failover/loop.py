@@ -103,7 +103,8 @@ class Failover(Generic[P, T, R]):
                 return step.seconds + step.jitter
             for deployment, reason in self._selector.skipped.items():
                 if step is None or deployment.target is not step.target:
-                    self._journal.skipped_for(deployment.target, reason)
+                    condition = self._selector.condition(deployment, self._now())
+                    self._journal.skipped_for(deployment.target, reason, condition)
             if step is None:
                 raise self._give_up()
             if await self._call(step):

@@ -9,7 +9,7 @@ from aiohttp import web
 from gateway.events import AgentFailed, RequestFinished
 from gateway.failover.attempt import Attempt
 from gateway.failover.journal import Journal
-from gateway.failover.verdict import gave_up, judge_request
+from gateway.failover.verdict import diverted_from, find_faults, gave_up, judge_request
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response
 from gateway.proxy.services import Services
@@ -90,7 +90,8 @@ class ClientReply:
         if error and not isinstance(error, StoppedException):
             self._services.emit(AgentFailed(context.run, error, self._journal.outcomes))
         seconds = self._services.clock.now() - self._started
-        result = judge_request(error, detoured=self._journal.detoured)
+        result = judge_request(error, context.route, context.request.model, detoured=self._journal.detoured)
+        faults = find_faults(self._journal.outcomes, self._journal.unwell, context.request.model)
         self._services.emit(
             RequestFinished(
                 context.run,
@@ -107,6 +108,8 @@ class ClientReply:
                 usage=self.usage,
                 outcomes=self._journal.outcomes,
                 on_first_choice=self.target is not None and context.route.is_first_choice(self.target),
+                faults=faults,
+                diverted_from=diverted_from(context.route, result, self.target, faults),
             )
         )
 

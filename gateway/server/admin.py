@@ -12,7 +12,7 @@ from gateway.failover.health import Health
 from gateway.proxy.error_replies import error_response, json_response
 from gateway.routes import Route, Target
 from gateway.spend.budgets import Budgets
-from gateway.telemetry.exposition import CONTENT_TYPE, Exposition
+from gateway.telemetry.exposition import CONTENT_TYPE, render
 from gateway.telemetry.health_gauges import budget_samples, state_samples, usual_time_samples
 from gateway.telemetry.report import Report, StatusQuery, routes_in_use
 from gateway.telemetry.status import page
@@ -39,7 +39,6 @@ class Admin:
         self._health = health
         self._budgets = budgets
         self._clock = clock
-        self._exposition = Exposition()
 
     async def handle(self, http: web.BaseRequest, config: Config, *, draining: bool) -> web.Response:
         try:
@@ -59,7 +58,7 @@ class Admin:
             samples = report.samples() + state_samples(routes, self._condition)
             samples += budget_samples(self._budgets.uses())
             samples += usual_time_samples(routes, report.usual_times)
-            return web.Response(body=await self._exposition.render(samples), headers={"Content-Type": CONTENT_TYPE})
+            return web.Response(body=await render(samples), headers={"Content-Type": CONTENT_TYPE})
         view = await self._status(routes, report) | {"draining": draining}
         if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):
             return page.as_json(view)

@@ -79,10 +79,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     await runner.cleanup()
     services.failover.monitor.close()
     await services.transport.close()
-    gateway.telemetry.flush()  # so that the last calls ask for their prices
-    await services.listings.close()
-    gateway.telemetry.flush()  # and are charged before the spend is saved
+    await services.listings.close()  # so that the last calls are charged before the spend is saved
     await asyncio.gather(gateway.spend_sync.stop(), gateway.id_secret.stop())
-    gateway.telemetry.flush()
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)

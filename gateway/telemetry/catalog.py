@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
 BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)  # of every histogram, in seconds
 
 
@@ -12,29 +14,23 @@ class Metric:
     summary: str
     labels: tuple[str, ...] = ()
 
-    kind: ClassVar[str]
-    suffix: ClassVar[str] = ""
-
-    @property
-    def exposed_name(self) -> str:
-        return f"gateway_{self.name}{self.suffix}"
+    family: ClassVar[type[CounterMetricFamily | GaugeMetricFamily | HistogramMetricFamily]]
 
 
 class Counter(Metric):
-    kind = "counter"
-    suffix = "_total"
+    family = CounterMetricFamily
 
 
 class Gauge(Metric):
-    kind = "gauge"
+    family = GaugeMetricFamily
 
 
 class Histogram(Metric):
-    kind = "histogram"
+    family = HistogramMetricFamily
 
 
 REQUESTS = Counter(
-    "requests", "Routed requests: answered, rescued by failover, failed or stopped", labels=("route", "outcome")
+    "requests", "Routed requests: answered, rescued, failed, refused or stopped", labels=("route", "outcome")
 )
 REQUESTS_ABANDONED = Counter(
     "requests_abandoned", "Requests whose client left: at_once, unanswered or mid_answer", labels=("route", "stage")
@@ -47,7 +43,7 @@ ATTEMPTS = Counter(
     "attempts", "Calls to providers: success, or the error category", labels=("route", "provider", "model", "outcome")
 )
 TARGETS_SKIPPED = Counter(
-    "targets_skipped", "Targets passed over without a call", labels=("route", "provider", "model", "reason")
+    "targets_skipped", "Targets skipped without a call", labels=("route", "provider", "model", "reason")
 )
 PROVIDER_FAILED_OVER = Counter(
     "provider_failed_over",
@@ -72,7 +68,7 @@ HEDGES = Counter(
 )
 TEST_CALLS = Counter(
     "test_calls",
-    "Tiny calls made to learn whose fault a failure was: success, or the error category",
+    "The gateway's own tiny calls, which ask a target how it is: success, or the error category",
     labels=("route", "provider", "model", "outcome"),
 )
 REHEARSALS = Counter(
@@ -117,7 +113,7 @@ ROUTE_TARGETS = Gauge("route_targets", "Enabled targets", labels=("route",))
 ROUTE_TARGETS_HEALTHY = Gauge("route_targets_healthy", "Targets in state 0", labels=("route",))
 TARGET_STATE = Gauge(
     "target_state",
-    "The worst over its routes: 0 healthy, 1 awaiting a probe, 2 rate limited, 3 circuit open, 4 out of credit,"
+    "The worst over its routes: 0 healthy, 1 being retested, 2 rate limited, 3 circuit open, 4 out of credit,"
     " 5 key rejected, 6 disabled, 7 degraded, 8 over budget",
     labels=("provider", "model"),
 )

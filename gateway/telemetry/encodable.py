@@ -1,7 +1,7 @@
 """Makes any value fit for a log line, a label, the status page or a worker's report."""
 
+import math
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -28,7 +28,7 @@ def _encodable(value: Any, depth: int) -> Any:
     """Of an unknown object only the type is kept, since its text could quote a request."""
     if isinstance(value, str):
         return valid_text(str(value))
-    if value is None or type(value) in (bool, float, bytes, datetime):
+    if value is None or type(value) is bool or (type(value) is float and math.isfinite(value)):
         return value
     if type(value) is int and value.bit_length() < 64:
         return value

@@ -6,8 +6,8 @@ from gateway.failover.condition import HEALTHY, Condition, State
 from gateway.routes import Route, Target
 from gateway.spend.budgets import BudgetUse
 from gateway.telemetry import catalog
+from gateway.telemetry.report import UsualTimes
 from gateway.telemetry.samples import LabelValues, Sample
-from gateway.telemetry.usual_times import UsualTimes
 
 # Disabled comes first, so that it shows only for a target that no route has enabled.
 _BEST_TO_WORST = (
@@ -32,8 +32,7 @@ def state_samples(routes: list[Route], condition_of: Callable[[Target], Conditio
             condition = condition_of(target)
             healthy += condition is HEALTHY
             labels = (target.provider, target.model or "*")
-            if states.setdefault(labels, condition.state) is not condition.state:
-                states[labels] = max(states[labels], condition.state, key=_BEST_TO_WORST.index)
+            states[labels] = max(states.get(labels, State.DISABLED), condition.state, key=_BEST_TO_WORST.index)
         enabled = sum(target.enabled for target in route.targets)
         samples.append(Sample.of(catalog.ROUTE_TARGETS, (route.name,), value=enabled))
         samples.append(Sample.of(catalog.ROUTE_TARGETS_HEALTHY, (route.name,), value=healthy))

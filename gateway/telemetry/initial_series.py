@@ -13,7 +13,7 @@ from providers.errors import BY_CATEGORY
 MAX_DETAILED_SERIES = 10_000
 
 _REFUSALS = ("gateway_busy", "invalid_api_key", "client_rate_limit", "model_not_found")
-_REQUEST_OUTCOMES = ("answered", "rescued", "failed", "stopped")
+_REQUEST_OUTCOMES = ("answered", "rescued", "failed", "refused", "stopped")
 _FAILOVER_PURPOSES = ("backup", "failed", "lost_race", "test_call", "rehearsal")
 _SKIP_REASONS = ("rate_limited", "circuit_open", "billing", "auth", "busy", "degraded")
 

@@ -1,10 +1,7 @@
-"""Hands events to listeners, so that one listener's fault costs no other listener, event or request.
-
-Every listener hears every event. So they tell the frequent ones by `type(event)`, as `isinstance` is slow on a Struct.
-"""
+"""Hands an event to listeners, so that one listener's fault costs no other listener or request."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from gateway.events import Event
 
@@ -13,11 +10,9 @@ Listener = Callable[[Event, float], None]  # it is also given the wall-clock tim
 _logger = logging.getLogger(__name__)
 
 
-def tell(listeners: Iterable[Listener], batch: Sequence[tuple[Event, float]]) -> None:
-    """Each listener hears the whole batch in turn, which keeps its code in the processor's caches."""
+def tell(listeners: Iterable[Listener], event: Event, when: float) -> None:
     for listen in listeners:
-        for event, when in batch:
-            try:
-                listen(event, when)
-            except Exception:
-                _logger.exception("a listener failed on %s", type(event).__name__)
+        try:
+            listen(event, when)
+        except Exception:
+            _logger.exception("a listener failed on %s", type(event).__name__)

@@ -1,4 +1,4 @@
-"""Events as log lines. A thread renders and writes them in batches, so a blocked pipe stalls no request."""
+"""Events as log lines, which structlog renders. A thread writes them, so a blocked pipe stalls no request."""
 
 import logging
 import os
@@ -11,10 +11,13 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any, NamedTuple
 
+from structlog.dev import ConsoleRenderer
+from structlog.processors import JSONRenderer
+
 from gateway import events
 from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.log_lines import describe
-from providers.wire import Json, dumps
+from providers.wire import Json
 
 MAX_QUEUED = 20_000
 FLUSH_SECONDS = 0.05
@@ -42,7 +45,8 @@ class Log(logging.Handler):
         self._problems_lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
-        self._render = _console_renderer() if os.isatty(descriptor) else dumps
+        as_json = JSONRenderer(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=None)
+        self._renderer = ConsoleRenderer(sort_keys=False) if os.isatty(descriptor) else as_json
         self._thread.start()
 
     def write(self, event: str, level: str = "info", **fields: Any) -> None:
@@ -95,7 +99,7 @@ class Log(logging.Handler):
         batch = b""
         while self._queue:
             when, line = self._queue.popleft()
-            line["timestamp"] = datetime.fromtimestamp(when, UTC)
+            line["timestamp"] = datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
             try:
                 data = encode_anyway(self._render, line)
             except Exception:  # no line may end this thread
@@ -107,6 +111,9 @@ class Log(logging.Handler):
                 batch = b""
             batch += data + b"\n"
         self._send(batch)
+
+    def _render(self, line: Json) -> bytes:
+        return str(self._renderer(None, "", dict(line))).encode()  # a copy, since the console's takes fields out
 
     def _send(self, data: bytes) -> None:
         while data:
@@ -124,10 +131,3 @@ def _first_line(record: logging.LogRecord) -> str:
         return record.getMessage().partition("\n")[0]
     except Exception:  # its arguments do not fit its format
         return f"unreadable message from {record.pathname}:{record.lineno}"
-
-
-def _console_renderer() -> Callable[[Json], bytes]:
-    from structlog.dev import ConsoleRenderer  # it takes 3 MB, and only a terminal needs it
-
-    renderer = ConsoleRenderer(sort_keys=False)
-    return lambda line: renderer(None, "", dict(line)).encode()  # it takes fields out of the line that it is given

@@ -1,9 +1,9 @@
 """What one process has counted and seen, in a form that can be sent and added to another's."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from operator import itemgetter
+from statistics import median
 
 from msgspec import Struct, field
 
@@ -11,23 +11,10 @@ from gateway import events
 from gateway.routes import Route, Target
 from gateway.routing.router import Router
 from gateway.telemetry import catalog
-from gateway.telemetry.log_lines import describe
 from gateway.telemetry.samples import Sample, Series
-from gateway.telemetry.status.history import Activity, History
-from gateway.telemetry.status.tally import Tally
-from gateway.telemetry.usual_times import UsualTimes, over_workers
-from providers.wire import Json
+from gateway.telemetry.window import Activity, Window
 
-RECENT_EVENTS = 50
-
-_UNREMARKABLE = {
-    events.AttemptEnded,
-    events.Charged,
-    events.Rehearsed,
-    events.RequestFinished,
-    events.AgentFailedOver,
-    events.RequestRefused,
-}
+UsualTimes = dict[str, dict[str, float]]  # seconds to first output, by the target's `circuit_on_route` and by mode
 
 
 class StatusQuery(Struct, frozen=True):
@@ -41,7 +28,6 @@ class Report(Struct, kw_only=True):
     counts: list[Sample] = field(default_factory=list)
     gauges: dict[str, float] = field(default_factory=dict)  # those with no labels, by name; /status.json has them too
     usual_times: UsualTimes = field(default_factory=dict)
-    recent: list[Json] = field(default_factory=list)
     activity: Activity = field(default_factory=Activity)  # like the counts: a process sends only what is new
     reload_error: str | None = None
     restart_needed: list[str] = field(default_factory=list)
@@ -90,13 +76,12 @@ class Totals:
 
     def __init__(self) -> None:
         self._counts: dict[Series, Sample] = {}
-        self._history = History()
+        self._window = Window()
 
     def add(self, report: Report) -> None:
-        self._history.add(report.activity)
+        self._window.add(report.activity)
         for sample in report.counts:
-            before = self._counts.get(sample.series)
-            self._counts[sample.series] = before.plus(sample) if before else sample
+            sample.add_to(self._counts)
 
     def whole(self, latest: list[Report], query: StatusQuery | None) -> Report:
         """`latest` has each process's last report. The state of the priority file is taken from the first."""
@@ -106,32 +91,34 @@ class Totals:
         return Report(
             counts=list(self._counts.values()),
             gauges=dict(gauges),
-            usual_times=over_workers([report.usual_times for report in latest]),
-            recent=recent_events(latest),
-            activity=self._history.read(query.search, query.wall) if query else Activity(),
+            usual_times=_median_times(latest),
+            activity=self._window.read(query.search, query.wall) if query else Activity(),
             reload_error=latest[0].reload_error,
             restart_needed=latest[0].restart_needed,
         )
 
 
-def recent_events(reports: list[Report]) -> list[Json]:
-    return sorted((line for report in reports for line in report.recent), key=itemgetter("time"))[-RECENT_EVENTS:]
+def _median_times(reports: list[Report]) -> UsualTimes:
+    """Every worker learns its own."""
+    learned: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for report in reports:
+        for key, by_mode in report.usual_times.items():
+            for mode, seconds in by_mode.items():
+                learned[key][mode].append(seconds)
+    return {key: {mode: round(median(each), 4) for mode, each in modes.items()} for key, modes in learned.items()}
 
 
 class Recorder:
     """The listener behind the status page."""
 
     def __init__(self) -> None:
-        self._recent: deque[Json] = deque(maxlen=RECENT_EVENTS)
-        self._tally = Tally()
+        self._window = Window()
         self._reload_error: str | None = None
         self._restart_needed: list[str] = []
         self._gauges: dict[catalog.Gauge, float] = {}
 
     def listen(self, event: events.Event, when: float) -> None:
-        self._tally.listen(event, when)
-        if type(event) in _UNREMARKABLE:
-            return
+        self._window.listen(event, when)
         if isinstance(event, events.ConfigRejected):
             self._reload_error = event.reason
         elif isinstance(event, events.ConfigReloaded):
@@ -139,17 +126,13 @@ class Recorder:
             self._restart_needed = event.restart_needed
         elif isinstance(event, events.SharedStateChanged):
             self._gauges[catalog.SHARED_STATE_UP] = float(event.up)
-        line = describe(event)
-        if line:
-            self._recent.append(line | {"time": when})
 
     def report(self, counts: list[Sample], gauges: Mapping[catalog.Gauge, float], usual_times: UsualTimes) -> Report:
         return Report(
             counts=counts,
             gauges={gauge.name: value for gauge, value in {**gauges, **self._gauges}.items()},
             usual_times=usual_times,
-            recent=list(self._recent),
-            activity=self._tally.take(),
+            activity=self._window.take(),
             reload_error=self._reload_error,
             restart_needed=self._restart_needed,
         )

@@ -1,8 +1,4 @@
-"""The metrics' values, in a form that workers can send and the supervisor can add up.
-
-A large priority file has tens of thousands. They hold only text and numbers, so they are kept from the garbage
-collector, which would otherwise double the time of a scrape.
-"""
+"""The metrics' values, in a form that workers can send and the supervisor can add up."""
 
 from operator import add
 
@@ -13,12 +9,12 @@ from gateway.telemetry.catalog import Metric
 LabelValues = tuple[str, ...]  # in the order of the metric's labels
 
 
-class Series(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
+class Series(Struct, frozen=True, array_like=True):
     metric_name: str
     label_values: LabelValues = ()
 
 
-class Sample(Struct, frozen=True, array_like=True, gc=False):
+class Sample(Struct, frozen=True, array_like=True):
     series: Series
     value: float  # of a histogram, the sum of its observations
     buckets: tuple[int, ...] = ()  # of a histogram, the observations in each bucket alone
@@ -27,5 +23,9 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
     def of(cls, metric: Metric, label_values: LabelValues = (), *, value: float) -> "Sample":
         return cls(Series(metric.name, label_values), value)
 
-    def plus(self, other: "Sample") -> "Sample":
-        return Sample(self.series, self.value + other.value, tuple(map(add, self.buckets, other.buckets)))
+    def add_to(self, totals: dict[Series, "Sample"]) -> None:
+        if before := totals.get(self.series):
+            buckets = tuple(map(add, before.buckets, self.buckets))
+            totals[self.series] = Sample(self.series, before.value + self.value, buckets)
+        else:
+            totals[self.series] = self

@@ -15,7 +15,7 @@ from gateway.state.ttl_table import RATES, Fact, SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.listeners import tell
 from gateway.telemetry.logs import Log
-from gateway.telemetry.report import Recorder, Report, StatusQuery, Totals, recent_events
+from gateway.telemetry.report import Recorder, Report, StatusQuery, Totals
 from gateway.workers.channel import (
     HEARTBEAT_SECONDS,
     Channel,
@@ -75,12 +75,11 @@ class Supervisor:
         self._recorder = Recorder()
         self._workers: set[_Worker] = set()
         self._totals = Totals()
-        self._departed = Report()  # the recent events of workers that are gone
         self._missed_beats_allowed_at_start = MISSED_BEATS_AT_START
         self._stop: Stop | None = None
 
     def emit(self, event: Event) -> None:
-        tell((self._log.listen, self._recorder.listen), [(event, self._clock.wall())])
+        tell((self._log.listen, self._recorder.listen), event, self._clock.wall())
 
     def configure(self, config: Config) -> None:
         self._config = config
@@ -132,7 +131,6 @@ class Supervisor:
         self._workers.add(worker)
         await self._read_messages(worker)
         self._workers.remove(worker)
-        self._departed = Report(recent=recent_events([self._departed, worker.report]))
         return worker
 
     async def _read_messages(self, worker: _Worker) -> None:
@@ -170,7 +168,7 @@ class Supervisor:
             [], {catalog.WORKERS: sum(worker.is_up for worker in self._workers)}, usual_times={}
         )
         self._totals.add(own)
-        latest = [own, self._departed, *(worker.report for worker in self._workers)]
+        latest = [own, *(worker.report for worker in self._workers)]
         channel.send(ReportReply(self._totals.whole(latest, query)))
 
     async def _watch(self) -> None:

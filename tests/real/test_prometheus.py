@@ -170,7 +170,7 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         assert await prometheus.panel("Shared state") == {(): 2}, "not configured"
         assert (await prometheus.panel("Broken streams rescued"))["buffer", "brittle"] > 0
         assert (await prometheus.panel("Hedges"))["won", "slow"] > 0
-        assert (await prometheus.panel("Calls so late that they lost a race"))["slow",] > 0
+        assert (await prometheus.panel("Calls so late that a hedge won"))["slow",] > 0
         assert (await prometheus.panel("Answered by a backup"))["hedged",] == pytest.approx(1)
         covered = await prometheus.panel("Share that each backup could take")
         assert covered[model, "small", "rehearsed"] == pytest.approx(1 / 6, abs=0.1)

@@ -15,6 +15,7 @@ from playwright.async_api import async_playwright, expect
 
 from gateway.clock import Clock
 from gateway.config.load import Source
+from gateway.failover.verdict import GAVE_UP_SECONDS
 from gateway.server.app import Gateway
 from gateway.server.lifecycle import Shutdown, run_until_stopped
 from gateway.telemetry.logs import Log
@@ -98,10 +99,11 @@ async def test_root_and_trailing_slash_lead_to_the_page_which_loads_nothing_else
 
 async def test_clients_that_give_up_on_a_hanging_primary_are_a_warning(page, launch, a, b):
     a.will(hangs)
-    gateway = launch(file_for(a, b))
+    gateway = launch(file_for(a, b) | {"providers": {a.name: a.config | {"test_calls": False}, b.name: b.config}})
     await page.goto(f"{gateway.url}/status")
     waiting = [asyncio.create_task(ask(gateway)) for _ in range(2)]
     await eventually(lambda: len(a.hits) == 2)
+    await asyncio.sleep(GAVE_UP_SECONDS)
     for client in waiting:
         client.cancel()
     await expect(page.locator("h1.warning")).to_have_text("Clients are giving up on chat")

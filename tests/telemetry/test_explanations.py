@@ -1,4 +1,4 @@
-"""The status and the metrics say why a target is passed by, and how quick it usually is."""
+"""The status and the metrics say why a target is skipped, and how quick it usually is."""
 
 import pytest
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import os
 import socket
 import time
 
@@ -12,12 +13,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.events import ConfigRejected
 from gateway.state.ttl_table import Fact
-from gateway.telemetry.exposition import Exposition
+from gateway.telemetry.exposition import render
 from gateway.telemetry.listeners import tell
-from gateway.telemetry.logs import PROBLEM_REPEATS, Log
+from gateway.telemetry.logs import MAX_QUEUED, PROBLEM_REPEATS, Log
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import Sample, Series
 from gateway.telemetry.status import page
+from gateway.telemetry.window import Activity
 from gateway.workers.channel import Channel, Facts, ReportReply
 from tests.rig import fails
 from tests.rig.fleet import ask
@@ -58,9 +60,17 @@ def test_repeated_problem_is_counted_and_hides_no_other(tmp_path):
     assert summary["repeats"] == 1000 - PROBLEM_REPEATS
 
 
+def test_log_that_nobody_reads_drops_lines_and_holds_nobody_up():
+    reading, writing = os.pipe()
+    with open(writing, "wb"), contextlib.closing(Log(writing, time.time)) as log, open(reading, "rb"):
+        for _ in range(2 * MAX_QUEUED):
+            log.write("Line")
+        assert log.dropped > 0
+
+
 def test_failing_listener_costs_the_others_nothing(caplog):
     heard, event = [], ConfigRejected("why")
-    tell([lambda *_: 1 / 0, lambda event, _: heard.append(event)], [(event, 0)])
+    tell([lambda *_: 1 / 0, lambda event, _: heard.append(event)], event, 0)
     assert heard == [event]
     assert "a listener failed on ConfigRejected" in caplog.text
 
@@ -69,11 +79,12 @@ def test_failing_listener_costs_the_others_nothing(caplog):
 async def test_odd_event_reaches_the_supervisor_and_the_status_page(odd):
     worker, supervisor = [await Channel.over(end) for end in socket.socketpair()]
     count = Sample(Series("requests", ("\ud800", "failed")), 1.0)
-    worker.send(ReportReply(Report(counts=[count], recent=[{"value": odd, "time": 1}])))
+    worker.send(ReportReply(Report(counts=[count], activity=Activity(events=[{"value": odd, "time": 1}]))))
     worker.send(Facts([Fact("agents", "\ud800", "", 1.0, "replace")]))
     messages = supervisor.messages()
     report = (await anext(messages)).report
-    assert (report.counts, report.recent[0]["time"]) == ([Sample(Series("requests", ("\\ud800", "failed")), 1)], 1)
+    assert report.counts == [Sample(Series("requests", ("\\ud800", "failed")), 1)]
+    assert report.activity.events[0]["time"] == 1
     assert (await anext(messages)).facts[0].key == "\\ud800"
     assert json.loads(page.as_json({"events": [odd], "tasks": 1}).body)["tasks"] == 1
     assert page.as_html({"events": [odd]}).status == 200
@@ -85,7 +96,7 @@ async def test_labels_stay_text_and_histograms_add_up():
         Sample(Series("requests_refused", (label + "\ud800",)), 2.0),
         Sample(Series("request_duration_seconds", (label,)), 7.5, buckets=(1,) * 15),
     ]
-    families = text_string_to_metric_families((await Exposition().render(samples)).decode())
+    families = text_string_to_metric_families((await render(samples)).decode())
     counter, *buckets, count, total = [sample for family in families for sample in family.samples]
     assert (counter.labels, counter.value) == ({"code": label + "\\ud800"}, 2)
     assert [bucket.value for bucket in buckets] == list(range(1, 16))

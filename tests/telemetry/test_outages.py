@@ -7,6 +7,8 @@ import pytest
 from gateway.clock import Clock
 from gateway.config.load import Source
 from gateway.events import Outcome, RequestFinished, Run
+from gateway.failover import verdict
+from gateway.failover.call import Call
 from gateway.state.gossip import Gossip
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry.notify.notice import Notice, message
@@ -30,20 +32,31 @@ routes:
 """ + "".join(f"  r{number}: [a/m, b/m]\n" for number in range(40))
 
 
-def finished(route, *, by=None, errors=(), error=None, seconds=0.1):
+def finished(route, *, by=None, errors=(), error=None, seconds=0.1, model="r0"):
+    """A request as the gateway would judge it."""
+    served_by = None if by is None else route.targets[by]
+    outcomes = []
+    for target, one in zip(route.targets, errors, strict=False):
+        call = Call(deployment=target.deployments[0], kind=None, client="", began=0, waiting_since=0)
+        outcomes.append(Outcome(target, one, verdict=verdict.judge_call(call, one, seconds)))
+    result = verdict.judge_request(error, route, model, detoured=bool(errors))
+    faults = verdict.find_faults(outcomes, {}, model)
     return RequestFinished(
         Run("id", "agent", route.name),
         endpoint="chat",
         status=200,
         error=error,
-        served_by=None if by is None else route.targets[by],
-        rescued=bool(errors) and not error,
+        served_by=served_by,
+        result=result,
+        gave_up=verdict.gave_up(result, seconds, had_output=by is not None),
         attempts=1,
         stream=False,
         seconds=seconds,
         first_output_seconds=None,
         usage=None,
-        outcomes=[Outcome(target, one) for target, one in zip(route.targets, errors, strict=False)],
+        outcomes=outcomes,
+        faults=faults,
+        diverted_from=verdict.diverted_from(route, result, served_by, faults),
         on_first_choice=by == 0,
     )
 
@@ -77,7 +90,7 @@ class Fleet:
         for _ in range(int(seconds / STEP)):
             for model, request in itertools.product(models, requests):
                 route = self._router.find(model)
-                self._watches[next(self._turn)][route.name].traffic.count(finished(route, **request))
+                self._watches[next(self._turn)][route.name].count(finished(route, **request, model=model))
             self._step()
 
     def _step(self):
@@ -187,6 +200,7 @@ def test_clients_that_give_up_are_a_failing_route(fleet):
 def test_a_model_name_that_a_client_chose_is_neither_news_nor_quoted(fleet):
     missing = BY_CATEGORY["model_unavailable"]("HTTP 404")
     fleet.run(10, {"errors": [missing, missing], "error": missing}, models=["any-typo"])
+    fleet.run(10, {"errors": [missing], "by": 1}, models=["any-only-at-b"])
     assert fleet.told == []
     fleet.run(10, DIVERTED, models=["any-@here"])
     assert fleet.told == ["RouteDiverted"]

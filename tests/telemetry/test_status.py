@@ -1,4 +1,4 @@
-"""The status page's history and verdicts."""
+"""The status page's window and verdicts."""
 
 from collections import Counter
 
@@ -6,11 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway import events
+from gateway.config.load import Source
 from gateway.telemetry.status import coverage, verdicts
-from gateway.telemetry.status.history import Activity, History
 from gateway.telemetry.status.request_log import LoggedRequest
 from gateway.telemetry.status.ring import SLOTS, Ring
 from gateway.telemetry.status.shapes import Requests, RouteStatus, TargetStatus, Verdict
+from gateway.telemetry.window import Activity, Window
+from tests.telemetry.test_outages import DOWN, FILE
 
 
 @given(st.lists(st.lists(st.integers(0, 12), max_size=5), max_size=12))
@@ -32,13 +35,13 @@ def test_flood_neither_wipes_an_earlier_request_nor_shuts_out_a_quiet_route():
     def failed(name, route, time):
         return LoggedRequest(id=name, time=time, result="failed", status=502, client="", route=route)
 
-    history = History()
-    history.add(Activity(requests=[failed("early", "busy", 0)]))
+    window = Window()
+    window.add(Activity(requests=[failed("early", "busy", 0)]))
     for second in range(120):
         flood = [failed("flood", "busy", second)] * 500
-        history.add(Activity(requests=[*flood, failed(f"quiet-{second}.", f"route{second}", second)]))
+        window.add(Activity(requests=[*flood, failed(f"quiet-{second}.", f"route{second}", second)]))
     for name in ("early", "quiet-59."):
-        assert [request.id for request in history.read(name, 120).requests] == [name]
+        assert [request.id for request in window.read(name, 120).requests] == [name]
 
 
 def test_dry_runs_and_real_calls_are_measured_together():
@@ -71,3 +74,15 @@ def test_route_and_headline_follow_what_clients_get(requests, first_choice, back
     route.verdict = verdicts.of_route(route)
     assert route.verdict.level == level
     assert verdicts.headline([route], verdicts.problems([route])).level == level
+
+
+def test_a_test_call_is_news_of_its_target_but_no_clients_call(tmp_path):
+    (tmp_path / "gateway.yaml").write_text(FILE)
+    target = Source(tmp_path / "gateway.yaml", {}, {}).load().router.find("r0").targets[1]
+    window = Window()
+    window.listen(events.TestCallEnded(target, events.Verdict("failed", "target", "HTTP 503"), DOWN, 0.1, None), 1)
+    for second in range(2, 100):
+        window.listen(events.TestCallEnded(target, events.Verdict("ok"), None, 0.1, None), second)
+    activity = window.take()
+    assert (activity.last_failures[target.circuit].reason, activity.last_answers[target.circuit]) == ("HTTP 503", 99)
+    assert ([line["error_category"] for line in activity.events], activity.calls) == (["overloaded"], {})

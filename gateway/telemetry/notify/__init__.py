@@ -1,1 +1,1 @@
-"""Tells people of outages: `verdicts` feed `outages`, whose notices go through `outbox` to `webhooks`."""
+"""Tells people of outages: the notices of `outages` and `budgets` go through `outbox` to `webhooks`."""

@@ -15,8 +15,6 @@ from gateway.telemetry.notify.webhooks import WebhookSender
 
 REVIEW_SECONDS = 0.5
 
-_SKIPS_THAT_BLAME_NOBODY = ("disabled", "busy", "at_rate", "unsupported")
-
 _logger = logging.getLogger(__name__)
 
 
@@ -38,7 +36,7 @@ class Notifier:
         routes = config.router.routes if self._senders else {}
         self._watches = {name: self._watches.get(name) or OutageWatch(routes[name], self._outages) for name in routes}
         for name, watch in self._watches.items():
-            watch.traffic.route = routes[name]
+            watch.route = routes[name]
         if self._senders and (self._task is None or self._task.done()):
             self._task = asyncio.create_task(self._run())
 
@@ -48,15 +46,8 @@ class Notifier:
             self._outbox.add(notice, self._clock.now())
 
     def listen(self, event: events.Event, when: float) -> None:
-        if not (self._watches and isinstance(event, events.RequestFinished | events.TargetSkipped)):
-            return
-        watch = self._watches.get(event.run.route)
-        if watch is None or event.run.is_game_day:
-            return
-        if isinstance(event, events.RequestFinished):
-            watch.traffic.count(event)
-        elif event.reason not in _SKIPS_THAT_BLAME_NOBODY:
-            watch.traffic.passed_by(event.target, event.reason)
+        if isinstance(event, events.RequestFinished) and event.run.route in self._watches and not event.run.is_game_day:
+            self._watches[event.run.route].count(event)
 
     async def _run(self) -> None:
         while self._senders:

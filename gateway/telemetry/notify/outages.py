@@ -4,15 +4,16 @@ Within one outage a route only gets worse, from `well` to `diverted` to `failing
 most three notices. The phase and the evidence are on a shared table, so all workers and replicas tell one story.
 """
 
+from collections import Counter
 from enum import IntEnum
 
 import msgspec
 
+from gateway.events import RequestFinished
 from gateway.globs import is_glob
 from gateway.routes import Route, Target
 from gateway.state.ttl_table import TtlTable
 from gateway.telemetry.notify.notice import Notice
-from gateway.telemetry.notify.verdicts import Tally, Traffic
 
 STRIKE_SECONDS = 600  # strikes are kept as time, which adds up across processes and drains by itself
 CONFIRM_SECONDS = 2
@@ -44,17 +45,39 @@ class OutageWatch:
     """Of one route."""
 
     def __init__(self, route: Route, table: TtlTable) -> None:
-        self.traffic = Traffic(route)
-        self._name = route.name
+        self.route = route
+        self._tally: Counter[Phase] = Counter()  # requests since the last review, by the phase that each speaks for
+        self._why: dict[Phase, str] = {}  # only a process that has seen the trouble itself can say
+        self._first_choice = route.targets[0]
+        self._serving = route.targets[0]
         self._table = table
         self._suspected_since: dict[Phase, float] = {}
         self._back_since: float | None = None
 
+    def count(self, request: RequestFinished) -> None:
+        """Many requests say nothing of their route: the fault was their own, or they chose a backup."""
+        if request.gave_up:
+            self._tally[Phase.FAILING] += 1
+            self._why[Phase.FAILING] = f"clients give up after {request.seconds:.0f} s with no answer"
+        elif request.error and request.result == "failed":
+            self._tally[Phase.FAILING] += 1
+            reasons = dict.fromkeys(f"{target.provider}: {why}" for target, why in request.faults.items())
+            self._why[Phase.FAILING] = "; ".join(reasons) or request.error.category
+        elif request.served_by and request.diverted_from:
+            self._tally[Phase.DIVERTED] += 1
+            self._serving = request.served_by
+            if Phase.DIVERTED not in self._why:  # the call that failed says more than the skips that follow it
+                self._first_choice = request.diverted_from
+                self._why[Phase.DIVERTED] = request.faults[request.diverted_from]
+        elif request.served_by and request.on_first_choice and request.error is None:
+            self._tally[Phase.WELL] += 1
+            if Phase.DIVERTED not in self._why:
+                self._first_choice = request.served_by
+
     def review(self, now: float) -> Notice | None:
         """Weigh the requests since the last review."""
-        tally = self.traffic.take_tally()
-        has_seen_trouble = self.traffic.why_diverted or self.traffic.why_failed  # others may yet add the last strike
-        if not (tally.total or has_seen_trouble or self._back_since is not None):
+        tally, self._tally = self._tally, Counter()
+        if not (tally or self._why or self._back_since is not None):  # after trouble, others may add the last strike
             return None
         entry = self._table.get(self._key("record"), now)
         record = msgspec.json.decode(entry.value, type=_Record) if entry else _Record()
@@ -62,8 +85,8 @@ class OutageWatch:
         if worse:
             relapses = record.relapses + 1 if record.phase is Phase.WELL else record.relapses
             return self._enter(_Record(worse, relapses), now)
-        if tally.total and tally.on_first_choice == tally.total:
-            self.traffic.forget_reasons()
+        if tally.keys() == {Phase.WELL}:
+            self._why.clear()
             self._suspected_since.clear()
         if record.phase is Phase.WELL:
             self._back_since = None
@@ -71,17 +94,17 @@ class OutageWatch:
             return self._enter(_Record(Phase.WELL, record.relapses), now)
         return None
 
-    def _confirmed_phase(self, current: Phase, tally: Tally, now: float) -> Phase | None:
-        if tally.total:
-            mostly_diverted = tally.diverted > tally.on_first_choice
-            if mostly_diverted or tally.on_first_choice:
-                self._strike(Phase.DIVERTED, tally.diverted if mostly_diverted else 0, now)
-            often_failed = tally.failed > TROUBLED_SHARE * tally.total
-            self._strike(Phase.FAILING, tally.failed if often_failed else 0, now)
+    def _confirmed_phase(self, current: Phase, tally: Counter[Phase], now: float) -> Phase | None:
+        if tally:
+            mostly_diverted = tally[Phase.DIVERTED] > tally[Phase.WELL]
+            if mostly_diverted or tally[Phase.WELL]:
+                self._strike(Phase.DIVERTED, tally[Phase.DIVERTED] if mostly_diverted else 0, now)
+            often_failed = tally[Phase.FAILING] > TROUBLED_SHARE * tally.total()
+            self._strike(Phase.FAILING, tally[Phase.FAILING] if often_failed else 0, now)
         for phase in (Phase.FAILING, Phase.DIVERTED):
             if phase <= current or not self._has_enough_strikes(phase, now):
                 self._suspected_since.pop(phase, None)
-            elif self._has_witnessed(phase) and now - self._suspected_since.setdefault(phase, now) >= CONFIRM_SECONDS:
+            elif phase in self._why and now - self._suspected_since.setdefault(phase, now) >= CONFIRM_SECONDS:
                 return phase
         return None
 
@@ -97,23 +120,16 @@ class OutageWatch:
         entry = self._table.get(self._key(phase.name), now)
         return entry is not None and entry.until - now > (_STRIKES_NEEDED[phase] - 1) * STRIKE_SECONDS
 
-    def _has_witnessed(self, phase: Phase) -> bool:
-        """Only such a process can say why."""
-        traffic = self.traffic
-        if phase is Phase.FAILING:
-            return bool(traffic.why_failed)
-        return bool(traffic.why_diverted) and not traffic.route.is_first_choice(traffic.serving)
-
-    def _is_steadily_back(self, record: _Record, tally: Tally, now: float) -> bool:
+    def _is_steadily_back(self, record: _Record, tally: Counter[Phase], now: float) -> bool:
         steady_seconds = STEADY_SECONDS[min(record.relapses, len(STEADY_SECONDS) - 1)]
-        if tally.diverted + tally.failed > TROUBLED_SHARE * tally.total:
+        if tally[Phase.DIVERTED] + tally[Phase.FAILING] > TROUBLED_SHARE * tally.total():
             self._table.post(self._key("trouble"), "", OUTAGE_MEMORY_SECONDS, now)
             self._back_since = None
             return False
         trouble = self._table.get(self._key("trouble"), now)
         if trouble and self._back_since is not None and trouble.until - OUTAGE_MEMORY_SECONDS > self._back_since:
             self._back_since = None  # another process has seen trouble since
-        if self._back_since is None and tally.on_first_choice:
+        if self._back_since is None and tally[Phase.WELL]:
             self._back_since = now
         return self._back_since is not None and now - self._back_since >= steady_seconds
 
@@ -126,16 +142,16 @@ class OutageWatch:
         return notice
 
     def _notice(self, record: _Record) -> Notice:
-        traffic = self.traffic
-        first = traffic.first_choice
-        fields = {"route": self._name, "provider": first.provider, "model": self._model(first)}
+        first = self._first_choice
+        why = self._why.get(record.phase, "")
+        fields = {"route": self.route.name, "provider": first.provider, "model": self._model(first)}
         if record.phase is Phase.DIVERTED:
-            backup = traffic.serving
-            text = f"left {self._label(first)} ({traffic.why_diverted}). {self._label(backup)} is serving it."
-            fields |= {"reason": traffic.why_diverted, "to_provider": backup.provider, "to_model": self._model(backup)}
+            backup = self._serving
+            text = f"left {self._label(first)} ({why}). {self._label(backup)} is serving it."
+            fields |= {"reason": why, "to_provider": backup.provider, "to_model": self._model(backup)}
         elif record.phase is Phase.FAILING:
-            text = f"is failing: clients are not getting answers ({traffic.why_failed})."
-            fields |= {"reason": traffic.why_failed}
+            text = f"is failing: clients are not getting answers ({why})."
+            fields |= {"reason": why}
         else:
             text = f"is back on {self._label(first)}."
         event = _EVENTS[record.phase]
@@ -143,18 +159,18 @@ class OutageWatch:
             key=self._key(f"{event}|{record.relapses}"),
             remember_seconds=SAME_NEWS_SECONDS,
             event=event,
-            text=f"Route {self._name} {text}",
+            text=f"Route {self.route.name} {text}",
             fields=fields,
             topic=f"{event}|{first.provider}",
         )
 
     def _model(self, target: Target) -> str:
         """In a glob route, the client may have written the name."""
-        is_listed = any(listed.model == target.model for listed in self.traffic.route.targets)
-        return target.model if is_listed or not is_glob(self._name) else "*"
+        is_listed = any(listed.model == target.model for listed in self.route.targets)
+        return target.model if is_listed or not is_glob(self.route.name) else "*"
 
     def _label(self, target: Target) -> str:
         return f"{target.provider}/{self._model(target)}"
 
     def _key(self, what: str) -> str:
-        return f"{what}|{self._name}"
+        return f"{what}|{self.route.name}"

@@ -30,7 +30,7 @@ const WORDS = {
 };
 const BUDGET_LEVELS = [{ from: 1, level: "hurt" }, { from: 0.8, level: "warning" }, { from: 0, level: "well" }];
 const PURPOSES = {
-  backup: "backups", failed: "failed calls", lost_race: "lost races", test_call: "test calls", rehearsal: "rehearsals",
+  backup: "backups", failed: "failed calls", lost_race: "hedging", test_call: "test calls", rehearsal: "rehearsals",
 };
 const CHANGES = {
   CircuitChanged: e => `${e.provider}/${e.model} is ${e.state === "healthy" ? "back" : words(e.state)}: ${e.reason}`,
@@ -195,7 +195,7 @@ function target(one) {
     ...one.keys_in_cooldown.map(key => `Key ${key.position}: ${words(key.state)}, ${span(key.seconds_left)} left`),
     [
       failure && `Last failed ${ago(failure.time)}: ${words(failure.category)}`,
-      one.seconds_left && `Next try in ${span(one.seconds_left)}`,
+      one.seconds_left && `Skipped for at least ${span(one.seconds_left)}`,
     ].filter(Boolean).join(" · "),
     one.is_backup && one.coverage && `${one.coverage.text} (${plural(one.coverage.rehearsals, "rehearsal")})`,
   ];
@@ -244,7 +244,7 @@ function attempt(one, index) {
   };
   const known = Object.entries(facts).filter(([, value]) => value).map(([name, value]) => `${name} ${value}`);
   return node("div", "", node("strong", "", `${index + 1}. ${one.provider}/${one.model}`),
-    one.skipped ? " · not called" : ` · ${result} after ${duration(one.duration_ms)}`,
+    one.skipped ? " · skipped" : ` · ${result} after ${duration(one.duration_ms)}`,
     faint(one.reason), node("p", "", node("code", "", known.join(" · "))));
 }
 

@@ -19,7 +19,7 @@ class Calls(Struct, frozen=True):
 
     answered: int = 0
     failed: int = 0
-    unanswered: int = 0  # the client left, or a later call overtook it
+    unanswered: int = 0  # its client gave up, or it was late and a hedge won
 
 
 class Requests(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Judges each target, each route and the whole gateway, in the words that the page shows."""
+"""Sums up the counts of each target, each route and the whole gateway, in the words that the page shows."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,10 +9,9 @@ from gateway.telemetry.status.shapes import Problem, RouteStatus, TargetStatus, 
 HURT_SHARE = 0.02  # of a route's requests that fail
 NOTABLE_SHARE = 0.1  # of calls that fail, or of clients that give up; a few of either are normal
 NOTABLE_COUNT = 2
-IDLE_SECONDS = 60
 NAMES_SHOWN = 3
 
-_PASSED_BY = {
+_SKIPPED = {
     "disabled": Verdict("off", "Disabled"),
     "auth": Verdict("down", "Key rejected"),
     "billing": Verdict("down", "Out of credit"),
@@ -29,14 +28,18 @@ _HEALTHY = Verdict("well", "Healthy")
 _NO_CALLS = Verdict("well", "No recent calls")
 
 
-def of_target(target: TargetStatus, wall: float) -> Verdict:
-    if target.state in _PASSED_BY and (target.seconds_left or target.state == "disabled"):
-        return _PASSED_BY[target.state]
+def of_target(target: TargetStatus, *, has_traffic: bool) -> Verdict:
+    if target.state in _SKIPPED and (target.seconds_left or target.state == "disabled"):
+        return _SKIPPED[target.state]
     failure = target.last_failure
     if failure and not failure.answered_since and failure.category in _UNTRIED:
         return _UNTRIED[failure.category]
     if target.state != "healthy":
-        return _awaiting_probe(target, wall)
+        if not has_traffic:  # a route with no requests gets no test calls, so this state can outlast the outage
+            return Verdict("idle", "Not tested since it failed")
+        if failure and failure.answered_since:
+            return Verdict("warning", "Recovering")
+        return _SKIPPED.get(target.state, _SKIPPED["circuit_open"])
     calls = target.last_minute
     total = calls.answered + calls.failed + calls.unanswered
     if _is_notable(calls.failed, total):
@@ -47,16 +50,6 @@ def of_target(target: TargetStatus, wall: float) -> Verdict:
         positions = _listed([str(key.position) for key in target.keys_in_cooldown])
         return Verdict("warning", f"Key {positions} of {target.keys} in cooldown")
     return _HEALTHY if total else _NO_CALLS
-
-
-def _awaiting_probe(target: TargetStatus, wall: float) -> Verdict:
-    """Only a request can probe, so with no traffic this state outlasts the outage."""
-    failure = target.last_failure
-    if target.last_minute.answered and (failure is None or failure.answered_since):
-        return Verdict("warning", "Recovering")
-    if failure and wall - failure.time < IDLE_SECONDS:
-        return Verdict("down", "Too slow" if failure.category == "timeout" else "Down")
-    return Verdict("idle", "Not tried since it failed")
 
 
 def of_route(route: RouteStatus) -> Verdict:

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 
-import msgspec
-
 from gateway.clock import Clock
 from gateway.failover.condition import State
 from gateway.failover.health import Health
@@ -13,9 +11,9 @@ from gateway.telemetry import catalog
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import LabelValues
 from gateway.telemetry.status import coverage, spend, verdicts
-from gateway.telemetry.status.history import SLOT_SECONDS
 from gateway.telemetry.status.ring import SLOTS, Ring
 from gateway.telemetry.status.shapes import Calls, KeyInCooldown, LastFailure, Requests, RouteStatus, TargetStatus
+from gateway.telemetry.window import SLOT_SECONDS
 from providers.wire import Json
 
 MINUTE = 60 // SLOT_SECONDS  # in slots
@@ -45,37 +43,30 @@ class View:
             "routes": routes,
             "plots": {"slots": SLOTS, "slot_seconds": SLOT_SECONDS},
             "refused_last_minute": {code: count for code, count in refused.items() if count},
-            "troubled_requests": [
-                msgspec.structs.asdict(request) | {"attempts": msgspec.json.decode(request.attempts)}
-                for request in activity.requests
-            ],
+            "troubled_requests": activity.requests,
             "spend": spend.since_start(report),
             "changes": activity.changes,
             "budgets": self._budgets.uses(),
             "config": {"reload_error": report.reload_error, "restart_needed": report.restart_needed},
-            "events": report.recent[::-1],
+            "events": activity.events,
             **report.gauges,
         }
 
     def route(self, route: Route) -> RouteStatus:
         ring = self._activity.routes.get(route.name) or Ring()
+        last_minute = Requests(**{name: ring.total(name, MINUTE) for name in Requests.__struct_fields__})
         status = RouteStatus(
             name=route.name,
-            targets=[self._target(route, target) for target in route.targets],
+            targets=[self._target(route, target, has_traffic=last_minute.total > 0) for target in route.targets],
             requests=self._requests[(route.name,)],
-            last_minute=Requests(
-                first_choice=ring.total("first_choice", MINUTE),
-                backup=ring.total("backup", MINUTE),
-                failed=ring.total("failed", MINUTE),
-                gave_up=ring.total("gave_up", MINUTE),
-            ),
+            last_minute=last_minute,
             recent=ring.series,
         )
         _mark_serving(status.targets)
         status.verdict = verdicts.of_route(status)
         return status
 
-    def _target(self, route: Route, target: Target) -> TargetStatus:
+    def _target(self, route: Route, target: Target, *, has_traffic: bool) -> TargetStatus:
         key = target.circuit_on_route
         condition = self._budgets.shown_condition(target, self._health.best_condition(target, self._now))
         status = TargetStatus(
@@ -99,15 +90,11 @@ class View:
         calls = self._activity.calls.get(key)
         if calls:
             status.recent = calls.series
-            status.last_minute = Calls(
-                answered=calls.total("answered", MINUTE),
-                failed=calls.total("failed", MINUTE),
-                unanswered=calls.total("unanswered", MINUTE),
-            )
+            status.last_minute = Calls(**{name: calls.total(name, MINUTE) for name in Calls.__struct_fields__})
         rehearsals = self._activity.rehearsals.get(key)
         if rehearsals:
             status.coverage = coverage.measure(target.provider, rehearsals)
-        status.verdict = verdicts.of_target(status, self._wall)
+        status.verdict = verdicts.of_target(status, has_traffic=has_traffic)
         return status
 
     def _keys_in_cooldown(self, target: Target) -> list[KeyInCooldown]:
