@@ -112,7 +112,7 @@ INPUTS = {
     "messages": LargeInput(tiny_messages, 9900, "anthropic"),
     "messages-passed": LargeInput(tiny_messages, 24_000, "anthropic", path="messages"),
     "parts": LargeInput(tiny_parts, 9900, "gemini"),
-    "thoughts": LargeInput(thoughts, 9900, "openai", path="messages"),
+    "thoughts": LargeInput(thoughts, 4900, "openai", path="messages"),
     "tool-calls": LargeInput(tool_calls, 4900, "anthropic"),
     "allowed-tools": LargeInput(allowed_tools, 2000, "gemini"),
     "namespace": LargeInput(namespace, 2000, "anthropic", path="responses"),
