@@ -24,11 +24,15 @@ def valid_text(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def _encodable(value: Any, depth: int) -> Any:
+def type_name(value: object) -> str:
     """Of an unknown object only the type is kept, since its text could quote a request."""
+    return f"<{type(value).__name__}>"
+
+
+def _encodable(value: Any, depth: int) -> Any:
     if isinstance(value, str):
         return valid_text(str(value))
-    if value is None or type(value) is bool or (type(value) is float and math.isfinite(value)):
+    if value is None or type(value) in (bool, bytes) or (type(value) is float and math.isfinite(value)):
         return value
     if type(value) is int and value.bit_length() < 64:
         return value
@@ -39,4 +43,4 @@ def _encodable(value: Any, depth: int) -> Any:
         return {str(_encodable(name, 0)): _encodable(item, depth - 1) for name, item in value.items()}
     if depth and isinstance(value, list | tuple):
         return [_encodable(item, depth - 1) for item in value]
-    return f"<{type(value).__name__}>"
+    return type_name(value)

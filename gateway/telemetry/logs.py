@@ -15,7 +15,7 @@ from structlog.dev import ConsoleRenderer
 from structlog.processors import JSONRenderer
 
 from gateway import events
-from gateway.telemetry.encodable import encode_anyway
+from gateway.telemetry.encodable import encode_anyway, type_name
 from gateway.telemetry.log_lines import describe
 from providers.wire import Json
 
@@ -45,7 +45,7 @@ class Log(logging.Handler):
         self._problems_lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
-        as_json = JSONRenderer(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=None)
+        as_json = JSONRenderer(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=type_name)
         self._renderer = ConsoleRenderer(sort_keys=False) if os.isatty(descriptor) else as_json
         self._thread.start()
 

@@ -27,6 +27,7 @@ from tests.rig.fleet import ask
 LOOP = []
 LOOP.append(LOOP)
 ODD = {"surrogate": "a\ud800", "object": object(), "huge": 10**5000, "key": {(1, "\udc00"): 2}, "loop": LOOP}
+ODD |= {"bytes": b"\xff", "not a number": float("nan")}
 odd_values = pytest.mark.parametrize("odd", ODD.values(), ids=ODD)
 
 
