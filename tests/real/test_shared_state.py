@@ -49,8 +49,9 @@ class Server:
             self.process.wait()
 
     def contents(self):
+        """The facts that expire, without the durable store's records."""
         with redis.Redis.from_url(self.settings["url"], decode_responses=True) as client:
-            return {key: client.get(key) for key in client.scan_iter("*:1:*")}
+            return {key: client.get(key) for key in client.scan_iter() if key.split(":")[1] == "1"}
 
     async def holds(self, table):
         await eventually(lambda: any(f":{table}:" in key for key in self.contents()))
@@ -101,7 +102,7 @@ async def test_cooldown_binds_every_replica_and_their_workers(store, replica, a)
     assert len(a.hits) == 1
 
 
-async def test_circuit_opens_for_all_and_one_probe_closes_it_for_all(store, replica, a):
+async def test_circuit_opens_for_all_and_test_calls_close_it_for_all(store, replica, a):
     await store.start()
     one, two = await replica(), await replica()
     a.will(fails(503), fails(503), fails(503), says("from a"))
@@ -110,11 +111,10 @@ async def test_circuit_opens_for_all_and_one_probe_closes_it_for_all(store, repl
     assert (await ask(two), len(a.hits)) == ("from b", 3)
     late = await replica()
     assert (await first_target(late))["reason"] == "overloaded"
-    await reaches(two, "probing")
-    assert await ask(two) == "from a"
-    for gateway in (one, late):
+    for gateway in (one, two, late):
         await reaches(gateway, "healthy")
-    assert [await ask(late), await ask(one)] == ["from a"] * 2
+    assert len(a.hits) == 3 and a.test_calls
+    assert [await ask(gateway) for gateway in (one, two, late)] == ["from a"] * 3
 
 
 async def test_rate_counts_once_at_replicas_with_workers(store, replica, a):
