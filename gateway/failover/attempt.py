@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
 
 from gateway.events import Bill
 from gateway.failover.call import Call, RequestKind
 from gateway.failover.condition import Condition
+from gateway.failover.time_limits import Limit
 from gateway.routes import Deployment, Target
-from providers.errors import GatewayError, ProviderTimeoutException, Receipt
+from providers.errors import GatewayError, Receipt
 from providers.neutral.types import Usage
 
 P = TypeVar("P")  # a request made ready for one target
@@ -16,42 +18,22 @@ T = TypeVar("T")  # an answer, or a stream at its first output
 R = TypeVar("R", covariant=True)  # what is left to send to the client when the answer is whole
 
 
-class Limit(NamedTuple):
-    """How long a call may take, and the setting that says so."""
-
-    seconds: float
-    setting: str
-    blames_provider: bool = True
-    spares_last_target: bool = False
-
-    def exceeded(self, what: str) -> ProviderTimeoutException:
-        reason = f"{what} within {self.setting} ({self.seconds:.3g} s)"
-        return ProviderTimeoutException(reason, scope="route" if self.blames_provider else "request")
-
-
+@dataclass(eq=False)
 class Attempt(Generic[P, T]):
-    task: "asyncio.Task[T]"
+    call: Call
+    plan: P
+    number: int  # from 0, in the order of starting
+    hedge_reason: str | None  # why it was started beside another
+    is_last: Callable[[], bool]  # whether no other target is left for this request
+    task: "asyncio.Task[T]" = field(init=False)
+    usage: Usage | None = None
+    receipt: Receipt | None = None
+    won_at: float | None = None
+    has_ended: bool = False
+    _cut_by: GatewayError | None = None
 
-    def __init__(
-        self, call: Call, plan: P, *, number: int, hedge_reason: str | None, is_last: Callable[[], bool]
-    ) -> None:
-        self.call = call
-        self.deployment = call.deployment
-        self.target = call.deployment.target
-        self.plan = plan
-        self.number = number  # from 0, in the order of starting
-        self.hedge_reason = hedge_reason  # why it was started beside another
-        self.is_last = is_last  # whether no other target is left for this request
-        self.was_hedged = False
-        self.usage: Usage | None = None
-        self.receipt: Receipt | None = None
-        self.won_at: float | None = None
-        self.has_ended = False
-        self._cut_by: GatewayError | None = None
-
-    def end(self) -> None:
-        self.has_ended = True
-        del self.task  # its traceback leads back here, and that cycle would hold the request's body
+    def __post_init__(self) -> None:
+        self.deployment, self.target = self.call.deployment, self.call.deployment.target
 
     def cut(self, error: GatewayError) -> None:
         if self._cut_by is None:
@@ -68,16 +50,9 @@ class Attempt(Generic[P, T]):
 class Caller(Protocol[P, T, R]):
     """All that the loop knows of a request."""
 
-    @property
-    def kind(self) -> RequestKind: ...
-
-    @property
-    def prompt_tokens(self) -> int:
-        """A rough count."""
-
-    @property
-    def client_timeout(self) -> float | None:
-        """How long the client says that it will wait."""
+    kind: RequestKind
+    prompt_tokens: int  # a rough count
+    client_timeout: float | None  # how long the client says that it will wait
 
     @property
     def is_rewritten(self) -> bool:
@@ -99,8 +74,8 @@ class Caller(Protocol[P, T, R]):
     def reserve(self, deployment: Deployment, now: float) -> bool:
         """Count a call against its target's rate. Return False if another worker has just taken the room."""
 
-    def settle(self, attempt: Attempt[P, T], error: GatewayError | None, bill: Bill | None, now: float) -> None:
-        """Replace what was reserved for an attempt by what it used."""
+    def settle(self, attempt: Attempt[P, T], error: GatewayError | None, now: float) -> Bill | None:
+        """Replace what was reserved for an attempt that has ended by what it used, and return that."""
 
     async def send(self, attempt: Attempt[P, T]) -> T:
         """Make the call, and tell health of its answer or first output."""
@@ -113,6 +88,3 @@ class Caller(Protocol[P, T, R]):
 
     def discard(self, attempt: Attempt[P, T], output: T) -> None:
         """Close an output that will not be used."""
-
-    def bill(self, attempt: Attempt[P, T], error: GatewayError | None) -> Bill | None:
-        """What an attempt that has ended used, if anything."""

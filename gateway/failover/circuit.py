@@ -7,7 +7,7 @@ scope of failure has its own circuit, so a failure harms nothing outside its sco
 
 It opens in one of two ways.
 
-1. Test calls say so: they hang, or they fail as clients' calls did. See `test_call.py`.
+1. Test calls say so: they hang, or they fail as clients' calls did. See `monitor.py` and `test_call.py`.
 2. The evidence of real calls adds up to 1. A quick error adds a third, so three in a row are enough. A call that cost
    its client time adds a twentieth for each second. One such call is enough only if no other succeeded meanwhile.
    Each good call takes a little off, so the bad luck of a good day never adds up.
@@ -46,8 +46,8 @@ DELAY_FORGIVEN = 0.3 / DELAY_TO_OPEN_SECONDS
 SUSPECT = 0.25  # of evidence
 
 FALSE_RECOVERY_CHANCE = 0.01
-MOST_PASSES, MOST_REAL_PASSES, MOST_PASSES_AFTER_QUICK_ERRORS = 24, 6, 3
-FIRST_PAUSE, LONGEST_PAUSE, LONGEST_PAUSE_FOR_REAL_CALLS = 5.0, 10.0, 30.0
+MOST_PASSES, MOST_REAL_PASSES, MOST_PASSES_AFTER_QUICK_ERRORS = 24, 4, 3
+FIRST_PAUSE, LONGEST_PAUSE, LONGEST_PAUSE_FOR_REAL_CALLS = 5.0, 10.0, 25.0
 PAUSE_BETWEEN_PASSES = 0.3
 MEMORY_SECONDS = 3600.0  # how long a circuit that nobody probes is remembered
 MAX_TRACKED = 10_000
@@ -56,8 +56,8 @@ _SLOW_SCOPES: tuple[Scope, ...] = ("route", "streams")
 _SCOPES: tuple[Scope, ...] = (*_SLOW_SCOPES, "replica", "target", "key")
 
 
-class Circuit(Struct, frozen=True, kw_only=True):
-    """An open one. A closed circuit has no entry."""
+class Circuit(Struct, kw_only=True):
+    """An open one, as read from its table. A closed circuit has no entry."""
 
     category: str
     reason: str
@@ -65,7 +65,8 @@ class Circuit(Struct, frozen=True, kw_only=True):
     client: str = ""  # the only one that it is open for, if any
     failures: int
     calls: int  # the outage's, up to its latest failure
-    passes: int = 0  # since then
+    passes: float = 0  # since then
+    prompt_tokens: float = 0  # the fewest of a call that failed
     pause: float = FIRST_PAUSE
     is_seen_by_tests: bool = False
     needs_real_calls: bool = False
@@ -97,6 +98,7 @@ class _Evidence(Struct):
     failures: int = 0
     calls: int = 0
     grew_at: float = -math.inf
+    prompt_tokens: float = math.inf  # the fewest of a call that failed
     clients: set[str | None] = set()  # whose calls failed; None stands for a test call
 
 
@@ -125,12 +127,10 @@ class Circuits:
             if (kind.stream or one.scope != "streams") and (client is None or one.circuit.client in ("", client))
         ]
 
-    def suspected_since(self, deployment: Deployment) -> float | None:
+    def suspected_since(self, deployment: Deployment, least: float = SUSPECT) -> float | None:
         """When the target last cost a client time, if that has added up to more than a little."""
-        if not self._evidence:
-            return None
-        found = (self._evidence.get(_key(scope, deployment)) for scope in _SLOW_SCOPES)
-        return max((evidence.grew_at for evidence in found if evidence and evidence.weight >= SUSPECT), default=None)
+        found = (self._evidence.get(_key(scope, deployment)) for scope in _SLOW_SCOPES if self._evidence)
+        return max((evidence.grew_at for evidence in found if evidence and evidence.weight >= least), default=None)
 
     # Commands.
 
@@ -141,40 +141,42 @@ class Circuits:
             self.forgive(call)
         if verdict.scope == "request" or error is None:
             return False
-        if verdict.kind == "slow":
-            if isinstance(error, LostRaceException):
-                self.count_delay(call, "route", error.head_start, verdict.why, now)
-            return False
-        if verdict.scope in _SLOW_SCOPES:
-            delay = max(call.waited(now), LEAST_DELAY_OF_A_FAILURE) if verdict.scope == "route" else 0
-            self.count_delay(call, verdict.scope, delay or LEAST_DELAY_OF_A_FAILURE, verdict.why, now, error.category)
-            return False
-        if call.waited(now) >= NOTICEABLE_SECONDS:
-            self.count_delay(call, "route", call.waited(now), verdict.why, now, error.category)
-        return self._count_quick_error(call, error, now)
+        if isinstance(error, LostRaceException):
+            self.count_delay(call, verdict, error.head_start, now)
+        elif verdict.scope in _SLOW_SCOPES and verdict.kind == "failed":
+            waited = call.waited(now) if call.output_at is None else 0
+            self.count_delay(call, verdict, max(waited, LEAST_DELAY_OF_A_FAILURE), now, error.category)
+        elif verdict.kind == "failed":
+            if call.waited(now) >= NOTICEABLE_SECONDS:
+                self.count_delay(call, replace(verdict, scope="route"), call.waited(now), now, error.category)
+            return self._count_quick_error(call, error, now)
+        return False
 
-    def count_delay(
-        self, call: Call, scope: Scope, seconds: float, why: str, now: float, category: str = "timeout"
-    ) -> None:
+    def count_delay(self, call: Call, verdict: Verdict, seconds: float, now: float, category: str = "timeout") -> None:
         """`seconds` is all that the call has cost so far. It can be counted again as it grows."""
+        if seconds >= NOTICEABLE_SECONDS:
+            self.probe_ended(call, verdict, now)
         most = math.inf if call.is_alone else MOST_DELAY_OF_A_CALL
         added = min(seconds, most) - min(call.delay, most)
         is_first = not call.delay
         call.delay = max(call.delay, seconds)
         if added <= 0 or self._is_skipped(call, now):
             return
-        evidence = self._add(scope, call, added / DELAY_TO_OPEN_SECONDS, is_new_call=is_first)
+        evidence = self._add(verdict.scope, call, added / DELAY_TO_OPEN_SECONDS, is_new_call=is_first)
         evidence.grew_at = now
         if evidence.weight >= 1:
-            what = "streams broke or fell behind" if scope == "streams" else "calls were too slow"
-            self._open_on(evidence, scope, call, category, f"{what}: {why}", now)
+            self._open_on(evidence, verdict.scope, call, category, verdict.why, now)
 
     def forgive(self, call: Call) -> None:
         for scope in _SCOPES if self._evidence else ():
             key = _key(scope, call.deployment)
             if (evidence := self._evidence.get(key)) and (call.kind.stream or scope != "streams"):
                 evidence.calls += 1
-                evidence.weight -= DELAY_FORGIVEN if scope in _SLOW_SCOPES else QUICK_ERROR_FORGIVEN
+                evidence.weight -= (
+                    DELAY_FORGIVEN * _likeness(call, evidence.prompt_tokens)
+                    if scope in _SLOW_SCOPES
+                    else QUICK_ERROR_FORGIVEN
+                )
                 if evidence.weight <= 0:
                     del self._evidence[key]
 
@@ -200,7 +202,7 @@ class Circuits:
         scope = _scope_of(error)
         evidence = self._evidence.get(_key(scope, call.deployment))
         if evidence and evidence.weight >= 1 and (len(evidence.clients) > 1 or not was_tested):
-            self._open_on(evidence, scope, call, error.category, f"calls failed: {error.reason}", now)
+            self._open_on(evidence, scope, call, error.category, error.reason, now)
         elif evidence:
             evidence.weight = min(evidence.weight, 1)  # or one client could store up evidence without end
 
@@ -216,42 +218,45 @@ class Circuits:
         for found in self.open_for(call.deployment, call.kind, None, now):
             if not found.circuit.needs_real_calls:
                 call.probes.append(found.key)
-                self._post(found, found.circuit, seconds, now)
+                self._post(found, seconds, now)
 
     def leave_to_real_calls(self, deployment: Deployment, now: float) -> None:
         """For a target that cannot be sent a test call."""
         for found in self.open_at(deployment, now):
             if not found.circuit.needs_real_calls:
-                self._post(found, replace(found.circuit, needs_real_calls=True, passes=0), 0, now)
+                found.circuit.needs_real_calls, found.circuit.passes = True, 0
+                self._post(found, 0, now)
 
     def probe_ended(self, call: Call, verdict: Verdict, now: float) -> None:
         """Only a call that began while a circuit was open can move it. An older one is no news."""
-        for found in self.open_at(call.deployment, now) if call.probes else ():
+        probed = [found for found in self.open_at(call.deployment, now) if found.key in call.probes]
+        call.probes = []
+        for found in probed:
             circuit = found.circuit
-            if found.key not in call.probes:
-                continue
             if verdict.kind == "ok":
                 self._count_pass(found, call, now)
-            elif verdict.scope != "request":
+                continue
+            if verdict.scope != "request":
                 longest = LONGEST_PAUSE_FOR_REAL_CALLS if circuit.needs_real_calls else LONGEST_PAUSE
-                circuit = replace(
-                    circuit,
-                    failures=circuit.failures + 1,
-                    calls=circuit.calls + circuit.passes + 1,
-                    passes=0,
-                    pause=min(2 * circuit.pause, longest),
-                    is_seen_by_tests=circuit.is_seen_by_tests or call.client is None,
-                )
-                self._post(found, circuit, circuit.pause, now)
-            elif circuit.needs_real_calls and call.waited(now) >= NOTICEABLE_SECONDS:
-                self._post(found, circuit, circuit.pause, now)  # it proved nothing, yet kept its client waiting
+                circuit.calls += int(circuit.passes) + 1
+                circuit.failures += 1
+                circuit.passes = 0
+                circuit.pause = min(2 * circuit.pause, longest)
+                circuit.is_seen_by_tests |= call.client is None
+            elif not (circuit.needs_real_calls and call.waited(now) >= NOTICEABLE_SECONDS):
+                continue  # it proved nothing, and kept no client waiting
+            circuit.prompt_tokens = min(circuit.prompt_tokens, call.prompt_tokens)
+            self._post(found, circuit.pause, now)
 
     def _count_pass(self, found: OpenCircuit, call: Call, now: float) -> None:
-        circuit = replace(found.circuit, passes=found.circuit.passes + 1)
+        worth = 1 if call.client is None else _likeness(call, found.circuit.prompt_tokens)
+        circuit = found.circuit
+        circuit.passes += worth
         if circuit.passes < circuit.passes_needed:
-            self._post(found, circuit, 0 if circuit.needs_real_calls else PAUSE_BETWEEN_PASSES, now)
+            self._post(found, 0 if circuit.needs_real_calls else PAUSE_BETWEEN_PASSES, now)
         elif call.client is None and not circuit.is_seen_by_tests:
-            self._post(found, replace(circuit, needs_real_calls=True, passes=0), 0, now)
+            circuit.needs_real_calls, circuit.passes = True, 0
+            self._post(found, 0, now)
         else:
             self._close(found, call.deployment, "it passed its probes", now)
 
@@ -264,7 +269,7 @@ class Circuits:
             return evidence.weight >= 1 or not error.is_retryable
         if evidence.weight >= 1:
             evidence.clients.add(None)  # no request can cause this error, so it stands for a test call's
-            self._open_on(evidence, scope, call, error.category, f"calls failed: {error.reason}", now)
+            self._open_on(evidence, scope, call, error.category, error.reason, now)
         return False
 
     def _is_skipped(self, call: Call, now: float, scope: Scope | None = None) -> bool:
@@ -280,25 +285,26 @@ class Circuits:
         evidence.failures += is_new_call or not evidence.failures
         evidence.calls = max(evidence.calls + is_new_call, evidence.failures)
         evidence.clients.add(call.client)
+        evidence.prompt_tokens = min(evidence.prompt_tokens, call.prompt_tokens)
         return evidence
 
-    def _open_on(self, evidence: _Evidence, scope: Scope, call: Call, category: str, what: str, now: float) -> None:
+    def _open_on(self, evidence: _Evidence, scope: Scope, call: Call, category: str, why: str, now: float) -> None:
+        is_one_clients = len(evidence.clients) == 1 and not self._read(scope, call.deployment, now)
         circuit = Circuit(
             category=category,
-            reason=f"{evidence.failures} of its last {evidence.calls} {what}",
+            reason=f"{evidence.failures} of its last {evidence.calls} calls went wrong: {why}",
             is_slow=scope in _SLOW_SCOPES,
-            client=call.client if call.client and len(evidence.clients) == 1 else "",
+            client=(call.client or "") if is_one_clients else "",
             failures=evidence.failures,
             calls=evidence.calls,
+            prompt_tokens=evidence.prompt_tokens,
             is_seen_by_tests=None in evidence.clients,
         )
-        if self._read(scope, call.deployment, now):  # it was open for another client
-            circuit = replace(circuit, client="")
         self._open(scope, call.deployment, circuit, now)
 
     def _open(self, scope: Scope, deployment: Deployment, circuit: Circuit, now: float) -> None:
         opened = OpenCircuit(scope, _key(scope, deployment), circuit, circuit.pause)
-        self._post(opened, circuit, circuit.pause, now)
+        self._post(opened, circuit.pause, now)
         if evidence := self._evidence.get(opened.key):
             evidence.weight = 0.5 if circuit.is_slow else 0  # so that a relapse is found sooner than the outage was
         reason = f"{circuit.reason} (for client '{circuit.client}' alone)" if circuit.client else circuit.reason
@@ -308,8 +314,9 @@ class Circuits:
         self._table(found.scope).clear(found.key, now)
         self._emit(CircuitChanged(deployment.target, found.scope, "healthy", reason))
 
-    def _post(self, found: OpenCircuit, circuit: Circuit, pause: float, now: float) -> None:
-        self._table(found.scope).post(found.key, msgspec.json.encode(circuit).decode(), pause + MEMORY_SECONDS, now)
+    def _post(self, found: OpenCircuit, pause: float, now: float) -> None:
+        value = msgspec.json.encode(found.circuit).decode()
+        self._table(found.scope).post(found.key, value, pause + MEMORY_SECONDS, now)
 
     def _read(self, scope: Scope, deployment: Deployment, now: float) -> OpenCircuit | None:
         key = _key(scope, deployment)
@@ -321,6 +328,11 @@ class Circuits:
 
     def _table(self, scope: Scope) -> TtlTable:
         return self._shared if scope in ("target", "key") else self._local
+
+
+def _likeness(call: Call, failed_tokens: float) -> float:
+    """A call whose prompt is far shorter than any that failed says little, since only long ones may fail."""
+    return min(max((2 * call.prompt_tokens + 1) / (failed_tokens + 1), 0.1), 1)
 
 
 def _scope_of(error: GatewayError) -> Scope:

@@ -5,7 +5,7 @@ import msgspec
 from gateway.failover.condition import Condition, State
 from gateway.routes import Deployment
 from gateway.state.ttl_table import TtlTable
-from providers.errors import GatewayError, InsufficientCreditsException, ProviderAuthException, RateLimitedException
+from providers.errors import GatewayError, InsufficientCreditsException, ProviderAuthException
 
 ACCOUNT_COOLDOWN = 60.0
 
@@ -34,7 +34,7 @@ class Cooldowns:
             state = State.AUTH if isinstance(error, ProviderAuthException) else State.BILLING
             self._post(key, state, error, ACCOUNT_COOLDOWN, now)
             return True
-        if error.retry_after and is_rate_limit(error):
+        if error.retry_after and error.is_rate_limit:
             self._post(_limit_key(deployment), State.RATE_LIMITED, error, error.retry_after, now)
             return True
         if error.retry_after:
@@ -49,11 +49,6 @@ class Cooldowns:
     def _post(self, key: str, state: State, error: GatewayError, seconds: float, now: float) -> None:
         condition = Condition(state, category=error.category, reason=error.reason)
         self._table.post(key, msgspec.json.encode(condition).decode(), seconds, now, "later")
-
-
-def is_rate_limit(error: GatewayError) -> bool:
-    """A 429's delay binds even when its text speaks of overload."""
-    return isinstance(error, RateLimitedException) or (error.provider_status == 429 and error.is_retryable)
 
 
 def _limit_key(deployment: Deployment) -> str:

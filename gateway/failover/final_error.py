@@ -1,6 +1,6 @@
 """The one honest error for a request that no target answered."""
 
-import math
+import sys
 from collections.abc import Callable
 
 from gateway.events import Outcome
@@ -17,21 +17,6 @@ from providers.errors import (
     RateLimitedException,
     StoppedException,
 )
-
-# Rough seconds until each kind of failure clears, to rank them against a rate limit's stated delay.
-_TIME_TO_CLEAR = {
-    "rate_limit": 5,
-    "overloaded": 15,
-    "timeout": 20,
-    "connection": 25,
-    "invalid_response": 30,
-    "context_overflow": 1e6,
-    "content_filter": 1e6,
-    "billing": 2e6,
-    "auth": 3e6,
-    "model_unavailable": 4e6,
-    "disabled": 5e6,
-}
 
 
 def skipped_outcome(target: Target, condition: Condition) -> Outcome:
@@ -81,8 +66,6 @@ def final_error(outcomes: list[Outcome], condition_of: Callable[[Target], Condit
 
 
 def _time_to_clear(error: GatewayError, stated_delay: float | None) -> float:
-    if error.code == "disabled":
-        return _TIME_TO_CLEAR["disabled"]
     if isinstance(error, RateLimitedException) and stated_delay is not None:
         return stated_delay
-    return _TIME_TO_CLEAR.get(error.category, math.inf)
+    return sys.maxsize if error.code == "disabled" else error.seconds_to_clear

@@ -7,8 +7,8 @@ from gateway.failover.call import Call, RequestKind, Thresholds
 from gateway.failover.capacity import Capacity
 from gateway.failover.circuit import Circuits, OpenCircuit
 from gateway.failover.condition import DISABLED, HEALTHY, Condition, best_of
-from gateway.failover.cooldown import Cooldowns, is_rate_limit
-from gateway.failover.latency import Latency
+from gateway.failover.cooldown import Cooldowns
+from gateway.failover.latency import LONGEST_STRAGGLER, Latency
 from gateway.failover.verdict import NOTICEABLE_SECONDS
 from gateway.routes import Deployment, Target
 from gateway.state.bounded import BoundedDict
@@ -29,6 +29,11 @@ class Activity:
         self.last_answered = -math.inf  # the same, but late test calls count too
         self.last_success_at = -math.inf  # when a client's call last ended well
         self.operations: dict[str, None] = {}  # those that it has answered
+
+    def heard_from(self, call: Call, *, is_timely: bool) -> None:
+        self.last_answered = max(self.last_answered, call.waiting_since)
+        if is_timely:
+            self.sign_of_life = max(self.sign_of_life, call.waiting_since)
 
 
 class Health:
@@ -99,8 +104,7 @@ class Health:
         if not call.kind.runs_model:
             return
         activity = self.activity(call.deployment.target)
-        activity.sign_of_life = max(activity.sign_of_life, call.waiting_since)
-        activity.last_answered = max(activity.last_answered, call.waiting_since)
+        activity.heard_from(call, is_timely=True)
         activity.operations[call.kind.operation] = None
         if call.overrules_cooldown:
             self.cooldowns.lift(call.deployment, now)
@@ -118,11 +122,9 @@ class Health:
         delay = self.latency.stream_delay(call, now)
         if delay > call.delay:
             call.is_alone = self.activity(call.deployment.target).last_success_at < call.began
-            why = f"its stream fell {delay:.0f} s behind"
-            self.circuits.count_delay(call, "streams", delay, why, now)
-            if call.probes and delay >= NOTICEABLE_SECONDS:
-                self.circuits.probe_ended(call, Verdict("slow", "streams", why), now)
-                call.probes = []
+            self.circuits.count_delay(
+                call, Verdict("slow", "streams", f"its stream fell {delay:.0f} s behind"), delay, now
+            )
 
     def ended(self, call: Call, verdict: Verdict, error: GatewayError | None, now: float) -> bool:
         """Return whether a test call has to say whose fault the error is."""
@@ -137,10 +139,11 @@ class Health:
             activity.last_success_at = now
             if flow and not self.is_in_trouble(call.deployment, now):
                 self.latency.learn_flow(call, flow, now)
-        if verdict.kind == "slow" and verdict.scope == "route" and not self.is_in_trouble(call.deployment, now):
+        is_isolated = verdict.kind == "slow" and self.circuits.suspected_since(call.deployment, least=0) is None
+        if is_isolated and call.waited(now) < LONGEST_STRAGGLER and not call.is_trial and call.output_at is None:
             self.latency.learn_wait(call, now)  # or a provider's usual stragglers would be hedged for ever
         if error and verdict.kind == "failed":
-            if is_rate_limit(error):
+            if error.is_rate_limit:
                 self.capacity.rate_limited(target, now)
             if self.cooldowns.start(call.deployment, error, now, is_confirmed=not error.is_unclear):
                 return False

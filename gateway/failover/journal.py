@@ -2,20 +2,8 @@
 
 from typing import Any
 
-from gateway.events import (
-    AgentFailedOver,
-    AttemptEnded,
-    Bill,
-    Emit,
-    Outcome,
-    ProviderFailedOver,
-    RequestHedged,
-    RetryAfterWaited,
-    Run,
-    StreamRescued,
-    TargetSkipped,
-    Verdict,
-)
+from gateway import events
+from gateway.events import Bill, Emit, Outcome, RequestHedged, Run, Verdict
 from gateway.failover.attempt import Attempt
 from gateway.failover.condition import Condition
 from gateway.routes import Target
@@ -42,21 +30,21 @@ class Journal:
             if reason not in ("disabled", "busy", "at_rate"):
                 self.detoured = True
                 self.unwell[target] = condition
-            self._emit(TargetSkipped(self.run, target, reason))
+            self._emit(events.TargetSkipped(self.run, target, reason))
 
     def told_to_skip(self, target: Target) -> None:
         error = ProviderOverloadedException("treated as down, as x-gateway-skip asks")
         self.outcomes.append(Outcome(target, error, skipped="requested"))
-        self._emit(TargetSkipped(self.run, target, "requested"))
+        self._emit(events.TargetSkipped(self.run, target, "requested"))
 
     def unsupported(self, target: Target, error: GatewayError) -> None:
         self.outcomes.append(Outcome(target, error, skipped="unsupported"))
-        self._emit(TargetSkipped(self.run, target, "unsupported"))
+        self._emit(events.TargetSkipped(self.run, target, "unsupported"))
 
     def waiting(self, rate_limited: Target, seconds: float) -> None:
         if rate_limited is not self._waited_for:
             self._waited_for = rate_limited
-            self._emit(RetryAfterWaited(self.run, rate_limited, seconds))
+            self._emit(events.RetryAfterWaited(self.run, rate_limited, seconds))
 
     def started(self, attempt: Attempt[Any, Any], beside: Attempt[Any, Any] | None) -> None:
         self.calls += 1
@@ -74,9 +62,7 @@ class Journal:
         seconds = now - attempt.call.began
         receipt = error.receipt if error else attempt.receipt
         self.outcomes.append(Outcome(attempt.target, error, seconds, receipt=receipt, bill=bill, verdict=verdict))
-        self._emit(
-            AttemptEnded(self.run, attempt.target, verdict, error, seconds=seconds, usage=attempt.usage, bill=bill)
-        )
+        self._emit(events.AttemptEnded(self.run, attempt.target, verdict, error, seconds, attempt.usage, bill))
 
     def failed(self, attempt: Attempt[Any, Any], error: GatewayError) -> None:
         self.detoured = True
@@ -107,8 +93,8 @@ class Journal:
     def delivered(self, target: Target, mode: str) -> None:
         first_break = self._first_break
         if first_break and first_break.error:
-            self._emit(StreamRescued(self.run, first_break.target, target, first_break.error, mode=mode))
+            self._emit(events.StreamRescued(self.run, first_break.target, target, first_break.error, mode=mode))
 
     def _hop(self, target: Target, to_target: Target, error: GatewayError) -> None:
-        self._emit(ProviderFailedOver(self.run, target, to_target, error))
-        self._emit(AgentFailedOver(self.run, target, error))
+        self._emit(events.ProviderFailedOver(self.run, target, to_target, error))
+        self._emit(events.AgentFailedOver(self.run, target, error))

@@ -10,20 +10,28 @@ from gateway.failover.verdict import NOTICEABLE_SECONDS
 from gateway.routes import Target
 from gateway.state.bounded import BoundedDict
 
-LATE_WITHOUT_HISTORY = 60.0
+LATE_WITHOUT_HISTORY = 100.0  # a model may think for that long, and test calls find most hangs far sooner
+LEAST_OVERDUE = 60.0
+LONGEST_STRAGGLER = 10.0  # a few calls in a hundred can take this long on a good day
 # An outage teaches nothing, so that it never becomes the baseline. One that lasts this long is the new baseline.
 STALE_SECONDS = 2 * 3600.0
 
 MAX_WINDOWS = 4000
 SAMPLES_KEPT, LIKE_SIZED, FEWEST_SAMPLES = 300, 100, 5
 HEADROOM = 1.25
-PROMPT_TOKENS_PER_SECOND = 4000  # on the slow side, so that a prompt longer than any seen is not taken for late
+READ_PER_SECOND = 6000  # prompt tokens; on the slow side, so that a prompt longer than any seen is not taken for late
 SLOWER_THAN_USUAL = 2  # a stream may flow this many times more slowly than usual, and not be behind
 
 
 class _Wait(NamedTuple):
     prompt_tokens: int
     seconds: float
+
+    def seconds_for(self, tokens: int, *, stream: bool) -> float:
+        """What it might have taken with a prompt of another size. A plain call's time is mostly its answer's."""
+        if tokens > self.prompt_tokens:
+            return self.seconds + (tokens - self.prompt_tokens) / READ_PER_SECOND
+        return self.seconds * ((tokens + READ_PER_SECOND) / (self.prompt_tokens + READ_PER_SECOND) if stream else 1)
 
 
 class _Window:
@@ -48,13 +56,13 @@ class Latency:
             return None
         size = call.prompt_tokens + 1
         nearest = sorted(window.waits, key=lambda wait: abs(math.log((wait.prompt_tokens + 1) / size)))[:LIKE_SIZED]
-        times = sorted(wait.seconds + max(size - wait.prompt_tokens, 0) / PROMPT_TOKENS_PER_SECOND for wait in nearest)
+        times = sorted(wait.seconds_for(size, stream=call.kind.stream) for wait in nearest)
         usual = times[len(times) // 2]
         return Thresholds(times[len(times) // 4], usual, late=max(_upper_bound(times), usual + NOTICEABLE_SECONDS))
 
     def stream_delay(self, call: Call, now: float) -> float:
         """The seconds by which a stream has fallen further behind than healthy ones do. It notes how far that is."""
-        window = self._window(call, now)
+        window = self._window(call, now) if call.flow else None
         if window is None or call.flow is None or not window.flow.characters:
             return 0
         flow = call.flow()
@@ -99,13 +107,12 @@ class Latency:
 
 def overdue_after(thresholds: Thresholds | None) -> float:
     """A call that has waited this long is taken to hang, whatever else is known."""
-    return max(LATE_WITHOUT_HISTORY, 2 * thresholds.late) if thresholds else LATE_WITHOUT_HISTORY
+    return max(LEAST_OVERDUE, 2 * thresholds.late) if thresholds else LATE_WITHOUT_HISTORY
 
 
 def _upper_bound(ordered: list[float]) -> float:
     """Beyond the slowest seen but one. The fewer the samples, and the longer their tail, the more is still unseen."""
     count = len(ordered)
     slowest = ordered[-2 if count >= LIKE_SIZED // 4 else -1]
-    upper_quarter, upper_tenth = ordered[int(0.75 * count)], ordered[int(0.9 * count)]
-    tail = upper_tenth * (upper_tenth / max(upper_quarter, 1)) ** 2.5  # as if the times were log-normal
-    return max(slowest * (HEADROOM + 10 / count), min(tail, 4 * slowest))
+    spread = ordered[int(0.9 * count)] / max(ordered[count // 2], 1)
+    return min(slowest * (HEADROOM + 10 * max(spread, 1) ** 1.5 / count), max(1.5 * slowest, LATE_WITHOUT_HISTORY))

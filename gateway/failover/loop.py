@@ -9,15 +9,15 @@ from functools import partial
 from typing import Generic
 
 from gateway.failover.attempt import Attempt, Caller, P, R, T
+from gateway.failover.call import Call
 from gateway.failover.condition import Condition, best_of
 from gateway.failover.final_error import final_error, skipped_outcome
 from gateway.failover.hedging import Hedging
 from gateway.failover.journal import Journal
 from gateway.failover.race import Race
-from gateway.failover.runner import AttemptRunner
 from gateway.failover.selector import Pause, Selector
 from gateway.failover.shared import FailoverState
-from gateway.failover.time_limits import TimeLimits
+from gateway.failover.time_limits import Limit, limits_for
 from gateway.routes import Deployment, Route, Target
 from providers.errors import (
     REFUSALS,
@@ -45,26 +45,14 @@ class Failover(Generic[P, T, R]):
         treated_as_down: Collection[Target] = (),
     ) -> None:
         self._caller = caller
-        self._policy = route.policy
+        self._route = route
         self._health = state.health
         self._monitor = state.monitor
         self._now = state.clock.now
         self._journal = journal
-        self._race: Race[P, T] = Race(state.alarms)
-        self._runner = AttemptRunner(caller, state, journal)
-        budget = state.hedge_budgets[route.name]
-        self._hedging = Hedging(route, state.health, state.monitor, budget, caller.client_timeout)
-        self._selector = Selector(
-            deployments,
-            policy=route.policy,
-            kind=caller.kind,
-            client=journal.run.client,
-            health=state.health,
-            quota_obstacle=caller.quota_obstacle,
-            draw=state.draw,
-            now=self._now(),
-        )
-        self._limits = TimeLimits(caller, route, self._selector, state.health)
+        self._race = Race(caller, state, journal)
+        self._hedging = Hedging(route, state.health, state.hedge_budget(route), caller.client_timeout)
+        self._selector = Selector(deployments, route.policy, caller, journal.run.client, state)
         for target in treated_as_down:
             self._selector.exclude(target)
             journal.told_to_skip(target)
@@ -74,28 +62,33 @@ class Failover(Generic[P, T, R]):
     async def answer(self) -> R:
         try:
             while True:
-                pause = await (self._hedge_if_needed() if self._race.running else self._pick_and_call())
-                attempt = await self._race.next_finished(pause)
+                attempt = await self._race.next_finished(await self._advance())
                 if attempt is None:
                     continue
                 try:
-                    output = attempt.output()
-                    self._end_race(winner=attempt)
-                    result = await self._runner.deliver(attempt, output)
-                    self._hedging.answered(attempt.call, self._now())
-                    return result
+                    return await self._deliver(attempt, attempt.output())
                 except GatewayError as error:
-                    self._runner.end(attempt, error)
+                    self._race.end(attempt, error)
                     self._decide(attempt, error)
                 finally:
-                    if not attempt.has_ended:
-                        self._runner.end(attempt, StoppedException("the call was closed"))
+                    self._race.end(attempt, StoppedException("the call was closed"))
         finally:
             self._end_race(winner=None)
 
-    async def _pick_and_call(self) -> float:
-        """Call the next target, or wait for one. Return how long to wait. Raise when no target is left."""
-        while True:
+    async def _deliver(self, attempt: Attempt[P, T], output: T) -> R:
+        self._end_race(winner=attempt)
+        attempt.won_at = self._now()
+        result = await self._caller.deliver(attempt, output)
+        self._race.end(attempt, None)
+        self._journal.delivered(attempt.target, self._caller.rescue_mode)
+        self._hedging.budget.count_request(attempt.call, self._now())
+        return result
+
+    async def _advance(self) -> float:
+        """Call the next target, wait for one, or hedge. Return how long to wait. Raise when no target is left."""
+        if self._race.running:
+            await self._hedge_if_needed(self._race.running[-1].call)
+        while not self._race.running:
             step = self._selector.next(self._now())
             if isinstance(step, Pause):
                 if step.rate_limited:
@@ -107,46 +100,44 @@ class Failover(Generic[P, T, R]):
                     self._journal.skipped_for(deployment.target, reason, condition)
             if step is None:
                 raise self._give_up()
-            if await self._call(step):
-                return await self._time_to_next_check()
+            await self._call(step)
+        now = self._now()
+        limits = [await self._enforce_limits(attempt, now) for attempt in self._race.running]
+        return min(self._hedging.next_check(self._race.running[-1].call, now), *limits)
 
-    async def _hedge_if_needed(self) -> float:
-        """Start another target if the newest call needs a hedge. Return how long to wait."""
-        newest = self._race.running[-1]
-        hedge = self._hedging.hedge_for(newest.call, self._now())
+    async def _hedge_if_needed(self, newest: Call) -> None:
+        hedge = self._hedging.hedge_for(newest, self._now())
         running = [attempt.target for attempt in self._race.running]
-        while hedge:
-            deployment = self._selector.hedge_target(self._now(), running, takes_last_resort=hedge.takes_last_resort)
-            if deployment is None:
-                break
-            if await self._call(deployment, hedge.reason):
-                newest.was_hedged = True
-                self._hedging.hedged(newest.call, hedge, self._now())
-                break
-        return await self._time_to_next_check()
+        while hedge and (backup := self._selector.hedge_target(self._now(), running, hedge.takes_last_resort)):
+            if await self._call(backup, hedge.reason):
+                self._hedging.hedged(newest, hedge)
+                return
 
     async def _call(self, deployment: Deployment, hedge_reason: str | None = None) -> bool:
         """Return whether a call was started."""
         caller = self._caller
-        try:
-            plan = await caller.prepare(deployment)
-        except UntranslatableException as error:
-            self._selector.cannot_express(deployment.target)
-            self._journal.unsupported(deployment.target, error)
-            return False
+        plan = await self._prepare(deployment)
         # A large request takes a while to prepare, and another may have taken the last slot meanwhile.
-        if self._health.capacity.room(deployment.target) <= 0 or not caller.reserve(deployment, self._now()):
+        if (
+            plan is None
+            or self._health.capacity.room(deployment.target) <= 0
+            or not caller.reserve(deployment, self._now())
+        ):
             return False
         self._selector.called(deployment)
         call = self._health.begin(deployment, caller.kind, self._journal.run.client, caller.prompt_tokens, self._now())
         self._monitor.call_began(call)
         is_last = partial(self._is_last, deployment.target)
-        attempt: Attempt[P, T] = Attempt(
-            call, plan, number=self._journal.calls, hedge_reason=hedge_reason, is_last=is_last
-        )
-        self._journal.started(attempt, beside=self._race.running[-1] if self._race.running else None)
-        self._race.start(attempt, self._runner.send(attempt))
+        self._race.start(Attempt(call, plan, number=self._journal.calls, hedge_reason=hedge_reason, is_last=is_last))
         return True
+
+    async def _prepare(self, deployment: Deployment) -> P | None:
+        try:
+            return await self._caller.prepare(deployment)
+        except UntranslatableException as error:
+            self._selector.cannot_express(deployment.target)
+            self._journal.unsupported(deployment.target, error)
+            return None
 
     def _is_last(self, target: Target) -> bool:
         is_racing = any(attempt.target is not target for attempt in self._race.running)
@@ -166,8 +157,8 @@ class Failover(Generic[P, T, R]):
         may_move = self._may_move(attempt, error)
         if isinstance(error, ContentFilterException) and not may_move:
             raise error
-        if self._race.is_waiting_for_another(attempt):
-            return
+        if any(other.number < attempt.number for other in self._race.running):
+            return  # it was only a hedge, so its failure is not the request's
         self._journal.failed(attempt, error)
         if not may_move:
             if not error.is_retryable:
@@ -177,7 +168,7 @@ class Failover(Generic[P, T, R]):
             self._journal.carried_on_by(self._race.running[0].target)
 
     def _may_move(self, attempt: Attempt[P, T], error: GatewayError) -> bool:
-        if error.category in self._policy.failover_on or isinstance(error, NoLocalAddressException):
+        if error.category in self._route.policy.failover_on or isinstance(error, NoLocalAddressException):
             return True
         if isinstance(error, REFUSALS):
             return self._caller.is_rewritten or not self._selector.is_first_choice(attempt.target)
@@ -186,24 +177,38 @@ class Failover(Generic[P, T, R]):
         return self._caller.is_rewritten and attempt.call.output_at is None
 
     def _end_race(self, winner: Attempt[P, T] | None) -> None:
-        losers = self._race.take_all()
+        losers = list(self._race.running)
         self._journal.race_over(winner, losers)
-        if winner and winner.was_hedged and losers:
+        if winner and any(loser.number > winner.number for loser in losers):
             self._monitor.tests_of(winner.target).hedged_call_won(winner.call, self._now())
         for loser in losers:
             if winner is None:
-                self._runner.close(loser, StoppedException("the call was closed"))
+                self._race.close(loser, StoppedException("the call was closed"))
                 continue
             self._hedging.race_lost(loser.call, self._now())
-            self._runner.close(loser, LostRaceException(head_start=winner.call.began - loser.call.began))
-            self._selector.put_back(loser.deployment)
+            self._race.close(loser, LostRaceException(head_start=winner.call.began - loser.call.began))
+            self._selector.put_back(loser.deployment)  # it has not failed, so it can still finish a stream that breaks
 
-    async def _time_to_next_check(self) -> float:
-        now = self._now()
-        pause = self._hedging.next_check(self._race.running[-1].call, now)
-        for attempt in self._race.running:
-            pause = min(pause, await self._limits.enforce(attempt, now))
-        return pause
+    async def _enforce_limits(self, attempt: Attempt[P, T], now: float) -> float:
+        """Cut the attempt if it is out of time. Return the seconds that it has left."""
+        seconds_left = self._selector.deadline - now
+        if seconds_left <= 0:
+            # A later call had only what the earlier ones left it.
+            deadline = Limit(self._route.policy.deadline, "deadline", blames_provider=attempt.number == 0)
+            attempt.cut(deadline.exceeded("no answer"))
+        for limit in limits_for(attempt.call, self._caller.limits(attempt.target), self._route, self._health, now):
+            if (waited := attempt.call.waited(now)) < limit.seconds:
+                seconds_left = min(seconds_left, limit.seconds - waited)
+            elif not limit.spares_last_target or await self._has_able_backup(attempt.target):
+                attempt.cut(limit.exceeded("no answer"))
+        return seconds_left
+
+    async def _has_able_backup(self, target: Target) -> bool:
+        """A backup that cannot express the request is no reason to cut the only call that can answer it."""
+        while backups := self._selector.alternatives(target, self._now()):
+            if await self._prepare(backups[0]) is not None:
+                return True
+        return False
 
     def _give_up(self) -> GatewayError:
         now = self._now()

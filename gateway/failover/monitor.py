@@ -23,6 +23,7 @@ from gateway.state.ttl_table import TtlTable
 
 TICK = 0.25
 SUSPECT_SECONDS, SUSPECT_SPACING = 10.0, 1.0  # a target that has just been slow is tested for this long, this often
+BASELINE_SAMPLES = 3
 PROBED_SECONDS = 120.0  # after the last request on its route
 ROUTE_REVIEW_SECONDS, IN_USE_SECONDS, STANDBY_SECONDS = 30.0, 300.0, 900.0
 
@@ -39,7 +40,7 @@ class _Watch(Struct, eq=False):
     skipped: dict[tuple[str, str, bool], _Use] = {}  # by route, deployment, and whether for a stream
 
 
-class _RouteUse(Struct):
+class _RouteUse(NamedTuple):
     since: float
     reviewed_at: float
 
@@ -70,7 +71,7 @@ class Monitor:
         if use is None or now - use.reviewed_at > STANDBY_SECONDS:
             self._routes[route.name] = _RouteUse(since=now, reviewed_at=now)
         elif now - use.reviewed_at >= ROUTE_REVIEW_SECONDS and len(route.targets) > 1:
-            use.reviewed_at = now
+            self._routes[route.name] = _RouteUse(use.since, reviewed_at=now)
             for target in route.targets:
                 self._test_on_schedule(target, kind, now, tests_backups=now - use.since >= IN_USE_SECONDS)
 
@@ -130,7 +131,7 @@ class Monitor:
                 return
         subject = watch.latest_call if self._is_suspect(watch, now) else unexplained
         spacing = SPACING if subject is unexplained else SUSPECT_SPACING
-        if subject and now - tests.tested_at >= spacing and not (tests.queues and tests.running):
+        if subject and now - tests.checked_at >= spacing and not (tests.queues and tests.running):
             circuits = self._circuits.open_for(subject.deployment, subject.kind, "", now)
             if not any(found.circuit.is_slow for found in circuits):
                 tests.check(subject.deployment, subject.kind)
@@ -151,9 +152,9 @@ class Monitor:
             return
         if now - tests.activity.last_success_at < STANDBY_SECONDS:
             is_being_called = now - tests.activity.last_success_at < ROUTE_REVIEW_SECONDS
-            is_known = tests.baseline.has_enough_samples and now - tests.tested_at < STANDBY_SECONDS
+            is_known = len(tests.baseline.times) >= BASELINE_SAMPLES and now - tests.measured_at < STANDBY_SECONDS
             if is_being_called and not is_known:
                 tests.measure(deployment, kind)
         elif tests_backups and not (tests.activity.running or self._standby_tests.get(target.circuit, now)):
             self._standby_tests.post(target.circuit, "", STANDBY_SECONDS, now)
-            tests.check_standby(deployment, kind)
+            tests.check(deployment, kind, is_standby=True)

@@ -1,63 +1,87 @@
-"""The attempts of one request that are running."""
+"""One request's running attempts: their calls, their closing, and their accounting, exactly once each."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any, Generic
+from functools import partial
+from typing import Generic
 
-from gateway.failover.alarms import SHORTEST_WAIT, Alarms, wake
-from gateway.failover.attempt import Attempt, P, T
+from gateway.failover.attempt import Attempt, Caller, P, R, T
+from gateway.failover.journal import Journal
+from gateway.failover.shared import FailoverState
+from gateway.failover.verdict import judge_call
+from providers.errors import BadRequestException, GatewayError, ModelUnavailableException
+
+SHORTEST_WAIT = 0.001
 
 
-class Race(Generic[P, T]):
-    def __init__(self, alarms: Alarms) -> None:
-        self._alarms = alarms
+class Race(Generic[P, T, R]):
+    def __init__(self, caller: Caller[P, T, R], state: FailoverState, journal: Journal) -> None:
         self.running: list[Attempt[P, T]] = []  # oldest first
-        self._loop = asyncio.get_running_loop()
-        self._waiter: asyncio.Future[None] | None = None
+        self._caller = caller
+        self._state = state
+        self._journal = journal
 
-    def start(self, attempt: Attempt[P, T], call: Coroutine[Any, Any, T]) -> None:
-        attempt.task = self._loop.create_task(call)
-        attempt.task.add_done_callback(self._task_done)
+    def start(self, attempt: Attempt[P, T]) -> None:
+        self._journal.started(attempt, beside=self.running[-1] if self.running else None)
+        attempt.task = asyncio.create_task(self._send(attempt))
         self.running.append(attempt)
 
     async def next_finished(self, seconds: float) -> Attempt[P, T] | None:
-        """Wait at most this long for an attempt to give output or to fail."""
+        """Wait at most this long. Return the oldest attempt that has output, or else the oldest that has failed."""
         if not self.running:
-            await asyncio.sleep(max(seconds, SHORTEST_WAIT))  # a shared alarm would undo the jitter of such a pause
+            await asyncio.sleep(max(seconds, SHORTEST_WAIT))
             return None
-        first = self._first_finished()
-        if first is None:
-            self._waiter = self._loop.create_future()
-            self._alarms.wake_within(self._waiter, seconds)
-            await self._waiter
-            first = self._first_finished()
+        tasks = [attempt.task for attempt in self.running]
+        await asyncio.wait(tasks, timeout=max(seconds, SHORTEST_WAIT), return_when=asyncio.FIRST_COMPLETED)
+        done = (attempt for attempt in self.running if attempt.task.done())
+        first = min(done, key=lambda one: one.task.cancelled() or one.task.exception() is not None, default=None)
         if first:
             self.running.remove(first)
         return first
 
-    def is_waiting_for_another(self, failed: Attempt[P, T]) -> bool:
-        """Whether the failed attempt was only a hedge, so that its failure is not the request's."""
-        return any(other.number < failed.number for other in self.running)
+    def end(self, attempt: Attempt[P, T], error: GatewayError | None) -> None:
+        if attempt.has_ended:
+            return
+        attempt.has_ended = True
+        del attempt.task  # its traceback leads back to the attempt, and that cycle would hold the request's body
+        if error:
+            error.forget_frames()
+            error.receipt = error.receipt or attempt.receipt
+        now = self._state.clock.now()
+        self._state.health.review_stream(attempt.call, now)
+        verdict = judge_call(attempt.call, error, now)
+        needs_test_call = self._state.health.ended(attempt.call, verdict, error, now)
+        self._journal.ended(attempt, verdict, error, self._caller.settle(attempt, error, now), now)
+        if error and needs_test_call:
+            self._state.monitor.tests_of(attempt.target).settle_blame(attempt.call, error)
 
-    def take_all(self) -> list[Attempt[P, T]]:
-        attempts = self.running
-        self.running = []
-        return attempts
+    def close(self, attempt: Attempt[P, T], why: GatewayError) -> None:
+        self.running.remove(attempt)
+        attempt.task.cancel()
+        attempt.task.add_done_callback(partial(self._discard, attempt))
+        self.end(attempt, why)
 
-    def _first_finished(self) -> Attempt[P, T] | None:
-        """The oldest that has output, or else the oldest that has failed."""
-        failed = None
-        for attempt in self.running:
-            if attempt.task.done():
-                if not _has_failed(attempt):
-                    return attempt
-                failed = failed or attempt
-        return failed
+    async def _send(self, attempt: Attempt[P, T]) -> T:
+        """A refusal that we do not know goes to the client only if the target takes a test call."""
+        try:
+            return await self._caller.send(attempt)
+        except BadRequestException as refusal:
+            test_calls = self._state.monitor.tests_of(attempt.target)
+            needs_test_call = refusal.is_unclear and attempt.call.kind.runs_model and not self._caller.is_rewritten
+            if not (needs_test_call and await test_calls.agrees(attempt.call, refusal)):
+                raise
+            status = refusal.provider_status
+            reason = f"the provider refuses every request, a test call too (HTTP {status})"
+            error = ModelUnavailableException(
+                reason, said=refusal.said, provider_status=status, code=refusal.code, scope="key"
+            )
+            error.receipt, error.may_have_run = refusal.receipt, refusal.may_have_run
+            test_calls.confirm(attempt.deployment, error)
+            raise error from None
 
-    def _task_done(self, _task: "asyncio.Task[T]") -> None:
-        if self._waiter:
-            wake(self._waiter)
-
-
-def _has_failed(attempt: Attempt[Any, Any]) -> bool:
-    return attempt.task.cancelled() or attempt.task.exception() is not None
+    def _discard(self, attempt: Attempt[P, T], task: "asyncio.Task[T]") -> None:
+        if task.cancelled():
+            return
+        if (error := task.exception()) is None:
+            self._caller.discard(attempt, task.result())
+        elif isinstance(error, GatewayError):
+            error.forget_frames()

@@ -1,12 +1,11 @@
 """Where one request goes next. A state machine with no I/O: it answers with a deployment, a pause, or nothing."""
 
-from collections.abc import Callable, Collection
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
-from gateway.failover.call import RequestKind
-from gateway.failover.condition import HEALTHY, Condition, State
-from gateway.failover.cooldown import is_rate_limit
-from gateway.failover.health import Health
+from gateway.failover.attempt import Caller
+from gateway.failover.condition import Condition, State
+from gateway.failover.shared import FailoverState
 from gateway.routes import Deployment, Policy, Target
 from providers.errors import GatewayError, ProviderTimeoutException
 
@@ -30,30 +29,23 @@ class Selector:
     def __init__(
         self,
         deployments: list[Deployment],
-        *,
         policy: Policy,
-        kind: RequestKind,
+        caller: Caller[Any, Any, Any],
         client: str,
-        health: Health,
-        quota_obstacle: Callable[[Deployment, float], Condition | None],
-        draw: Callable[[], float],
-        now: float,
+        state: FailoverState,
     ) -> None:
         self.pending = list(deployments)
-        self._deployments = deployments
-        self._unable: list[Target] = []
-        self.deadline = now + policy.deadline
+        self.deadline = state.clock.now() + policy.deadline
         self.skipped: dict[Deployment, str] = {}  # by the latest `next`, and why
+        self._deployments = deployments
         self._policy = policy
-        self._kind = kind
+        self._caller = caller
         self._client = client
-        self._health = health
-        self._quota_obstacle = quota_obstacle
-        self._draw = draw
+        self._health = state.health
+        self._draw = state.draw
+        self._unable: list[Target] = []
         self._called: list[Deployment] = []
-        self._flaky: list[Deployment] = []  # they have had their turns, but may well answer another time
-        self._failed_at = now
-        self._limited: list[Deployment] = []
+        self._spent: dict[Deployment, float] = {}  # those that may yet answer after their last turn, and when that was
         self._retry: Retry | None = None
         self._wait_until: float | None = None
 
@@ -63,27 +55,28 @@ class Selector:
             return None
         return (
             self._same_target_again(now)
-            or self._ready(now, spares_full=True)
+            or self._ready(now)
             or self._last_resort(now, degraded=False)
-            or self._flaky_again(now)
+            or self._another_turn(now)
             or self._short_wait(now)  # it is certain to end, as a call to a target that last hung is not
             or self._last_resort(now, degraded=True)
         )
 
-    def hedge_target(self, now: float, running: Collection[Target], *, takes_last_resort: bool) -> Deployment | None:
+    def hedge_target(self, now: float, running: Collection[Target], takes_last_resort: bool) -> Deployment | None:
         """A deployment of another target that can be called right now."""
         if not self._may_call(now):
             return None
-        found = self._ready(now, running, spares_full=False)
-        if found is None and takes_last_resort:
-            if now - self._failed_at >= LONGEST_RETRY_PAUSE:  # or the request would wait on a hang for ever
-                self._give_another_turn([one for one in self._flaky if not self._is_full(one, now)])
-            found = self._last_resort(now, running, degraded=False) or self._last_resort(now, running, degraded=True)
-        return found
+        found = self._ready(now, running)
+        if found or not takes_last_resort:
+            return found
+        for deployment, failed_at in list(self._spent.items()):  # or the request would wait on a hang for ever
+            if now - failed_at >= LONGEST_RETRY_PAUSE and not self._is_full(deployment, now):
+                self.put_back(deployment)
+        return self._last_resort(now, running, degraded=False) or self._last_resort(now, running, degraded=True)
 
     def condition(self, deployment: Deployment, now: float) -> Condition:
         condition = self._health.condition(deployment, now)
-        return (self._quota_obstacle(deployment, now) or condition) if condition.is_overridable else condition
+        return (self._caller.quota_obstacle(deployment, now) or condition) if condition.is_overridable else condition
 
     def alternatives(self, target: Target, now: float) -> list[Deployment]:
         """The deployments of other targets that could still be called."""
@@ -104,15 +97,12 @@ class Selector:
     def failed(self, deployment: Deployment, error: GatewayError, now: float) -> None:
         """Decide whether the deployment, or another key of its target, gets another turn."""
         target = deployment.target
-        self._failed_at = now
-        if is_rate_limit(error):
-            self._limited.append(deployment)
-        if error.retry_after is not None and is_rate_limit(error):
+        if error.retry_after is not None and error.is_rate_limit:
             calls = [one for one in self._called if one.target is target]
             if len(calls) == len(set(calls)):
                 self._queue_again(deployment, now)
             else:
-                self._flaky.append(deployment)
+                self._spent[deployment] = now
             return
         if error.scope not in ("key", "account") and error.category not in ("rate_limit", "billing", "auth"):
             self.exclude(target)
@@ -123,10 +113,10 @@ class Selector:
             if retries < self._policy.retries and pause <= max(self._policy.max_retry_after, LONGEST_RETRY_PAUSE):
                 self._queue_again(deployment, now + pause)
             else:
-                self._flaky.append(deployment)
+                self._spent[deployment] = now
 
     def put_back(self, deployment: Deployment) -> None:
-        """A call that only lost a race has not failed, so its target can still finish a stream that breaks."""
+        self._spent.pop(deployment, None)
         self.pending.append(deployment)
 
     def is_first_choice(self, target: Target) -> bool:
@@ -143,13 +133,13 @@ class Selector:
 
     def keep_only(self, target: Target) -> None:
         self.pending = [deployment for deployment in self.pending if deployment.target is target]
-        self._flaky = []
+        self._spent.clear()
 
     def _obstacle(self, deployment: Deployment, now: float) -> Condition | None:
-        obstacle = self._health.obstacle(deployment, self._kind, self._client, now)
+        obstacle = self._health.obstacle(deployment, self._caller.kind, self._client, now)
         if obstacle and not obstacle.is_overridable:
             return obstacle
-        return self._quota_obstacle(deployment, now) or obstacle
+        return self._caller.quota_obstacle(deployment, now) or obstacle
 
     def _queue_again(self, deployment: Deployment, not_before: float) -> None:
         others = [one for one in self.pending if one.target is not deployment.target]
@@ -159,15 +149,12 @@ class Selector:
 
     def _may_call(self, now: float) -> bool:
         attempts_left = self._policy.max_attempts - len(self._called)
-        if self._called and attempts_left <= len(self.pending):
-            self._save_attempts_for_untried(attempts_left)
+        if self._called and attempts_left <= len(self.pending):  # each untried target keeps one
+            tried = {deployment.target for deployment in self._called}
+            untried = [one for one in self.pending if one.target not in tried and one.target.enabled]
+            if attempts_left <= len({deployment.target for deployment in untried}):
+                self.pending = untried
         return attempts_left > 0 and now < self.deadline
-
-    def _save_attempts_for_untried(self, attempts_left: int) -> None:
-        tried = {deployment.target for deployment in self._called}
-        untried = [one for one in self.pending if one.target not in tried and one.target.enabled]
-        if attempts_left <= len({deployment.target for deployment in untried}):
-            self.pending = untried
 
     def _same_target_again(self, now: float) -> Deployment | Pause | None:
         retry = self._retry
@@ -195,66 +182,42 @@ class Selector:
                     limits.append(self._pause_for(target, obstacle))
         return self._shortest(limits, now)
 
-    def _ready(self, now: float, besides: Collection[Target] = (), *, spares_full: bool) -> Deployment | None:
+    def _ready(self, now: float, besides: Collection[Target] = ()) -> Deployment | None:
+        capacity = self._health.capacity
         for deployment in self.pending:
             target = deployment.target
             if target in besides:
                 continue
             if obstacle := self._obstacle(deployment, now):
                 self.skipped[deployment] = obstacle.skip_reason
-            elif self._health.capacity.room(target) <= 0 or (spares_full and self._is_spared(target, now)):
+            elif capacity.room(target) <= 0 or (capacity.seems_full(target, now) and not self.is_first_choice(target)):
                 self.skipped[deployment] = "busy"
             else:
                 return deployment
         return None
 
-    def _is_spared(self, target: Target, now: float) -> bool:
-        """A backup that seems full is left alone for as long as a target before it still answers some calls."""
-        if not self._health.capacity.seems_full(target, now) or self._policy.max_attempts - len(self._called) <= 2:
-            return False
-        return any(
-            one.target.rank < target.rank and self._still_answers(one, now) for one in (*self.pending, *self._flaky)
-        )
-
-    def _is_full(self, deployment: Deployment, now: float) -> bool:
-        return self._health.capacity.seems_full(deployment.target, now)
-
-    def _give_another_turn(self, deployments: list[Deployment]) -> None:
-        self._flaky = [one for one in self._flaky if one not in deployments]
-        self.pending += deployments
-
-    def _still_answers(self, deployment: Deployment, now: float) -> bool:
-        condition = self.condition(deployment, now)
-        is_usable = condition.is_overridable and condition.state is not State.DEGRADED
-        has_room = self._health.capacity.room(deployment.target) > 0
-        return is_usable and has_room and self._health.answers_some(deployment.target, now)
-
-    def _flaky_again(self, now: float) -> Pause | None:
-        """When the other targets are full, one that fails only some of its calls is the best hope."""
-        if self._limited or {"busy", "rate_limited", "at_rate"} & set(self.skipped.values()):
-            for deployment in self._flaky:
-                if deployment not in self._limited and self._still_answers(deployment, now):
-                    self._give_another_turn([deployment])
-                    return Pause(FIRST_RETRY_PAUSE * self._draw())
-        return None
-
     def _last_resort(self, now: float, besides: Collection[Target] = (), *, degraded: bool) -> Deployment | None:
         """Of two slow targets, one that answers in the end comes before one that hangs."""
-        candidates = self.pending
-        if degraded:
-            candidates = sorted(candidates, key=lambda one: not self._health.answers_some(one.target, now))
-        for deployment in candidates:
-            condition = self.condition(deployment, now)
+        for one in sorted(self.pending, key=lambda one: degraded and not self._health.answers_some(one.target, now)):
+            condition = self.condition(one, now)
             is_of_this_kind = condition.is_overridable and (condition.state is State.DEGRADED) == degraded
-            if condition is HEALTHY and self._is_spared(deployment.target, now):
-                continue
-            if (
-                is_of_this_kind
-                and deployment.target not in besides
-                and self._health.capacity.room(deployment.target) > 0
-            ):
-                return deployment
+            if is_of_this_kind and one.target not in besides and self._health.capacity.room(one.target) > 0:
+                return one
         return None
+
+    def _another_turn(self, now: float) -> Pause | None:
+        """When another target is full, one that fails only some of its calls is the best hope."""
+        full = [one for one in self._deployments if self._is_full(one, now)]
+        for deployment in self._spent if full else ():
+            if deployment not in full and self._health.answers_some(deployment.target, now):
+                self.put_back(deployment)
+                return Pause(FIRST_RETRY_PAUSE * self._draw())
+        return None
+
+    def _is_full(self, deployment: Deployment, now: float) -> bool:
+        capacity, target = self._health.capacity, deployment.target
+        is_limited = self.condition(deployment, now).state is State.RATE_LIMITED
+        return is_limited or capacity.room(target) <= 0 or capacity.seems_full(target, now)
 
     def _short_wait(self, now: float) -> Pause | None:
         pauses = []

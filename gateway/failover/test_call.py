@@ -6,7 +6,6 @@ so it tells a slow provider from a long answer. `monitor.py` says when one is du
 
 import asyncio
 import math
-import re
 from collections.abc import Coroutine
 from typing import Any, NamedTuple, Protocol
 
@@ -18,27 +17,25 @@ from gateway.events import Emit, TestCallEnded, Verdict
 from gateway.failover.baseline import LEAST_LATE, Baseline
 from gateway.failover.call import Call, RequestKind
 from gateway.failover.health import Activity, Health
+from gateway.failover.latency import LONGEST_STRAGGLER, STALE_SECONDS
 from gateway.failover.verdict import judge_call
 from gateway.routes import Deployment
 from providers.errors import GatewayError, ProviderTimeoutException
 from providers.neutral.types import Usage
 
-SPACING = 4.0  # between two test calls for calls that wait, or for unclear failures
+SPACING = 5.0  # between two test calls for calls that wait, or for unclear failures
 LONGEST_SECONDS = 60.0
 MOST_RUNNING = 4
 STRAGGLER_MEMORY_SECONDS = 900.0
 PROMPTLY_SECONDS = 1.5
 REAL_CALLS_FOR_A_DEAR_ONE, DEAR_BURST = 100, 2  # where a test call costs as much as a client's
 
-_VARYING = re.compile(r"[\w-]*\d[\w-]*")  # request ids, times and counts
+_SLOW = Verdict("slow", "route", "a test call was slow")
 
 
 class Tester(Protocol):
-    def can_test(self, deployment: Deployment, kind: RequestKind) -> bool:
-        """Whether the target has a tiny call of this kind, and its provider allows test calls."""
-
-    def has_room(self, deployment: Deployment, now: float) -> bool:
-        """False near a known rate, or past a budget."""
+    def can_test(self, deployment: Deployment, kind: RequestKind, now: float) -> bool:
+        """False with no tiny call of this kind, with `test_calls: false`, near a known rate, or past a budget."""
 
     def is_priced_by_request(self, deployment: Deployment, kind: RequestKind) -> bool: ...
 
@@ -68,7 +65,7 @@ class TestCalls:
     def __init__(self, activity: Activity, health: Health, tester: Tester, clock: Clock, emit: Emit) -> None:
         self.activity = activity
         self.baseline = Baseline()
-        self.tested_at = -math.inf
+        self.checked_at = self.measured_at = -math.inf
         self.running: list[_Test] = []  # oldest first
         self.queues: bool | None = None  # whether the target serves one call at a time
         self._health = health
@@ -80,7 +77,8 @@ class TestCalls:
         self._inquiry: asyncio.Task[None] | None = None  # a check or a probe, of which one runs at a time
         self._alarm = _Alarm(began=math.inf)
         self._blame: _Test | None = None
-        self._straggled_at = -math.inf  # when a test call was last answered late, with nothing else amiss
+        self._straggled_at = -math.inf  # when a test call was last overtaken, and then answered late
+        self._in_use_at = clock.now()  # when it last got a call that was no trial
         self._last_probe_was_sluggish = False
         self._dear_calls_left: float = DEAR_BURST
 
@@ -88,36 +86,31 @@ class TestCalls:
     def is_inquiring(self) -> bool:
         return self._inquiry is not None and not self._inquiry.done()
 
-    def is_in_doubt(self, now: float) -> bool:
-        waited = self.running[0].call.waited(now) if self.running else 0
-        return waited > 0 and not self.queues and waited >= self.baseline.doubtful_after(now)
-
     def client_call_began(self, call: Call) -> None:
         self._dear_calls_left = min(self._dear_calls_left + 1 / REAL_CALLS_FOR_A_DEAR_ONE, DEAR_BURST)
+        self._in_use_at = self._in_use_at if call.is_trial else call.began
         if self.running:
             self._keep_oldest(self._health.capacity.room(call.deployment.target))
 
     def hedged_call_won(self, call: Call, now: float) -> None:
         """A call from before the alarm may have escaped the trouble, so it proves nothing against a known baseline."""
-        is_exposed = call.began >= self._alarm.began or self.baseline.usual(now) is None
+        is_exposed = call.began >= self._alarm.began or not self.baseline.times
         if is_exposed and self._health.is_degraded(call.deployment, now):
             self._alarm.longest_hedged_win = max(self._alarm.longest_hedged_win, call.waited(now))
             self._dismiss_if_always_slow(call.deployment, now)
 
     def count_delays(self, now: float) -> None:
         for test in self.running if not self.queues else ():
-            if test.is_evidence and test.call.waited(now) >= self.baseline.sluggish_after(now):
-                self._circuits.count_delay(test.call, "route", test.call.waited(now), "a test call was slow", now)
+            if test.is_evidence and test.call.waited(now) >= max(self.baseline.sluggish, self._grace(now)):
+                self._circuits.count_delay(test.call, _SLOW, test.call.waited(now), now)
 
-    def check(self, deployment: Deployment, kind: RequestKind) -> None:
+    def check(self, deployment: Deployment, kind: RequestKind, *, is_standby: bool = False) -> None:
         """Open the circuit if a test call is late or fails, and a second confirms it."""
-        self._inquiry = self._in_background(self._check(deployment, kind))
-
-    def check_standby(self, deployment: Deployment, kind: RequestKind) -> None:
-        """Nobody is waiting, so a backup that starts slowly is given all the time that a test call has."""
-        self._inquiry = self._in_background(self._check_standby(deployment, kind))
+        self.checked_at = self._now()
+        self._inquiry = self._in_background(self._check(deployment, kind, is_standby=is_standby))
 
     def measure(self, deployment: Deployment, kind: RequestKind) -> None:
+        self.measured_at = self._now()
         if not self._tester.is_priced_by_request(deployment, kind):
             self._start(deployment, kind)
 
@@ -127,7 +120,7 @@ class TestCalls:
         if test is None:
             self._circuits.leave_to_real_calls(deployment, now)
             return
-        late = self.baseline.late_after(now)
+        late = max(self.baseline.late, self._grace(now))
         self._circuits.begin_probe(test.call, late + 1, now)
         self._inquiry = self._in_background(self._judge_probe(test, late))
 
@@ -143,7 +136,7 @@ class TestCalls:
             return None
         # A test call that takes longer than the failure did is on its way to an answer.
         await asyncio.wait([test.task], timeout=call.waited(self._now()) + LEAST_LATE)
-        return test.error is not None and _wording(test.error) == _wording(error)
+        return test.error is not None and test.error.is_like(error)
 
     def settle_blame(self, call: Call, error: GatewayError) -> None:
         self._in_background(self._settle_blame(call, error))
@@ -156,20 +149,20 @@ class TestCalls:
         for task in self._tasks:
             task.cancel()
 
-    async def _check(self, deployment: Deployment, kind: RequestKind) -> None:
+    async def _check(self, deployment: Deployment, kind: RequestKind, *, is_standby: bool) -> None:
         began = self._now()
-        patience = self.baseline.doubtful_after(began)
-        # Where a test call has been late on a good day, two late ones in a row can still be chance.
-        count = 3 if began - self._straggled_at < STRAGGLER_MEMORY_SECONDS else 2
+        # Nobody is waiting for a backup on standby, so it may start as slowly as it likes.
+        patience = LONGEST_SECONDS if is_standby else self.baseline.doubtful
+        count = 3 if self._grace(began) else 2  # where calls straggle, two late ones in a row can still be chance
         tests = []
         for _ in range(count):
-            test = self._start(deployment, kind)
+            test = self._start(deployment, kind, is_evidence=not is_standby)
             if test is None:
                 return
             tests.append(test)
             unfinished = [one.task for one in tests if not one.task.done()]
             await asyncio.wait(unfinished, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-            if self.activity.sign_of_life >= began or self.queues or any(one.task.cancelled() for one in tests):
+            if self.activity.last_answered >= began or self.queues or any(one.task.cancelled() for one in tests):
                 return
         errors = [test.error for test in tests if test.error]
         if len(errors) == count:
@@ -179,30 +172,20 @@ class TestCalls:
             hang = ProviderTimeoutException(f"{count} test calls got no answer in {self._now() - began:.1f} s")
             self._circuits.confirm(deployment, hang, hang.reason, self._now())
 
-    async def _check_standby(self, deployment: Deployment, kind: RequestKind) -> None:
-        for is_second in (False, True):
-            test = self._start(deployment, kind, is_evidence=False)
-            if test is None:
-                return
-            await asyncio.wait([test.task])
-            if test.error is None or test.error.scope == "request":
-                return
-            if is_second:
-                self.confirm(deployment, test.error)
-
     async def _judge_probe(self, test: _Test, late: float) -> None:
         await asyncio.wait([test.task], timeout=late)
         if test.task.cancelled():
             return
         now = self._now()
         verdict = judge_call(test.call, test.error, now)
-        is_sluggish = test.call.waited(now) >= self.baseline.sluggish_after(now)  # once is chance, and twice is not
-        if not test.task.done() or (is_sluggish and self._last_probe_was_sluggish):
-            verdict = Verdict("slow", "replica", "a test call was late")
-        self._last_probe_was_sluggish = is_sluggish
-        self._circuits.probe_ended(test.call, verdict, now)
-        if verdict.kind == "neutral":  # the provider is up, but does not take the tiny call
+        is_sluggish = test.call.waited(now) >= self.baseline.sluggish and not test.error
+        if not test.task.done() or (is_sluggish and self._last_probe_was_sluggish):  # once is chance, and twice is not
+            self._circuits.probe_ended(test.call, _SLOW, now)
+        elif verdict.kind == "neutral":  # the provider is up, but does not take the tiny call
             self._circuits.leave_to_real_calls(test.call.deployment, now)
+        elif not is_sluggish:
+            self._circuits.probe_ended(test.call, verdict, now)
+        self._last_probe_was_sluggish = is_sluggish
 
     async def _settle_blame(self, call: Call, error: GatewayError) -> None:
         agrees = await self.agrees(call, error)
@@ -213,7 +196,7 @@ class TestCalls:
 
     def _start(self, deployment: Deployment, kind: RequestKind, *, is_evidence: bool = True) -> _Test | None:
         """None if the target may not be sent a test call now."""
-        now = self.tested_at = self._now()
+        now = self._now()
         answered = self.activity.operations
         if answered and kind.operation not in answered:  # or one client's wrong endpoint would confirm itself
             kind = replace(kind, operation=next(iter(answered)), stream=False)
@@ -222,7 +205,7 @@ class TestCalls:
             len(self.running) >= min(MOST_RUNNING, self._health.capacity.room(deployment.target))
             or (is_dear and self._dear_calls_left < 1)
             or self._health.cooldowns.condition(deployment, now)
-            or not (self._tester.can_test(deployment, kind) and self._tester.has_room(deployment, now))
+            or not self._tester.can_test(deployment, kind, now)
         ):
             return None
         self._dear_calls_left -= is_dear
@@ -248,7 +231,7 @@ class TestCalls:
         if error is None:
             self._answered(call, now)
         elif error.scope == "request":  # a refusal is a sign of life too
-            self.activity.sign_of_life = max(self.activity.sign_of_life, call.began)
+            self.activity.heard_from(call, is_timely=True)
         else:
             self._health.cooldowns.start(call.deployment, error, now, is_confirmed=False)
         return error
@@ -256,31 +239,35 @@ class TestCalls:
     def _answered(self, call: Call, now: float) -> None:
         activity = self.activity
         seconds = call.waited(now)
-        is_late = seconds >= self.baseline.late_after(now)
-        activity.last_answered = max(activity.last_answered, call.began)
+        is_late = seconds >= self.baseline.late
+        if is_late and seconds < LONGEST_STRAGGLER and activity.sign_of_life > call.began:
+            self._straggled_at = now
+        activity.heard_from(call, is_timely=not is_late)
         if any(other.began < call.began for other in activity.running):
             self.queues = False
         elif is_late and self.queues is not False and now - activity.last_success_at < PROMPTLY_SECONDS:
             self.queues = True  # it was answered as soon as the last call ahead of it had ended
             self._circuits.dismiss_hang(call.deployment, now)
             return
-        if not is_late:
-            activity.sign_of_life = max(activity.sign_of_life, call.began)
-        if seconds < self.baseline.sluggish_after(now):
+        if seconds < self.baseline.sluggish:
             self._circuits.forgive(call)
         if self._health.is_degraded(call.deployment, now):
             self._alarm.late_answer = seconds if is_late else self._alarm.late_answer
+            if now - self._in_use_at >= STALE_SECONDS:
+                self.baseline.learn(seconds)
             self._dismiss_if_always_slow(call.deployment, now)
-        elif not self.queues:
-            self._straggled_at = now if is_late else self._straggled_at
-            if self.baseline.usual(now) is None or not self._health.is_in_trouble(call.deployment, now):
-                self.baseline.learn(seconds, now)
+        elif not (self.queues or (self.baseline.times and self._health.is_in_trouble(call.deployment, now))):
+            self.baseline.learn(seconds)
+
+    def _grace(self, now: float) -> float:
+        return LONGEST_STRAGGLER if now - self._straggled_at < STRAGGLER_MEMORY_SECONDS else 0
 
     def _dismiss_if_always_slow(self, deployment: Deployment, now: float) -> None:
         """The test calls were answered in the end, and a call that was as slow beat its hedge: no target is better."""
         late_answer = self._alarm.late_answer
         if late_answer and self._alarm.longest_hedged_win >= late_answer / 2:
-            self.baseline.learn(late_answer, now, afresh=True)
+            self.baseline.times.clear()
+            self.baseline.learn(late_answer)
             self._alarm = _Alarm(began=math.inf)
             self._circuits.dismiss_hang(deployment, now)
 
@@ -293,10 +280,3 @@ class TestCalls:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
-
-
-def _wording(error: GatewayError) -> str:
-    """What two refusals of the same kind share. Any two server errors or rate limits are alike."""
-    if error.is_retryable:
-        return error.category
-    return f"{error.provider_status} {error.code} {_VARYING.sub('', error.said)}"

@@ -105,12 +105,11 @@ class TinyCaller:
         self._clock = clock
         self._headers = {VIA: gateway_id}
 
-    def can_test(self, deployment: Deployment, kind: RequestKind) -> bool:
+    def can_test(self, deployment: Deployment, kind: RequestKind, now: float) -> bool:
         target = deployment.target
-        return target.test_calls and bool(target.model) and kind.operation in _TINY_REQUESTS
-
-    def has_room(self, deployment: Deployment, now: float) -> bool:
-        return self._budgets.obstacle("", deployment.target) is None and self._rates.has_room_to_spare(deployment, now)
+        if not (target.test_calls and target.model and kind.operation in _TINY_REQUESTS):
+            return False
+        return self._budgets.obstacle("", target) is None and self._rates.has_room_to_spare(deployment, now)
 
     def is_priced_by_request(self, deployment: Deployment, kind: RequestKind) -> bool:
         return kind.operation == "rerank" or bool(_SEARCHES.search(deployment.target.model))

@@ -8,10 +8,11 @@ from typing import Generic, TypeVar
 from msgspec import Struct, field
 
 from gateway.events import Bill, Purpose
-from gateway.failover.attempt import Attempt, Limit
+from gateway.failover.attempt import Attempt
 from gateway.failover.call import RequestKind
 from gateway.failover.condition import Condition
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
+from gateway.failover.time_limits import Limit
 from gateway.proxy.context import RequestContext
 from gateway.proxy.learned_adjustments import Trial
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
@@ -65,13 +66,10 @@ class UpstreamCaller(ABC, Generic[T]):
             acts=endpoint.effect(context.request) is Effect.ACTS,
             runs_model=endpoint.runs_model,
         )
+        self.prompt_tokens = context.rates.input_tokens
         self.client_timeout = context.client_timeout
         self._services = services
         self._context = context
-
-    @property
-    def prompt_tokens(self) -> int:
-        return self._context.rates.input_tokens
 
     async def prepare(self, deployment: Deployment) -> Prepared:
         first = self._context.route.targets[0]
@@ -90,12 +88,14 @@ class UpstreamCaller(ABC, Generic[T]):
     def reserve(self, deployment: Deployment, now: float) -> bool:
         return self._context.rates.begin_call(deployment, now)
 
-    def settle(self, attempt: Attempt[Prepared, T], error: GatewayError | None, bill: Bill | None, now: float) -> None:
+    def settle(self, attempt: Attempt[Prepared, T], error: GatewayError | None, now: float) -> Bill | None:
+        bill = self._bill(attempt, error)
         was_left = isinstance(error, StoppedException) and not isinstance(error, LostRaceException)
         for_client = attempt.won_at is not None or was_left
         self._context.rates.end_call(
             attempt.deployment, bill.usage if bill else None, error, now, for_client=for_client
         )
+        return bill
 
     def limits(self, target: Target) -> list[Limit]:
         written = self._written_timeout(target)
@@ -127,7 +127,7 @@ class UpstreamCaller(ABC, Generic[T]):
                     )
                 return output
 
-    def bill(self, attempt: Attempt[Prepared, T], error: GatewayError | None) -> Bill | None:
+    def _bill(self, attempt: Attempt[Prepared, T], error: GatewayError | None) -> Bill | None:
         endpoint = self._context.endpoint
         if not endpoint.runs_model:  # no model is run
             return None

@@ -18,6 +18,8 @@ GatewayError
 └── DependencyError
 """
 
+import math
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -33,6 +35,8 @@ Scope = Literal[
     "replica",  # one model, from this machine: its network or proxy may be at fault
 ]
 
+_VARYING = re.compile(r"[\w-]*\d[\w-]*")
+
 
 class Receipt(Struct, frozen=True):
     """What a provider's reply headers say of a call."""
@@ -45,6 +49,7 @@ class GatewayError(Exception):
     """`reason` is in our words and safe to log. `said` is the provider's text, which can quote the prompt."""
 
     category = "internal"
+    seconds_to_clear: float = math.inf  # roughly; of several failures, a client is told the soonest to clear
     http_status = 500
     is_retryable = False
     scope: Scope = "request"
@@ -81,6 +86,18 @@ class GatewayError(Exception):
     def message(self) -> str:
         return self.said or self.reason
 
+    @property
+    def is_rate_limit(self) -> bool:
+        """A 429 is one even when its text speaks of overload."""
+        return self.category == "rate_limit" or (self.provider_status == 429 and self.is_retryable)
+
+    def is_like(self, other: "GatewayError") -> bool:
+        """Any two server errors are alike. Two refusals must have the same words, but for ids, times and counts."""
+        if self.is_retryable or other.is_retryable:
+            return self.category == other.category
+        ours, theirs = ((one.provider_status, one.code, _VARYING.sub("", one.said)) for one in (self, other))
+        return ours == theirs
+
     def forget_frames(self) -> None:
         """A kept error's traceback would hold its request's body until the garbage collector next runs."""
         if self.__cause__:  # aiohttp keeps the error of a broken body in its reader, to which the frames lead back
@@ -100,28 +117,33 @@ class FailoverableException(GatewayError):
 
 class RateLimitedException(FailoverableException):
     category = "rate_limit"
+    seconds_to_clear = 5
     http_status = 429
     scope: Scope = "key"
 
 
 class ProviderOverloadedException(FailoverableException):
     category = "overloaded"
+    seconds_to_clear = 15
     http_status = 503
 
 
 class ProviderConnectionException(FailoverableException):
     category = "connection"
+    seconds_to_clear = 25
     scope: Scope = "replica"
 
 
 class ProviderTimeoutException(ProviderConnectionException):
     category = "timeout"
+    seconds_to_clear = 20
     http_status = 504
     scope: Scope = "route"
 
 
 class InsufficientCreditsException(FailoverableException):
     category = "billing"
+    seconds_to_clear = 2e6
     is_retryable = False
     scope: Scope = "account"
 
@@ -137,17 +159,20 @@ class ClientBudgetException(InsufficientCreditsException):
 
 class ProviderAuthException(FailoverableException):
     category = "auth"
+    seconds_to_clear = 3e6
     is_retryable = False
     scope: Scope = "account"
 
 
 class ModelUnavailableException(FailoverableException):
     category = "model_unavailable"
+    seconds_to_clear = 4e6
     is_retryable = False
 
 
 class InvalidResponseException(FailoverableException):
     category = "invalid_response"
+    seconds_to_clear = 30
     is_unclear = True
 
 
@@ -166,11 +191,13 @@ class UntranslatableException(BadRequestException):
 
 class ContextOverflowException(GatewayError):
     category = "context_overflow"
+    seconds_to_clear = 1e6
     http_status = 400
 
 
 class ContentFilterException(GatewayError):
     category = "content_filter"
+    seconds_to_clear = 1e6
     http_status = 400
 
 

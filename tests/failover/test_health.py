@@ -1,15 +1,13 @@
 """Cooldowns and circuits, with the time passed in."""
 
-import random
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.failover.call import Work
-from gateway.failover.circuit import CLOSED, TRANSITIONS, Cause, Phase, Signal, advance
+from gateway.failover.call import RequestKind
 from gateway.failover.condition import State
 from gateway.failover.health import Health
+from gateway.failover.verdict import judge_call
 from gateway.routes import Rank, Target
 from gateway.state.ttl_table import SharedTables
 from providers import errors
@@ -31,7 +29,7 @@ LIMITS = st.integers(1, 90).map(lambda seconds: errors.RateLimitedException("slo
 OUTCOMES = st.sampled_from([None, DOWN, DOWN, TIMEOUT, UNREACHABLE, *BLAMELESS, *ACCOUNT_FAULTS]) | LIMITS
 # Each step lets some seconds pass, then begins a call or ends the oldest one with an outcome.
 HISTORIES = st.lists(st.tuples(st.integers(0, 8), st.just("begin") | OUTCOMES), max_size=60)
-WORK = Work(operation="chat")
+KIND = RequestKind(operation="chat")
 
 
 def deployment_for(model="big", route="chat", key=0):
@@ -44,7 +42,7 @@ class Bench:
 
     def __init__(self):
         self.tables = SharedTables()
-        self.health = Health(self.tables, lambda event: None, random.Random(0).random)
+        self.health = Health(self.tables, lambda event: None)
         self.deployment, self.now, self.running = deployment_for(), 0, []
 
     @property
@@ -53,16 +51,16 @@ class Bench:
 
     @property
     def ready(self):
-        return self.health.obstacle(self.deployment, WORK, self.now) is None
+        return self.health.obstacle(self.deployment, KIND, "", self.now) is None
 
     def begin(self):
-        self.running.append(self.health.begin(self.deployment, WORK, self.now))
+        self.running.append(self.health.begin(self.deployment, KIND, "", 100, self.now))
 
     def end(self, error):
         call = self.running.pop(0)
         if error is None:
             self.health.answered(call, self.now)
-        self.health.ended(call, error, self.now)
+        self.health.ended(call, judge_call(call, error, self.now), error, self.now)
 
     def calls(self, *outcomes):
         for outcome in outcomes:
@@ -89,38 +87,35 @@ class Bench:
         ([DOWN, DOWN, None, DOWN], State.HEALTHY),
         ([DOWN, None, None, None] * 20, State.HEALTHY),
         ([DOWN] * 3, State.CIRCUIT_OPEN),
-        ([DOWN, None] * 3 + [DOWN], State.CIRCUIT_OPEN),
+        ([DOWN, DOWN, None, DOWN, DOWN], State.CIRCUIT_OPEN),
     ],
-    ids=["two", "interrupted", "a-quarter", "three-in-a-row", "half"],
+    ids=["two", "interrupted", "a-quarter", "three-in-a-row", "most"],
 )
-def test_circuit_opens_on_three_in_a_row_or_half_of_recent_calls(outcomes, state):
+def test_circuit_opens_on_three_in_a_row_or_most_recent_calls(outcomes, state):
     assert Bench().calls(*outcomes).condition.state is state
 
 
-def test_failed_probes_double_the_opening_and_a_good_one_forgets_it():
-    bench, openings = Bench().calls(DOWN, DOWN, DOWN), []
-    for probe in (DOWN, DOWN, DOWN, None):
-        openings.append(bench.condition.seconds_left)
-        bench.now += openings[-1]
-        bench.calls(probe)
-    assert (openings, bench.condition.state) == ([5, 10, 20, 20], State.HEALTHY)
+def test_failed_probes_double_the_pause_and_a_run_of_good_ones_closes_the_circuit():
+    bench, pauses = Bench().calls(DOWN, DOWN, DOWN), []
+    for _ in range(3):
+        pauses.append(bench.condition.seconds_left)
+        bench.now += pauses[-1]
+        bench.calls(DOWN)
+    assert (pauses, bench.calls(None).condition.state) == ([5, 10, 10], State.PROBING)
+    assert bench.calls(None, None).condition.state is State.HEALTHY
     assert bench.calls(DOWN, DOWN, DOWN).condition.seconds_left == 5
 
 
-def test_partial_failure_takes_several_probes_and_traffic_returns_by_steps():
-    bench = Bench().calls(*[DOWN, None] * 3, DOWN)
-    bench.now, at_once = 5, []
-    while sum(at_once) < 6:
+def test_clients_calls_probe_one_at_a_time_and_one_more_for_each_pass():
+    bench, at_once = Bench().calls(DOWN, DOWN, DOWN), []
+    bench.health.circuits.leave_to_real_calls(bench.deployment, 0)
+    while bench.condition.state is not State.HEALTHY:
         while bench.ready:
             bench.begin()
         at_once.append(len(bench.running))
         while bench.running:
             bench.end(None)
-    shares = []
-    for bench.now in (5, 10, 13):
-        shares.append(round(sum(bench.ready for _ in range(2000)) / 2000, 1))
-    assert (at_once, bench.condition.state) == ([1, 2, 4], State.HEALTHY)
-    assert 0.2 <= shares[0] < shares[1] < shares[2] == 1
+    assert at_once == [1, 2]
 
 
 def test_burst_of_failures_opens_the_circuit_once():
@@ -135,7 +130,7 @@ def test_burst_of_failures_opens_the_circuit_once():
 @pytest.mark.parametrize("outcome", BLAMELESS, ids=lambda error: error.category)
 def test_probe_that_proves_nothing_makes_way_for_another(outcome):
     bench = Bench().calls(DOWN, DOWN, DOWN)
-    bench.now += 5
+    bench.health.circuits.leave_to_real_calls(bench.deployment, 0)
     bench.begin()
     assert not bench.ready
     bench.end(outcome)
@@ -161,7 +156,7 @@ def test_failure_harms_nothing_outside_its_scope(error, reaches):
         "other model": deployment_for(model="small"),
     }
     harmed = {name for name, one in neighbours.items() if bench.health.condition(one, 0).state is not State.HEALTHY}
-    if bench.tables.cooldowns.entries or bench.tables.breakers.entries:
+    if bench.tables.cooldowns.entries or bench.tables.circuits.entries:
         harmed.add("other replica")
     assert not bench.ready and harmed == reaches
 
@@ -187,16 +182,5 @@ def test_no_history_leaves_a_target_stuck(history):
     while bench.running:
         bench.end(errors.StoppedException("gone"))
     bench.now += 90
-    assert bench.ready
-    bench.calls(*[None] * 6).now += 8
+    bench.calls(*[None] * 24)
     assert bench.condition.state is State.HEALTHY
-
-
-@given(st.lists(st.tuples(st.sampled_from(Signal), st.booleans(), st.booleans())))
-def test_circuit_moves_only_by_its_table_and_is_never_open_for_long(signals):
-    circuit = CLOSED
-    for signal, is_partial, is_costly in signals:
-        after = advance(circuit, signal, Cause(is_partial=is_partial, is_costly=is_costly))
-        assert after is circuit or (circuit.phase, signal) in TRANSITIONS
-        assert after.phase is not Phase.OPEN or 5 <= after.seconds <= 20
-        circuit = after

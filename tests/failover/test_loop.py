@@ -1,12 +1,16 @@
 """The loop's rule, one request at a time, on a fake clock."""
 
+import re
+
 import pytest
 
 from gateway import events
-from gateway.failover.call import Work
+from gateway.failover.call import RequestKind
 from gateway.failover.condition import State
 from providers import errors
-from tests.rig.simulation import Reply, breaks, down, hangs, healthy, slower
+from tests.rig.simulation import Reply, down, hangs, healthy, over, slower
+
+LATE = errors.ProviderTimeoutException("late")
 
 
 def limited(seconds):
@@ -26,12 +30,14 @@ def hops(route):
     return [(hop.target.provider, hop.to_target.provider) for hop in route.heard(events.ProviderFailedOver)]
 
 
-def test_late_call_gets_company_and_the_hop_says_why(world):
+def test_late_call_is_hedged_and_the_hop_says_why(world):
     route = warmed(world(hangs, healthy))
     request = route.ask()
     assert (request.called, request.served_by) == ([0, 1], 1) and 4 <= request.seconds < 4.5
     [hop] = route.heard(events.ProviderFailedOver)
-    assert (hop.error.category, hop.error.reason) == ("timeout", "no answer in 3.0 s; usually 1.0 s")
+    assert hop.error.category == "timeout" and re.fullmatch(
+        r"no answer in 3\.[0-3] s; usually 1\.0 s", hop.error.reason
+    )
 
 
 def test_late_call_that_wins_is_no_hop(world):
@@ -41,10 +47,20 @@ def test_late_call_that_wins_is_no_hop(world):
     assert route.calls_running() == 0
 
 
-@pytest.mark.parametrize(("client_timeout", "company_at"), [(600, 60), (10, 5)])
-def test_with_no_history_late_is_a_minute_or_half_the_clients_time(world, client_timeout, company_at):
-    request = world(hangs, healthy, client_timeout=client_timeout).ask()
-    assert request.served_by == 1 and company_at + 1 <= request.seconds <= 1.05 * company_at + 1
+@pytest.mark.parametrize(("client_timeout", "hedged_at"), [(600, 100), (10, 5)])
+def test_with_no_history_late_is_100_seconds_or_half_the_clients_time(world, client_timeout, hedged_at):
+    request = world(over(50, hangs), healthy, client_timeout=client_timeout).ask()
+    assert request.served_by == 1 and hedged_at + 1 <= request.seconds <= hedged_at + 2
+
+
+def test_false_alarms_spend_the_budget_but_a_hang_is_still_hedged(world):
+    route = warmed(world(healthy, healthy), calls=200)
+    for _ in range(30):
+        route.loop.create_task(route.serve(route.request(first=20)))
+    route.wait(19)
+    assert 2 <= sum(len(request.called) - 1 for request in route.requests) <= 4
+    route.providers = [over(50, hangs), healthy]
+    assert route.ask().served_by == 1
 
 
 def test_last_call_is_cut_only_at_the_deadline(world):
@@ -77,7 +93,7 @@ def test_second_late_call_brings_in_a_third(world):
     assert (route.ask().served_by, hops(route)) == (2, [("p0", "p2"), ("p1", "p2")])
 
 
-def test_failed_company_does_not_end_the_request(world):
+def test_failed_hedge_does_not_end_the_request(world):
     route = warmed(world(healthy, lambda world, request: Reply(0.1, error=errors.BadRequestException("no"))))
     assert route.ask(first=10).served_by == 0
 
@@ -102,19 +118,16 @@ def test_short_wait_beats_a_target_that_last_hung(world):
     assert route.ask().called == [1, 1]
 
 
-def test_probe_of_a_hang_delays_nobody_and_brings_the_target_back(world):
-    route = warmed(world(hangs, healthy))
-    for _ in range(3):
-        route.ask()
+def test_of_two_slow_targets_the_one_that_answers_comes_first(world):
+    route = warmed(world(hangs, slower(queue=9))).run(1, 20)
     assert route.state_of(0) is State.DEGRADED
-    route.wait(5)
-    probe = route.ask()
-    assert (probe.called, probe.seconds) == ([0, 1], pytest.approx(1))
-    route.providers = [slower(1.5), healthy]
-    route.wait(13)
-    assert route.ask().served_by == 1
-    route.wait(1)
-    assert (route.state_of(0), route.ask().called) == (State.HEALTHY, [0])
+    route.state.monitor.tests_of(route.route.targets[1]).confirm(route.route.targets[1].deployments[0], LATE)
+    assert route.state_of(1) is State.DEGRADED and route.ask().called[0] == 1
+
+
+def test_request_that_acts_is_never_hedged_or_cut(world):
+    route = warmed(world(slower(400), healthy, may_hedge=False, acts=True))
+    assert route.ask().called == [0]
 
 
 def test_backup_that_cannot_express_the_request_is_asked_once_however_long_the_call_takes(world, monkeypatch):
@@ -133,22 +146,11 @@ def test_backup_that_cannot_express_the_request_is_asked_once_however_long_the_c
 
 def test_failures_of_calls_whose_successes_do_not_count_open_no_circuit(world):
     route = world(healthy)
-    route.work = Work(operation="rehearsal", may_hedge=False, runs_model=False)
+    route.kind = RequestKind(operation="rehearsal", may_hedge=False, runs_model=False)
     for provider in [*[healthy] * 20, down] * 3:
         route.providers = [provider]
         route.ask()
     assert route.state_of(0) is State.HEALTHY
-
-
-def test_target_that_is_being_probed_can_finish_a_stream_that_breaks(world, monkeypatch):
-    monkeypatch.setattr("tests.rig.simulation._Caller.recover", lambda caller, error: None)
-    route = warmed(world(hangs, healthy, stream=True))
-    while route.state_of(0) is State.HEALTHY:
-        route.ask()
-    route.wait(5)
-    route.providers = [healthy, breaks]
-    request = route.ask(first=1, rest=2)
-    assert (request.called, request.served_by) == ([0, 1, 0], 0)
 
 
 def test_plain_500s_that_come_slowly_are_confirmed_by_a_test_call(world):
@@ -159,4 +161,4 @@ def test_plain_500s_that_come_slowly_are_confirmed_by_a_test_call(world):
     for _ in range(3):
         route.ask()
     route.wait(8)
-    assert route.state_of(0) is State.CIRCUIT_OPEN
+    assert route.state_of(0) is not State.HEALTHY

@@ -16,11 +16,11 @@ from dataclasses import dataclass, field
 
 from gateway import events
 from gateway.clock import Clock
-from gateway.failover.attempt import Limit
 from gateway.failover.call import Flow, RequestKind
 from gateway.failover.journal import Journal
 from gateway.failover.loop import Failover
 from gateway.failover.shared import FailoverState
+from gateway.failover.time_limits import Limit
 from gateway.routes import Policy, Rank, Route, Target
 from gateway.state.gossip import Gossip
 from gateway.state.ttl_table import SharedTables
@@ -148,11 +148,8 @@ class _Tester:
     def __init__(self, world):
         self.world = world
 
-    def can_test(self, deployment, kind):
+    def can_test(self, deployment, kind, now):
         return self.world.has_test_calls
-
-    def has_room(self, deployment, now):
-        return True
 
     def is_priced_by_request(self, deployment, kind):
         return self.world.is_priced_by_request
@@ -186,8 +183,8 @@ class _Caller:
     def reserve(self, deployment, now):
         return True
 
-    def settle(self, attempt, error, bill, now):
-        pass
+    def settle(self, attempt, error, now):
+        return None
 
     async def prepare(self, deployment):
         return self.world.route.targets.index(deployment.target)
@@ -221,9 +218,6 @@ class _Caller:
 
     def discard(self, attempt, output):
         self.world.loop.create_task(output[1].aclose())
-
-    def bill(self, attempt, error):
-        return None
 
 
 class World:
@@ -271,7 +265,7 @@ class World:
                 until = self.now() + seconds
                 while self.now() + (gap := self.random.expovariate(rate)) < until:
                     await asyncio.sleep(gap)
-                    group.create_task(self._ask(work(self.random, self.now())))
+                    group.create_task(self.serve(work(self.random, self.now())))
 
         self.loop.run_until_complete(traffic())
         return self
@@ -280,13 +274,16 @@ class World:
         """One client asks one thing at a time, and runs its tools in between."""
         until = self.now() + seconds
         while self.now() < until:
-            self.loop.run_until_complete(self._ask(work(self.random, self.now())))
+            self.loop.run_until_complete(self.serve(work(self.random, self.now())))
             self.wait(self.random.uniform(0.5, 6))
         return self
 
+    def request(self, first=1, rest=0, **more):
+        return Request(self.now(), first, rest, **more)
+
     def ask(self, first=1, rest=0, **more):
-        request = Request(self.now(), first, rest, **more)
-        self.loop.run_until_complete(self._ask(request))
+        request = self.request(first, rest, **more)
+        self.loop.run_until_complete(self.serve(request))
         return request
 
     def wait(self, seconds):
@@ -323,11 +320,17 @@ class World:
         try:
             async with self._slots[place]:
                 await asyncio.sleep(reply.queue + (1e6 if reply.freezes and not stream else 0))
-                if not reply.error:
-                    request.billed += request.price - stream * OUTPUT_PRICE * TOKENS_A_SECOND * request.rest
-                await asyncio.sleep(reply.first + (0 if stream or reply.error else reply.rest))
                 if reply.error:
+                    await asyncio.sleep(reply.first)
                     raise reply.error
+                request.billed += request.tokens if stream else request.price
+                began = self.now()
+                try:
+                    await asyncio.sleep(reply.first + (0 if stream else reply.rest))
+                finally:
+                    request.billed += (
+                        stream * OUTPUT_PRICE * TOKENS_A_SECOND * min(request.thinking, self.now() - began)
+                    )
                 yield reply
         finally:
             self.running[place] -= 1
@@ -362,7 +365,7 @@ class World:
         if not isinstance(event, events.AttemptEnded | events.TargetSkipped):
             self.events.append(event)
 
-    async def _ask(self, request):
+    async def serve(self, request):
         self.requests.append(request)
         state = self.random.choice(self.states)
         journal = Journal(events.Run("run", "agent", "chat", client=request.client), self._hear)

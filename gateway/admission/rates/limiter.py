@@ -8,7 +8,6 @@ from gateway.admission.auth import Client
 from gateway.admission.rates.estimate import Estimate, input_tokens, output_cap
 from gateway.admission.rates.headroom import Headroom, Mark
 from gateway.failover.condition import Condition, State
-from gateway.failover.cooldown import is_rate_limit
 from gateway.routes import Deployment, RateLimit, Target
 from gateway.state.bounded import BoundedDict
 from gateway.state.rate_buckets import MINUTE, RateBuckets
@@ -161,7 +160,7 @@ class RequestRates:
         if headroom := self._rates.headrooms.get(deployment.name):
             if usage:
                 headroom.used(usage)
-            if error and is_rate_limit(error):
+            if error and error.is_rate_limit:
                 headroom.rate_limited()
 
     @cached_property

@@ -6,8 +6,9 @@ from functools import partial
 
 from aiohttp import web
 
-from gateway.failover.attempt import Attempt, Limit
+from gateway.failover.attempt import Attempt
 from gateway.failover.call import Flow
+from gateway.failover.time_limits import Limit
 from gateway.proxy.context import RequestContext
 from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services

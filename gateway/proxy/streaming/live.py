@@ -8,6 +8,7 @@ from providers.destination import Destination
 from providers.errors import GatewayError, StopOrderException, StreamErrorException
 from providers.formats.endpoint import ClientRequest
 from providers.formats.writer import Writer
+from providers.http.reader import StreamReader
 from providers.neutral.types import Usage
 
 Send = Callable[[bytes], Awaitable[None]]
@@ -28,7 +29,7 @@ class Live:
     def __init__(self, context: RequestContext, send: Send) -> None:
         self._context = context
         self._send = send
-        self._stream: Incoming | None = None
+        self._source: tuple[Writer | None, StreamReader] | None = None  # not the stream, which refers to its caller
 
     @property
     def changes_request(self) -> bool:
@@ -45,7 +46,7 @@ class Live:
 
     async def deliver(self, stream: Incoming) -> bytes:
         """Pass on one provider's stream, and return the bytes that end the client's."""
-        self._stream = stream
+        self._source = (stream.plan.writer, stream.reader)
         while True:
             output = stream.render(await stream.read())
             if stream.drained:
@@ -55,8 +56,9 @@ class Live:
 
     def recover(self, error: GatewayError) -> None:
         """After a break: raise, unless the next target can make the answer whole."""
-        if self._stream:
-            end_if_stopped(self._stream.plan.writer, self._stream.reader.usage)
+        if self._source:
+            writer, reader = self._source
+            end_if_stopped(writer, reader.usage)
         raise broken(error)
 
     def explain(self, error: GatewayError) -> GatewayError:
