@@ -56,8 +56,8 @@ class Selector:
         return (
             self._same_target_again(now)
             or self._ready(now)
-            or self._last_resort(now, degraded=False)
             or self._another_turn(now)
+            or self._last_resort(now, degraded=False)
             or self._short_wait(now)  # it is certain to end, as a call to a target that last hung is not
             or self._last_resort(now, degraded=True)
         )
@@ -210,7 +210,8 @@ class Selector:
         full = [one for one in self._deployments if self._is_full(one, now)]
         for deployment in self._spent if full else ():
             if deployment not in full and self._health.answers_some(deployment.target, now):
-                self.put_back(deployment)
+                del self._spent[deployment]
+                self.pending.insert(0, deployment)
                 return Pause(FIRST_RETRY_PAUSE * self._draw())
         return None
 

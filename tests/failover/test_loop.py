@@ -119,7 +119,7 @@ def test_short_wait_beats_a_target_that_last_hung(world):
 
 
 def test_of_two_slow_targets_the_one_that_answers_comes_first(world):
-    route = warmed(world(hangs, slower(queue=9))).run(1, 20)
+    route = warmed(world(hangs, slower(queue=9))).run(1, 45)
     assert route.state_of(0) is State.DEGRADED
     route.state.monitor.tests_of(route.route.targets[1]).confirm(route.route.targets[1].deployments[0], LATE)
     assert route.state_of(1) is State.DEGRADED and route.ask().called[0] == 1

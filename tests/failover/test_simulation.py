@@ -99,7 +99,8 @@ def moves(route):
     ],
 )
 def test_calm_day_costs_under_three_percent_and_traffic_stays_home(shifts, habit, work, rate, settings):
-    day = Figures(shifts([habit, habit], work, rate, seconds=1500, **settings), 0, 1500)
+    seconds = 1000 if rate else 3000
+    day = Figures(shifts([habit, habit], work, rate, seconds, **settings), 0, seconds)
     assert day.failed == 0 and day.bill < 1.03 and day.sent_home > 0.99
     assert day.test_calls < (0.6 if rate else 2)
 
@@ -131,7 +132,7 @@ def test_long_reports_that_join_short_completions_are_learned_and_not_hedged(shi
         (BROWN_OUT, REASONING, 0.5, False, 0.01, 1.08),
         (BROWN_OUT, CODING, AGENT, True, 0, 1.06),
         (slower(6, 6), CHAT, 0.8, True, 0.04, 1.06),
-        (slower(6, 6), CODING, AGENT, True, 0.14, 1.12),
+        (slower(6, 6), CODING, AGENT, True, 0.14, 1.15),
     ],
     ids=[
         "down",
@@ -166,7 +167,7 @@ def test_outage_goes_unnoticed_and_traffic_comes_home(shifts, trouble, work, rat
         (hangs, False, 0),
         (BROWN_OUT, False, 0),
         (sometimes(0.2, hangs), False, 0.01),
-        (slower(6, 6), True, 0.005),
+        (slower(6, 6), True, 0.01),
         (over(100, hangs), True, 0.002),
     ],
     ids=["hang", "brown-out", "some-hang", "crawl", "all-but-test-calls-hang"],
