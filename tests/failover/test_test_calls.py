@@ -161,7 +161,7 @@ def with_four_keys(model):
 async def test_model_that_is_priced_by_the_request_gets_few(route, count):
     route.a.will(fails(403, "forbidden", "No access"), on_test_call=COUNTS)
     assert (await route.ask(), route.calls) == ("from b", [4, 1])
-    await eventually(lambda: len(route.logs("TestCallEnded")) >= count)
+    await eventually(lambda: sum(bool(call.ended) for call in route.a.test_calls) >= count)
     assert len(route.a.test_calls) == count
 
 
