@@ -5,7 +5,6 @@ import threading
 
 import pytest
 
-from gateway.failover.hedging import FIXED_BUDGET_BURST
 from tests.rig import CLAUDE, OPENAI, after, chain, eventually, fails, hangs, refusal, says, streams
 from tests.rig.carry import carries_on, until
 from tests.rig.wire import OPENING
@@ -81,7 +80,7 @@ async def test_loser_can_still_finish_a_winner_that_breaks(route):
 async def test_slowdown_cannot_double_the_bill(route):
     route.a.will(after(0.4, says("from a")))
     await asyncio.gather(*(route.ask() for _ in range(30)))
-    assert route.calls[0] == 30 and FIXED_BUDGET_BURST <= route.calls[1] <= FIXED_BUDGET_BURST + 3
+    assert route.calls[0] == 30 and 5 <= route.calls[1] <= 8  # a burst of five, and one for every ten requests
 
 
 @both_ways
