@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
+from gateway.condition import Condition
 from gateway.events import Bill
 from gateway.failover.call import Call, RequestKind
-from gateway.failover.condition import Condition
 from gateway.failover.time_limits import Limit
 from gateway.routes import Deployment, Target
 from providers.errors import GatewayError, Receipt

@@ -2,23 +2,17 @@
 
 import sys
 from collections import defaultdict
-from typing import NamedTuple
 
 from gateway.routes import Target
 
 SIZE_KEPT_SECONDS = 30.0  # then the target is offered more again
 
 
-class _Size(NamedTuple):
-    calls: int
-    until: float
-
-
 class Capacity:
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._running: dict[str, int] = defaultdict(int)  # by provider
-        self._sizes: dict[str, _Size] = {}
+        self._sizes: dict[str, tuple[int, float]] = {}  # by provider: its calls, and until when
 
     def room(self, target: Target) -> int:
         """Each worker has an equal share of a provider's calls."""
@@ -28,8 +22,8 @@ class Capacity:
 
     def seems_full(self, target: Target, now: float) -> bool:
         """Whether it is running as many calls as when it last answered 429. That is a guess, so it binds nobody."""
-        size = self._sizes.get(target.provider)
-        return size is not None and now < size.until and self._running[target.provider] >= size.calls
+        calls, until = self._sizes.get(target.provider, (0, now))
+        return now < until and self._running[target.provider] >= calls
 
     def acquire(self, target: Target, calls: int = 1) -> None:
         self._running[target.provider] += calls
@@ -40,4 +34,4 @@ class Capacity:
     def rate_limited(self, target: Target, now: float) -> None:
         """Call it once the refused call has been released."""
         if running := self._running[target.provider]:
-            self._sizes[target.provider] = _Size(running, now + SIZE_KEPT_SECONDS)
+            self._sizes[target.provider] = (running, now + SIZE_KEPT_SECONDS)

@@ -30,9 +30,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gateway.condition import Condition, State
 from gateway.events import CircuitChanged, Emit, Verdict
 from gateway.failover.call import Call, RequestKind
-from gateway.failover.condition import Condition, State
 from gateway.failover.verdict import NOTICEABLE_SECONDS
 from gateway.routes import Deployment
 from gateway.state.bounded import BoundedDict
@@ -68,6 +68,7 @@ class Circuit(Struct, kw_only=True):
     passes: float = 0  # since then
     prompt_tokens: float = 0  # the fewest of a call that failed
     pause: float = FIRST_PAUSE
+    since: float | None = None  # when the first client's call that it delayed began
     is_seen_by_tests: bool = False
     needs_real_calls: bool = False
 
@@ -97,6 +98,7 @@ class _Evidence(Struct):
     weight: float = 0
     failures: int = 0
     calls: int = 0
+    since: float = math.inf
     grew_at: float = -math.inf
     prompt_tokens: float = math.inf  # the fewest of a call that failed
     clients: set[str | None] = set()  # whose calls failed; None stands for a test call
@@ -112,13 +114,10 @@ class Circuits:
         self._emit = emit
         self._evidence: BoundedDict[str, _Evidence] = BoundedDict(MAX_TRACKED)
 
-    # Questions, which change nothing.
-
     def open_at(self, deployment: Deployment, now: float) -> list[OpenCircuit]:
         """Those for slowness come first, since theirs is the condition to report."""
-        if not (self._shared.entries or self._local.entries):
-            return []
-        return [found for scope in _SCOPES if (found := self._read(scope, deployment, now))]
+        scopes = _SCOPES if self._shared.entries or self._local.entries else ()
+        return [found for scope in scopes if (found := self._read(scope, deployment, now))]
 
     def open_for(self, deployment: Deployment, kind: RequestKind, client: str | None, now: float) -> list[OpenCircuit]:
         return [
@@ -127,12 +126,10 @@ class Circuits:
             if (kind.stream or one.scope != "streams") and (client is None or one.circuit.client in ("", client))
         ]
 
-    def suspected_since(self, deployment: Deployment, least: float = SUSPECT) -> float | None:
+    def suspected_since(self, deployment: Deployment) -> float | None:
         """When the target last cost a client time, if that has added up to more than a little."""
         found = (self._evidence.get(_key(scope, deployment)) for scope in _SLOW_SCOPES if self._evidence)
-        return max((evidence.grew_at for evidence in found if evidence and evidence.weight >= least), default=None)
-
-    # Commands.
+        return max((evidence.grew_at for evidence in found if evidence and evidence.weight >= SUSPECT), default=None)
 
     def count(self, call: Call, verdict: Verdict, error: GatewayError | None, now: float) -> bool:
         """Count a client's call that has ended. Return whether a test call has to say whose fault its error is."""
@@ -163,7 +160,7 @@ class Circuits:
         if added <= 0 or self._is_skipped(call, now):
             return
         evidence = self._add(verdict.scope, call, added / DELAY_TO_OPEN_SECONDS, is_new_call=is_first)
-        evidence.grew_at = now
+        evidence.since, evidence.grew_at = min(evidence.since, call.began), now
         if evidence.weight >= 1:
             self._open_on(evidence, verdict.scope, call, category, verdict.why, now)
 
@@ -298,6 +295,7 @@ class Circuits:
             failures=evidence.failures,
             calls=evidence.calls,
             prompt_tokens=evidence.prompt_tokens,
+            since=evidence.since if scope == "route" else None,
             is_seen_by_tests=None in evidence.clients,
         )
         self._open(scope, call.deployment, circuit, now)
@@ -305,8 +303,7 @@ class Circuits:
     def _open(self, scope: Scope, deployment: Deployment, circuit: Circuit, now: float) -> None:
         opened = OpenCircuit(scope, _key(scope, deployment), circuit, circuit.pause)
         self._post(opened, circuit.pause, now)
-        if evidence := self._evidence.get(opened.key):
-            evidence.weight = 0.5 if circuit.is_slow else 0  # so that a relapse is found sooner than the outage was
+        self._evidence.pop(opened.key, None)
         reason = f"{circuit.reason} (for client '{circuit.client}' alone)" if circuit.client else circuit.reason
         self._emit(CircuitChanged(deployment.target, scope, opened.condition.state.name.lower(), reason))
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from gateway.failover.condition import Condition, State
+from gateway.condition import Condition, State
 from gateway.routes import Deployment
 from gateway.state.ttl_table import TtlTable
 from providers.errors import GatewayError, InsufficientCreditsException, ProviderAuthException
@@ -19,7 +19,7 @@ class Cooldowns:
     def condition(self, deployment: Deployment, now: float) -> Condition | None:
         if not self._table.entries:
             return None
-        for key in (_limit_key(deployment), *_overridable_keys(deployment)):
+        for key in (f"limit|{deployment.name}", *_overridable_keys(deployment)):
             if entry := self._table.get(key, now):
                 return msgspec.structs.replace(_decode(entry.value), seconds_left=entry.until - now)
         return None
@@ -35,7 +35,7 @@ class Cooldowns:
             self._post(key, state, error, ACCOUNT_COOLDOWN, now)
             return True
         if error.retry_after and error.is_rate_limit:
-            self._post(_limit_key(deployment), State.RATE_LIMITED, error, error.retry_after, now)
+            self._post(f"limit|{deployment.name}", State.RATE_LIMITED, error, error.retry_after, now)
             return True
         if error.retry_after:
             self._post(deployment.target.circuit, State.CIRCUIT_OPEN, error, error.retry_after, now)
@@ -49,10 +49,6 @@ class Cooldowns:
     def _post(self, key: str, state: State, error: GatewayError, seconds: float, now: float) -> None:
         condition = Condition(state, category=error.category, reason=error.reason)
         self._table.post(key, msgspec.json.encode(condition).decode(), seconds, now, "later")
-
-
-def _limit_key(deployment: Deployment) -> str:
-    return f"limit|{deployment.name}"
 
 
 def _overridable_keys(deployment: Deployment) -> list[str]:

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Callable
 
+from gateway.condition import CLIENT_BUDGET, Condition, State
 from gateway.events import Outcome
-from gateway.failover.condition import CLIENT_BUDGET, Condition, State
 from gateway.routes import Target
 from providers.errors import (
     BY_CATEGORY,
@@ -47,11 +47,15 @@ def final_error(outcomes: list[Outcome], condition_of: Callable[[Target], Condit
         condition = condition_of(target)
         return condition.seconds_left if condition.state is State.RATE_LIMITED else last[target].retry_after
 
+    def seconds_to_clear(target: Target) -> float:
+        stated = delay(target) if isinstance(last[target], RateLimitedException) else None
+        return sys.maxsize if last[target].code == "disabled" else stated or last[target].seconds_to_clear
+
     # A refusal is the last word only if no target is merely out, since that one might have taken the request.
     outages = [
         target for target, one in last.items() if isinstance(one, FailoverableException) and one.code != "disabled"
     ]
-    soonest = min(outages or last, key=lambda target: _time_to_clear(last[target], delay(target)))
+    soonest = min(outages or last, key=seconds_to_clear)
     error = last[soonest]
     if isinstance(error, BadRequestException):
         reasons = "; ".join(f"{target}: {one.message}" for target, one in last.items())
@@ -63,9 +67,3 @@ def final_error(outcomes: list[Outcome], condition_of: Callable[[Target], Condit
     return type(error)(
         "No target could answer", said=reasons, code=error.category, retry_after=min(filter(None, delays), default=None)
     )
-
-
-def _time_to_clear(error: GatewayError, stated_delay: float | None) -> float:
-    if isinstance(error, RateLimitedException) and stated_delay is not None:
-        return stated_delay
-    return sys.maxsize if error.code == "disabled" else error.seconds_to_clear

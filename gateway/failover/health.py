@@ -2,14 +2,14 @@
 
 import math
 
+from gateway.condition import DISABLED, HEALTHY, Condition, best_of
 from gateway.events import Emit, Verdict
 from gateway.failover.call import Call, RequestKind, Thresholds
 from gateway.failover.capacity import Capacity
 from gateway.failover.circuit import Circuits, OpenCircuit
-from gateway.failover.condition import DISABLED, HEALTHY, Condition, best_of
 from gateway.failover.cooldown import Cooldowns
-from gateway.failover.latency import LONGEST_STRAGGLER, Latency
-from gateway.failover.verdict import NOTICEABLE_SECONDS
+from gateway.failover.latency import Latency
+from gateway.failover.verdict import NOTICEABLE_SECONDS, behind_by
 from gateway.routes import Deployment, Target
 from gateway.state.bounded import BoundedDict
 from gateway.state.ttl_table import SharedTables
@@ -29,9 +29,12 @@ class Activity:
         self.last_answered = -math.inf  # the same, but late test calls count too
         self.last_success_at = -math.inf  # when a client's call last ended well
         self.operations: dict[str, None] = {}  # those that it has answered
+        self.queues: bool | None = None  # whether it serves one call at a time
 
     def heard_from(self, call: Call, *, is_timely: bool) -> None:
         self.last_answered = max(self.last_answered, call.waiting_since)
+        if next(iter(self.running), call).began < call.began - 1:  # it has overtaken an older call
+            self.queues = False
         if is_timely:
             self.sign_of_life = max(self.sign_of_life, call.waiting_since)
 
@@ -122,9 +125,7 @@ class Health:
         delay = self.latency.stream_delay(call, now)
         if delay > call.delay:
             call.is_alone = self.activity(call.deployment.target).last_success_at < call.began
-            self.circuits.count_delay(
-                call, Verdict("slow", "streams", f"its stream fell {delay:.0f} s behind"), delay, now
-            )
+            self.circuits.count_delay(call, behind_by(delay), delay, now)
 
     def ended(self, call: Call, verdict: Verdict, error: GatewayError | None, now: float) -> bool:
         """Return whether a test call has to say whose fault the error is."""
@@ -139,9 +140,6 @@ class Health:
             activity.last_success_at = now
             if flow and not self.is_in_trouble(call.deployment, now):
                 self.latency.learn_flow(call, flow, now)
-        is_isolated = verdict.kind == "slow" and self.circuits.suspected_since(call.deployment, least=0) is None
-        if is_isolated and call.waited(now) < LONGEST_STRAGGLER and not call.is_trial and call.output_at is None:
-            self.latency.learn_wait(call, now)  # or a provider's usual stragglers would be hedged for ever
         if error and verdict.kind == "failed":
             if error.is_rate_limit:
                 self.capacity.rate_limited(target, now)

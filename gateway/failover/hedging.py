@@ -60,17 +60,12 @@ class Hedging:
         late = self._late_after(call, now)
         if waited >= min(overdue_after(call.thresholds), max(self._half_time, late)):
             return Hedge(describe_wait(call, now))  # or the promise would depend on the budget
-        if self._fixed is not None:
-            cost, needed = 1.0, 1.0
-        elif waited >= late:
-            cost = min(_tokens(call, now) / (budget.average_tokens or math.inf), 2 * BURST)
-            # A very late call may overdraw it further, so that a few false alarms do not leave a route blind.
-            needed = -BURST if waited >= 2 * late else SHARE
-        else:
+        if self._fixed is None and waited < late:
             return None
-        if self._health.is_in_trouble(call.deployment, now):
-            cost = 0
-        elif not budget.bucket.has(needed, budget.requests):
+        cost = min(_tokens(call, now) / (budget.average_tokens or math.inf), BURST) if self._fixed is None else 1
+        if self._health.is_in_trouble(call.deployment, now) and not self._health.is_degraded(call.deployment, now):
+            cost = 0  # other calls have just lost to their hedges
+        elif not budget.bucket.has(min(cost, 1), budget.requests):
             return None
         return Hedge(describe_wait(call, now), cost, is_late=waited >= late, takes_last_resort=False)
 
@@ -98,7 +93,7 @@ class Hedging:
             return None
         if not (call.is_trial or call.waiting_since <= self._health.activity(call.deployment.target).sign_of_life):
             return Hedge(slow.circuit.reason)
-        if slow.scope != "route" and not call.is_trial:
+        if not call.is_trial and call.began < (slow.circuit.since or math.inf):
             return None  # it began before the trouble, so it is left to finish
         # Some calls hang and others do not, so a sign of life says nothing of this one.
         known = self._health.thresholds(call, now)

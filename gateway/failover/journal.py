@@ -3,9 +3,9 @@
 from typing import Any
 
 from gateway import events
-from gateway.events import Bill, Emit, Outcome, RequestHedged, Run, Verdict
+from gateway.condition import Condition
+from gateway.events import Bill, Emit, Outcome, Run, Verdict
 from gateway.failover.attempt import Attempt
-from gateway.failover.condition import Condition
 from gateway.routes import Target
 from providers.errors import GatewayError, ProviderOverloadedException, ProviderTimeoutException
 
@@ -16,17 +16,17 @@ class Journal:
         self.outcomes: list[Outcome] = []
         self.calls = 0
         self.detoured = False  # a target failed or was skipped for its health
-        self.skipped: set[Target] = set()
+        self.skipped: list[Target] = []
         self.unwell: dict[Target, Condition] = {}  # those skipped for their health
         self._emit = emit
         self._last_failure: Outcome | None = None  # until the next call shows where the request hopped to
         self._first_break: Outcome | None = None
         self._waited_for: Target | None = None
-        self._races: list[RequestHedged] = []
+        self._hedges: list[tuple[Target, Target, str]] = []  # from, to, and why
 
     def skipped_for(self, target: Target, reason: str, condition: Condition) -> None:
         if target not in self.skipped and not any(outcome.target is target for outcome in self.outcomes):
-            self.skipped.add(target)
+            self.skipped.append(target)
             if reason not in ("disabled", "busy", "at_rate"):
                 self.detoured = True
                 self.unwell[target] = condition
@@ -50,9 +50,7 @@ class Journal:
         self.calls += 1
         self._waited_for = None
         if beside and attempt.hedge_reason:
-            self._races.append(
-                RequestHedged(self.run, beside.target, attempt.target, won=False, reason=attempt.hedge_reason)
-            )
+            self._hedges.append((beside.target, attempt.target, attempt.hedge_reason))
         else:
             self.carried_on_by(attempt.target)
 
@@ -72,21 +70,18 @@ class Journal:
         self._first_break = self._first_break or Outcome(attempt.target, error)
 
     def carried_on_by(self, target: Target) -> None:
-        failure = self._last_failure
-        self._last_failure = None
+        failure, self._last_failure = self._last_failure, None
         if failure and failure.error and failure.target is not target:
             self._hop(failure.target, target, failure.error)
 
     def race_over(self, winner: Attempt[Any, Any] | None, losers: list[Attempt[Any, Any]]) -> None:
         """Overtaking an older call is a hop."""
-        for race in self._races:
-            won = winner is not None and race.to_target is winner.target
-            self._emit(RequestHedged(self.run, race.target, race.to_target, won=won, reason=race.reason))
-        self._races = []
-        if winner is None or winner.hedge_reason is None:
-            return
+        for target, to_target, reason in self._hedges:
+            won = winner is not None and to_target is winner.target
+            self._emit(events.RequestHedged(self.run, target, to_target, won=won, reason=reason))
+        self._hedges = []
         for loser in losers:
-            if loser.number < winner.number:
+            if winner and winner.hedge_reason and loser.number < winner.number:
                 self.detoured = True
                 self._hop(loser.target, winner.target, ProviderTimeoutException(winner.hedge_reason))
 

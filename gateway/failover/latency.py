@@ -12,7 +12,6 @@ from gateway.state.bounded import BoundedDict
 
 LATE_WITHOUT_HISTORY = 100.0  # a model may think for that long, and test calls find most hangs far sooner
 LEAST_OVERDUE = 60.0
-LONGEST_STRAGGLER = 10.0  # a few calls in a hundred can take this long on a good day
 # An outage teaches nothing, so that it never becomes the baseline. One that lasts this long is the new baseline.
 STALE_SECONDS = 2 * 3600.0
 
@@ -76,9 +75,8 @@ class Latency:
     def learn_flow(self, call: Call, flow: Flow, now: float) -> None:
         window = self._window_to_learn(call, now)
         kept = 1 - 1 / LIKE_SIZED
-        window.flow = Flow(
-            kept * window.flow.seconds + flow.seconds, int(kept * window.flow.characters) + flow.characters
-        )
+        seconds, characters = window.flow
+        window.flow = Flow(kept * seconds + flow.seconds, int(kept * characters) + flow.characters)
         window.lags.append(call.most_behind)
         if len(window.lags) >= FEWEST_SAMPLES:
             window.allowed_lag = _upper_bound(sorted(window.lags)) + 1

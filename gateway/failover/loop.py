@@ -8,9 +8,9 @@ from collections.abc import Collection
 from functools import partial
 from typing import Generic
 
+from gateway.condition import Condition, best_of
 from gateway.failover.attempt import Attempt, Caller, P, R, T
 from gateway.failover.call import Call
-from gateway.failover.condition import Condition, best_of
 from gateway.failover.final_error import final_error, skipped_outcome
 from gateway.failover.hedging import Hedging
 from gateway.failover.journal import Journal
@@ -118,11 +118,8 @@ class Failover(Generic[P, T, R]):
         caller = self._caller
         plan = await self._prepare(deployment)
         # A large request takes a while to prepare, and another may have taken the last slot meanwhile.
-        if (
-            plan is None
-            or self._health.capacity.room(deployment.target) <= 0
-            or not caller.reserve(deployment, self._now())
-        ):
+        has_room = self._health.capacity.room(deployment.target) > 0
+        if plan is None or not (has_room and caller.reserve(deployment, self._now())):
             return False
         self._selector.called(deployment)
         call = self._health.begin(deployment, caller.kind, self._journal.run.client, caller.prompt_tokens, self._now())
@@ -179,8 +176,8 @@ class Failover(Generic[P, T, R]):
     def _end_race(self, winner: Attempt[P, T] | None) -> None:
         losers = list(self._race.running)
         self._journal.race_over(winner, losers)
-        if winner and any(loser.number > winner.number for loser in losers):
-            self._monitor.tests_of(winner.target).hedged_call_won(winner.call, self._now())
+        if winner and losers and losers[-1].number > winner.number:
+            self._monitor.tests_of(winner.target).hedged_call_won(winner.call, losers[-1].call, self._now())
         for loser in losers:
             if winner is None:
                 self._race.close(loser, StoppedException("the call was closed"))
@@ -217,8 +214,7 @@ class Failover(Generic[P, T, R]):
             return best_of(self._selector.condition(deployment, now) for deployment in target.deployments)
 
         outcomes = self._journal.outcomes
-        tried = {outcome.target for outcome in outcomes}
-        for target in dict.fromkeys(deployment.target for deployment in self._selector.pending):
-            if target in self._journal.skipped and target not in tried:
+        for target in self._journal.skipped:
+            if not any(outcome.target is target for outcome in outcomes):
                 outcomes.append(skipped_outcome(target, condition_of(target)))
         return final_error(outcomes, condition_of)

@@ -7,6 +7,7 @@
 """
 
 import asyncio
+import math
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -25,7 +26,7 @@ TICK = 0.25
 SUSPECT_SECONDS, SUSPECT_SPACING = 10.0, 1.0  # a target that has just been slow is tested for this long, this often
 BASELINE_SAMPLES = 3
 PROBED_SECONDS = 120.0  # after the last request on its route
-ROUTE_REVIEW_SECONDS, IN_USE_SECONDS, STANDBY_SECONDS = 30.0, 300.0, 900.0
+ROUTE_REVIEW_SECONDS, IN_USE_SECONDS, STANDBY_SECONDS = 15.0, 300.0, 900.0
 
 
 class _Use(NamedTuple):
@@ -40,11 +41,6 @@ class _Watch(Struct, eq=False):
     skipped: dict[tuple[str, str, bool], _Use] = {}  # by route, deployment, and whether for a stream
 
 
-class _RouteUse(NamedTuple):
-    since: float
-    reviewed_at: float
-
-
 class Monitor:
     def __init__(self, health: Health, tester: Tester, standby_tests: TtlTable, clock: Clock, emit: Emit) -> None:
         """`standby_tests` is shared by the workers, so that only one of them tests a backup."""
@@ -55,7 +51,7 @@ class Monitor:
         self._clock = clock
         self._emit = emit
         self._watches: BoundedDict[str, _Watch] = BoundedDict(MAX_TARGETS)
-        self._routes: BoundedDict[str, _RouteUse] = BoundedDict(MAX_TARGETS)
+        self._routes: BoundedDict[str, tuple[float, float]] = BoundedDict(MAX_TARGETS)  # in use since; reviewed
         self._in_use: dict[_Watch, None] = {}
         self._timer: asyncio.TimerHandle | None = None
 
@@ -67,13 +63,13 @@ class Monitor:
             if self._circuits.open_at(deployment, now) and deployment.target.enabled:
                 name = (route.name, deployment.name, kind.stream)
                 self._use(deployment.target).skipped[name] = _Use(deployment, kind, now)
-        use = self._routes.get(route.name)
-        if use is None or now - use.reviewed_at > STANDBY_SECONDS:
-            self._routes[route.name] = _RouteUse(since=now, reviewed_at=now)
-        elif now - use.reviewed_at >= ROUTE_REVIEW_SECONDS and len(route.targets) > 1:
-            self._routes[route.name] = _RouteUse(use.since, reviewed_at=now)
+        since, reviewed_at = self._routes.get(route.name, (now, -math.inf))
+        if now - reviewed_at > STANDBY_SECONDS:
+            self._routes[route.name] = (now, now)
+        elif now - reviewed_at >= ROUTE_REVIEW_SECONDS and len(route.targets) > 1:
+            self._routes[route.name] = (since, now)
             for target in route.targets:
-                self._test_on_schedule(target, kind, now, tests_backups=now - use.since >= IN_USE_SECONDS)
+                self._test_on_schedule(target, kind, now, tests_backups=now - since >= IN_USE_SECONDS)
 
     def call_began(self, call: Call) -> None:
         watch = self._use(call.deployment.target)
@@ -126,12 +122,14 @@ class Monitor:
         if tests.is_inquiring:
             return
         for use in watch.skipped.values():
-            if self._is_due_a_probe(use, now):
+            circuits = self._circuits.open_for(use.deployment, use.kind, None, now)
+            is_due = any(not (found.seconds_left or found.circuit.needs_real_calls) for found in circuits)
+            if is_due and self._health.cooldowns.condition(use.deployment, now) is None:
                 tests.probe(use.deployment, use.kind, now)
                 return
         subject = watch.latest_call if self._is_suspect(watch, now) else unexplained
         spacing = SPACING if subject is unexplained else SUSPECT_SPACING
-        if subject and now - tests.checked_at >= spacing and not (tests.queues and tests.running):
+        if subject and now - tests.checked_at >= spacing and not (tests.activity.queues and tests.running):
             circuits = self._circuits.open_for(subject.deployment, subject.kind, "", now)
             if not any(found.circuit.is_slow for found in circuits):
                 tests.check(subject.deployment, subject.kind)
@@ -140,21 +138,15 @@ class Monitor:
         since = self._circuits.suspected_since(watch.latest_call.deployment) if watch.latest_call else None
         return since is not None and now - since < SUSPECT_SECONDS
 
-    def _is_due_a_probe(self, use: _Use, now: float) -> bool:
-        circuits = self._circuits.open_for(use.deployment, use.kind, None, now)
-        is_due = any(not (found.seconds_left or found.circuit.needs_real_calls) for found in circuits)
-        return is_due and self._health.cooldowns.condition(use.deployment, now) is None
-
     def _test_on_schedule(self, target: Target, kind: RequestKind, now: float, *, tests_backups: bool) -> None:
         tests = self._use(target).tests
         deployment = target.deployments[0]
         if not target.enabled or tests.is_inquiring or tests.running or self._circuits.open_at(deployment, now):
             return
-        if now - tests.activity.last_success_at < STANDBY_SECONDS:
-            is_being_called = now - tests.activity.last_success_at < ROUTE_REVIEW_SECONDS
-            is_known = len(tests.baseline.times) >= BASELINE_SAMPLES and now - tests.measured_at < STANDBY_SECONDS
-            if is_being_called and not is_known:
-                tests.measure(deployment, kind)
-        elif tests_backups and not (tests.activity.running or self._standby_tests.get(target.circuit, now)):
+        idle = 0 if tests.activity.running else now - tests.activity.last_success_at
+        is_known = len(tests.baseline.times) >= BASELINE_SAMPLES and now - tests.measured_at < STANDBY_SECONDS
+        if idle < ROUTE_REVIEW_SECONDS and tests.activity.operations and not is_known:
+            tests.measure(deployment, kind)
+        elif tests_backups and idle >= STANDBY_SECONDS and not self._standby_tests.get(target.circuit, now):
             self._standby_tests.post(target.circuit, "", STANDBY_SECONDS, now)
             tests.check(deployment, kind, is_standby=True)

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from gateway.condition import Condition, State
 from gateway.failover.attempt import Caller
-from gateway.failover.condition import Condition, State
 from gateway.failover.shared import FailoverState
 from gateway.routes import Deployment, Policy, Target
 from providers.errors import GatewayError, ProviderTimeoutException
@@ -91,8 +91,7 @@ class Selector:
                 one for one in self.pending if not (one.target is deployment.target and one in self._called)
             ]
         self._called.append(deployment)
-        self._retry = None
-        self._wait_until = None
+        self._retry = self._wait_until = None
 
     def failed(self, deployment: Deployment, error: GatewayError, now: float) -> None:
         """Decide whether the deployment, or another key of its target, gets another turn."""
@@ -142,9 +141,7 @@ class Selector:
         return self._caller.quota_obstacle(deployment, now) or obstacle
 
     def _queue_again(self, deployment: Deployment, not_before: float) -> None:
-        others = [one for one in self.pending if one.target is not deployment.target]
-        own = [one for one in self.pending if one.target is deployment.target]
-        self.pending = [*own, deployment, *others]
+        self.pending = sorted([*self.pending, deployment], key=lambda one: one.target is not deployment.target)
         self._retry = Retry(deployment.target, not_before)
 
     def _may_call(self, now: float) -> bool:
@@ -158,18 +155,13 @@ class Selector:
 
     def _same_target_again(self, now: float) -> Deployment | Pause | None:
         retry = self._retry
-        if retry is None:
-            return None
-        if now < retry.not_before < self.deadline:
-            if any(deployment.target is retry.target for deployment in self.pending):
-                return Pause(retry.not_before - now)
-        elif now >= retry.not_before and self._health.capacity.room(retry.target) > 0:
-            step = self._soonest_key(retry.target, now)
-            if step:
-                return step
-        self._retry = None
-        self._wait_until = None
-        return None
+        if retry and now < retry.not_before < self.deadline and any(one.target is retry.target for one in self.pending):
+            return Pause(retry.not_before - now)
+        is_due = retry is not None and now >= retry.not_before and self._health.capacity.room(retry.target) > 0
+        step = self._soonest_key(retry.target, now) if retry and is_due else None
+        if retry and step is None:
+            self._retry = self._wait_until = None
+        return step
 
     def _soonest_key(self, target: Target, now: float) -> Deployment | Pause | None:
         limits = []
@@ -241,7 +233,5 @@ class Selector:
         if self._wait_until is None:
             self._wait_until = now + self._policy.max_retry_after
         pause = min(pauses, key=lambda one: one.seconds)
-        is_in_time = (
-            now + pause.seconds <= self._wait_until + 1e-6 and now + pause.seconds + pause.jitter < self.deadline
-        )
-        return pause if is_in_time else None
+        ends_at = now + pause.seconds
+        return pause if ends_at <= self._wait_until + 1e-6 and ends_at + pause.jitter < self.deadline else None

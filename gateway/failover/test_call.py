@@ -17,7 +17,7 @@ from gateway.events import Emit, TestCallEnded, Verdict
 from gateway.failover.baseline import LEAST_LATE, Baseline
 from gateway.failover.call import Call, RequestKind
 from gateway.failover.health import Activity, Health
-from gateway.failover.latency import LONGEST_STRAGGLER, STALE_SECONDS
+from gateway.failover.latency import STALE_SECONDS
 from gateway.failover.verdict import judge_call
 from gateway.routes import Deployment
 from providers.errors import GatewayError, ProviderTimeoutException
@@ -26,7 +26,7 @@ from providers.neutral.types import Usage
 SPACING = 5.0  # between two test calls for calls that wait, or for unclear failures
 LONGEST_SECONDS = 60.0
 MOST_RUNNING = 4
-STRAGGLER_MEMORY_SECONDS = 900.0
+LONGEST_STRAGGLER, STRAGGLER_MEMORY_SECONDS = 10.0, 900.0  # a few calls in a hundred are slow on a good day
 PROMPTLY_SECONDS = 1.5
 REAL_CALLS_FOR_A_DEAR_ONE, DEAR_BURST = 100, 2  # where a test call costs as much as a client's
 
@@ -58,7 +58,7 @@ class _Alarm(Struct):
 
     began: float
     late_answer: float | None = None  # the time of a test call that was answered after all
-    longest_hedged_win: float = 0  # the wait of a client's call that was hedged, and still won
+    longest_hedged_win: float = 0  # how long a race lasted that the target won
 
 
 class TestCalls:
@@ -67,7 +67,6 @@ class TestCalls:
         self.baseline = Baseline()
         self.checked_at = self.measured_at = -math.inf
         self.running: list[_Test] = []  # oldest first
-        self.queues: bool | None = None  # whether the target serves one call at a time
         self._health = health
         self._circuits = health.circuits
         self._tester = tester
@@ -92,15 +91,16 @@ class TestCalls:
         if self.running:
             self._keep_oldest(self._health.capacity.room(call.deployment.target))
 
-    def hedged_call_won(self, call: Call, now: float) -> None:
-        """A call from before the alarm may have escaped the trouble, so it proves nothing against a known baseline."""
+    def hedged_call_won(self, call: Call, hedge: Call, now: float) -> None:
+        """To overturn a baseline, the call must have met the trouble, and its hedge must have been slow too."""
         is_exposed = call.began >= self._alarm.began or not self.baseline.times
         if is_exposed and self._health.is_degraded(call.deployment, now):
-            self._alarm.longest_hedged_win = max(self._alarm.longest_hedged_win, call.waited(now))
+            waited = (hedge if self.baseline.times else call).waited(now)
+            self._alarm.longest_hedged_win = max(self._alarm.longest_hedged_win, waited)
             self._dismiss_if_always_slow(call.deployment, now)
 
     def count_delays(self, now: float) -> None:
-        for test in self.running if not self.queues else ():
+        for test in self.running if not self.activity.queues else ():
             if test.is_evidence and test.call.waited(now) >= max(self.baseline.sluggish, self._grace(now)):
                 self._circuits.count_delay(test.call, _SLOW, test.call.waited(now), now)
 
@@ -139,7 +139,13 @@ class TestCalls:
         return test.error is not None and test.error.is_like(error)
 
     def settle_blame(self, call: Call, error: GatewayError) -> None:
-        self._in_background(self._settle_blame(call, error))
+        async def settle() -> None:
+            if agrees := await self.agrees(call, error):
+                self.confirm(call.deployment, error)
+            else:
+                self._circuits.unconfirmed(call, error, self._now(), was_tested=agrees is not None)
+
+        self._in_background(settle())
 
     def confirm(self, deployment: Deployment, error: GatewayError) -> None:
         if not self._health.cooldowns.start(deployment, error, self._now(), is_confirmed=True):
@@ -162,7 +168,7 @@ class TestCalls:
             tests.append(test)
             unfinished = [one.task for one in tests if not one.task.done()]
             await asyncio.wait(unfinished, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-            if self.activity.last_answered >= began or self.queues or any(one.task.cancelled() for one in tests):
+            if self.activity.last_answered >= began or self.activity.queues or test.task.cancelled():
                 return
         errors = [test.error for test in tests if test.error]
         if len(errors) == count:
@@ -186,13 +192,6 @@ class TestCalls:
         elif not is_sluggish:
             self._circuits.probe_ended(test.call, verdict, now)
         self._last_probe_was_sluggish = is_sluggish
-
-    async def _settle_blame(self, call: Call, error: GatewayError) -> None:
-        agrees = await self.agrees(call, error)
-        if agrees:
-            self.confirm(call.deployment, error)
-        else:
-            self._circuits.unconfirmed(call, error, self._now(), was_tested=agrees is not None)
 
     def _start(self, deployment: Deployment, kind: RequestKind, *, is_evidence: bool = True) -> _Test | None:
         """None if the target may not be sent a test call now."""
@@ -243,10 +242,8 @@ class TestCalls:
         if is_late and seconds < LONGEST_STRAGGLER and activity.sign_of_life > call.began:
             self._straggled_at = now
         activity.heard_from(call, is_timely=not is_late)
-        if any(other.began < call.began for other in activity.running):
-            self.queues = False
-        elif is_late and self.queues is not False and now - activity.last_success_at < PROMPTLY_SECONDS:
-            self.queues = True  # it was answered as soon as the last call ahead of it had ended
+        if is_late and activity.queues is not False and now - activity.last_success_at < PROMPTLY_SECONDS:
+            activity.queues = True  # it was answered as soon as the last call ahead of it had ended
             self._circuits.dismiss_hang(call.deployment, now)
             return
         if seconds < self.baseline.sluggish:
@@ -256,7 +253,7 @@ class TestCalls:
             if now - self._in_use_at >= STALE_SECONDS:
                 self.baseline.learn(seconds)
             self._dismiss_if_always_slow(call.deployment, now)
-        elif not (self.queues or (self.baseline.times and self._health.is_in_trouble(call.deployment, now))):
+        elif not (activity.queues or (self.baseline.times and self._health.is_in_trouble(call.deployment, now))):
             self.baseline.learn(seconds)
 
     def _grace(self, now: float) -> float:

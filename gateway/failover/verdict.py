@@ -1,8 +1,8 @@
 """Each outcome is judged here, once. Circuits, metrics, the status page and notices only count the judgments."""
 
+from gateway.condition import Condition
 from gateway.events import Outcome, Result, Verdict
 from gateway.failover.call import Call
-from gateway.failover.condition import Condition
 from gateway.globs import is_glob
 from gateway.routes import Route, Target
 from providers.errors import (
@@ -17,16 +17,14 @@ from providers.errors import (
 NOTICEABLE_SECONDS = 2.0  # a shorter delay is worth neither a second call nor any blame
 GAVE_UP_SECONDS = 5.0  # a client that leaves sooner may only have changed its mind
 
-OK = Verdict("ok")
-
 
 def judge_call(call: Call, error: GatewayError | None, now: float) -> Verdict:
     if error and error.scope != "request":
         return Verdict("failed", "streams" if call.output_at is not None else error.scope, error.reason)
     if call.output_at is not None and call.delay >= NOTICEABLE_SECONDS:
-        return Verdict("slow", "streams", f"its stream fell {call.delay:.0f} s behind")
+        return behind_by(call.delay)
     if error is None:
-        return OK
+        return Verdict("ok")
     if isinstance(error, LostRaceException):
         if call.was_late and error.head_start >= NOTICEABLE_SECONDS:
             return Verdict("slow", "route", describe_wait(call, now))
@@ -75,6 +73,10 @@ def _is_made_up(model: str, target: Target, category: str) -> bool:
     """A glob route passes on the client's name for a model, and no provider is at fault for lacking that one."""
     is_clients_name = target.model == model or target.model_pattern is not None
     return category == "model_unavailable" and is_clients_name and is_glob(target.route)
+
+
+def behind_by(seconds: float) -> Verdict:
+    return Verdict("slow", "streams", f"its stream fell {seconds:.0f} s behind")
 
 
 def describe_wait(call: Call, now: float) -> str:

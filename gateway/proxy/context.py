@@ -4,8 +4,8 @@ from msgspec import Struct
 from gateway.admission.capacity import Lease
 from gateway.admission.rates.limiter import RequestRates
 from gateway.admission.turns import Turns
+from gateway.condition import Condition
 from gateway.events import Run
-from gateway.failover.condition import Condition
 from gateway.routes import Deployment, Route, Target
 from gateway.spend.budgets import Budgets
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin

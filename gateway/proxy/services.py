@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from gateway.admission.capacity import Capacity
 from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
+from gateway.condition import Condition
 from gateway.events import Emit
-from gateway.failover.condition import Condition
 from gateway.failover.shared import FailoverState
 from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import Cutoff

@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
+from gateway.condition import Condition
 from gateway.events import Bill, Purpose
 from gateway.failover.attempt import Attempt
 from gateway.failover.call import RequestKind
-from gateway.failover.condition import Condition
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.failover.time_limits import Limit
 from gateway.proxy.context import RequestContext

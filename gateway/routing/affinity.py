@@ -1,6 +1,6 @@
 """Keeps a conversation on the target that holds its prompt cache."""
 
-from gateway.failover.condition import HEALTHY
+from gateway.condition import HEALTHY
 from gateway.failover.health import Health
 from gateway.routes import Deployment, Route, digest
 from gateway.state.ttl_table import TtlTable

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from gateway.clock import Clock
+from gateway.condition import Condition
 from gateway.config.load import Config
-from gateway.failover.condition import Condition
 from gateway.failover.health import Health
 from gateway.proxy.error_replies import error_response, json_response
 from gateway.routes import Route, Target

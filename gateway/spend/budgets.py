@@ -8,7 +8,7 @@ from datetime import date
 from msgspec import Struct
 
 from gateway.clock import Clock
-from gateway.failover.condition import CLIENT_BUDGET, Condition, State
+from gateway.condition import CLIENT_BUDGET, Condition, State
 from gateway.routes import Target
 from gateway.spend.ledger import Ledger, Spender
 from gateway.spend.periods import Per, day_of, end_of, period_around

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from gateway.failover.condition import HEALTHY, Condition, State
+from gateway.condition import HEALTHY, Condition, State
 from gateway.routes import Route, Target
 from gateway.spend.budgets import BudgetUse
 from gateway.telemetry import catalog

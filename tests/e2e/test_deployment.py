@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
+from gateway.condition import State
 from gateway.config.schema import ServerSettings
-from gateway.failover.condition import State
 from tests.rig import run_cli
 
 ROOT = Path(__file__).parents[2]

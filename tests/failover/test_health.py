@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.condition import State
 from gateway.failover.call import RequestKind
-from gateway.failover.condition import State
 from gateway.failover.health import Health
 from gateway.failover.verdict import judge_call
 from gateway.routes import Rank, Target

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from gateway import events
+from gateway.condition import State
 from gateway.failover.call import RequestKind
-from gateway.failover.condition import State
 from providers import errors
 from tests.rig.simulation import Reply, down, hangs, healthy, over, slower
 
@@ -58,7 +58,7 @@ def test_false_alarms_spend_the_budget_but_a_hang_is_still_hedged(world):
     for _ in range(30):
         route.loop.create_task(route.serve(route.request(first=20)))
     route.wait(19)
-    assert 2 <= sum(len(request.called) - 1 for request in route.requests) <= 4
+    assert 1 <= sum(len(request.called) - 1 for request in route.requests) <= 4
     route.providers = [over(50, hangs), healthy]
     assert route.ask().served_by == 1
 

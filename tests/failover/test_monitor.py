@@ -3,10 +3,11 @@
 import pytest
 
 from gateway import events
-from gateway.failover.condition import State
+from gateway.condition import State
 from providers import errors
 from tests.failover.test_loop import limited, warmed
-from tests.rig.simulation import Reply, down, hangs, healthy, over, slower, sometimes
+from tests.failover.test_simulation import CHAT
+from tests.rig.simulation import Reply, down, during, hangs, healthy, over, slower, sometimes
 
 
 def fails_unclearly(world, request):
@@ -142,9 +143,52 @@ def test_one_clients_delays_move_only_that_client(world):
     while route.ask(client="red").called != [1]:
         pass
     assert route.ask(client="blue").called == [0]
-    for _ in range(6):
+    for _ in range(10):
         route.ask(client="green")
     assert route.state_of(0) is State.DEGRADED and "alone" not in route.heard(events.CircuitChanged)[-1].reason
+
+
+def test_lone_client_loses_one_call_and_not_two(world):
+    route = world(over(50, hangs), healthy)
+    assert route.ask().seconds > 100 and route.ask().called == [1]
+
+
+def test_calls_from_before_a_partial_outage_are_left_to_finish(world):
+    route = world(healthy, healthy)
+    for first in [1, 1, 45] * 5:
+        route.ask(first)
+    long_call = route.request(first=40)
+    route.loop.create_task(route.serve(long_call))
+    route.wait(1), route.ask()
+    route.providers = [over(50, lambda world, request: Reply(15, error=down(world, request).error)), healthy]
+    route.run(2, 3)
+    assert any(change.scope == "route" for change in route.heard(events.CircuitChanged))
+    route.wait(30)
+    assert long_call.called == [0]
+
+
+def test_server_that_has_answered_two_calls_at_once_is_never_taken_to_queue(world):
+    route = world(healthy, healthy)
+    route.loop.create_task(route.serve(route.request(first=23)))
+    route.wait(8)
+    route.providers = [slower(queue=13), healthy]
+    route.ask(), route.wait(16)
+    assert route.state_of(0) is State.DEGRADED
+
+
+def test_long_trial_does_not_keep_the_next_one_waiting(world):
+    route = world(down, healthy, stream=True)
+    route.has_test_calls = False
+    route.run(2, 10)
+    route.providers = [healthy, healthy]
+    route.wait(30)
+    route.loop.create_task(route.serve(route.request(rest=300)))
+    assert route.run(1, 60).between(70, 100).sent_home == 1
+
+
+def test_crawl_does_not_become_the_baseline_of_test_calls(world):
+    route = world(during(70, 1e9, slower(5, 5)), healthy, stream=True).run(1, 200, CHAT)
+    assert route.state.monitor.tests_of(route.route.targets[0]).baseline.sluggish < 2.5
 
 
 def test_impatient_clients_open_nothing(world):

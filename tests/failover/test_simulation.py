@@ -9,7 +9,7 @@ from statistics import mean
 import pytest
 
 from gateway import events
-from gateway.failover.condition import State
+from gateway.condition import State
 from providers import errors
 from tests.rig.simulation import (
     Figures,
@@ -38,6 +38,10 @@ DOCUMENTS = workload(prompt=(6000, 1.1), answer=(280, 0.6))
 REASONING = workload(prompt=(6000, 1.1), answer=(280, 0.6), thinks=1)
 CODING = workload(prompt=(20_000, 0.8), answer=(280, 0.6), thinks=0.5)
 BROWN_OUT = slower(3, 3, queue=12)
+
+
+def mixed(rng, now):
+    return (DOCUMENTS if rng.random() < 0.25 else COMPLETIONS)(rng, now)
 
 
 def overloaded_after_a_queue(world, request):
@@ -125,6 +129,7 @@ def test_long_reports_that_join_short_completions_are_learned_and_not_hedged(shi
         (sometimes(0.2, hangs), DOCUMENTS, 0.5, True, 0.02, 1.05),
         (over(8000, hangs), DOCUMENTS, 1, True, 0.02, 1.03),
         (over(100, hangs), DOCUMENTS, 0.5, True, 0.03, 1.03),
+        (over(8000, hangs), mixed, 2, True, 0.015, 1.03),
         (sometimes(0.3, freezes), CHAT, 0.8, True, 0.05, 1.03),
         (sometimes(0.3, breaks), CHAT, 3, True, 0.02, 1.03),
         (sometimes(0.6, overloaded_after_a_queue), CODING, AGENT, True, 0.1, 1.08),
@@ -144,6 +149,7 @@ def test_long_reports_that_join_short_completions_are_learned_and_not_hedged(shi
         "some-streams-hang",
         "long-prompts-hang",
         "all-but-test-calls-hang",
+        "long-prompts-hang-among-short-ones",
         "streams-freeze",
         "streams-break",
         "errors-after-a-queue",
@@ -178,6 +184,17 @@ def test_outage_of_an_hour_never_becomes_the_baseline(shifts, trouble, stream, m
     troubled = Figures(worlds, START, end)
     assert troubled.harmed <= most_harmed and troubled.delay < 0.3 and troubled.bill < 1.03
     assert troubled.test_calls < 1.2 and Figures(worlds, end + 45, end + 100).sent_home >= 0.95
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_hedges_that_win_leave_the_budget_for_the_next_hang(world, seed):
+    route = world(during(60, 1e9, over(50, sometimes(0.05, hangs))), healthy, seed=seed).run(3, 300)
+    assert route.between(60, 300).harmed < 0.005
+
+
+def test_burst_of_hangs_is_hedged_beyond_the_budget(shifts):
+    worlds = shifts([during(60, 1e9, over(50, sometimes(0.3, hangs))), healthy], short, 4, seconds=80)
+    assert max(request.delay for world in worlds for request in world.requests) < 5.5
 
 
 def test_slowness_that_lasts_for_hours_does(world):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gateway.admission.auth import Client
 from gateway.admission.rates.estimate import Estimate, input_tokens, output_cap
 from gateway.admission.rates.headroom import Headroom, Mark
-from gateway.failover.condition import Condition, State
+from gateway.condition import Condition, State
 from gateway.routes import Deployment, RateLimit, Target
 from gateway.state.bounded import BoundedDict
 from gateway.state.rate_buckets import MINUTE, RateBuckets

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gateway.admission.capacity import Capacity
 from gateway.admission.limits import Limits
-from gateway.failover.condition import HEALTHY
+from gateway.condition import HEALTHY
 from gateway.proxy.context import RequestContext
 from gateway.proxy.rehearsal.caller import dry_run, rehearse
 from gateway.proxy.services import Services

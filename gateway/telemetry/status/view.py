@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from gateway.clock import Clock
-from gateway.failover.condition import State
+from gateway.condition import State
 from gateway.failover.health import Health
 from gateway.routes import Route, Target
 from gateway.spend.budgets import Budgets
