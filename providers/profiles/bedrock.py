@@ -7,6 +7,7 @@ from typing import Any
 _RULES: dict[str, dict[str, Any]] = {
     r"amazon\.nova-(micro|lite|pro)": {"max_output": 10_000},
     r"amazon\.nova": {"converse_rich_blocks": True, "converse_cache_points": True, "converse_schemas": False},
+    r"meta\.llama": {"forced_tools": False},
     r"meta\.llama4": {"converse_schemas": False},
     r"\.openai\.gpt-(?!oss)": {"sampling": False},
     # An ARN can hide the model's name, so nothing that the client asked for is held back from it.

@@ -49,7 +49,7 @@ class ModelProfile:
     least_thinking_budget: int = 0  # above 0 where Gemini's thinking can't be turned off
 
     # Tools and schemas
-    forced_tools: bool = True  # it can be made to call a tool
+    forced_tools: bool = True  # it can be made to call a tool; if not, it is told to
     enforces_schemas: bool = True  # through Messages, for answers and for strict tools
     arrays_need_items: bool = False  # it refuses a tool whose schema has an array with no `items`
     always_searches: bool = False  # it searches the web for each answer, and takes `web_search_options`

@@ -1,16 +1,19 @@
 """Fits a chat completions request, the client's own or a translated one, to one server and model."""
 
 from contextlib import suppress
+from itertools import takewhile
 
 from msgspec import Raw
 
 from providers.draft import Draft
 from providers.errors import UntranslatableException
-from providers.formats.chat.history import fit_history
+from providers.formats.chat.history import SYSTEM_ROLES, fit_history
+from providers.formats.forced_calls import call_instruction
 from providers.neutral import schemas
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.profiles.efforts import nearest_effort
 from providers.wire import MALFORMED_ERRORS, Json, dig, field
+from providers.wire.checked import array_of
 
 # Fields that decide what kind of answer comes back. A target that lacks one is skipped.
 ESSENTIAL = ("logprobs", "logit_bias", "audio", "web_search_options", "functions", "moderation")
@@ -31,6 +34,8 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None, *, is_sound: boo
         raise UntranslatableException("this provider cannot enforce a JSON schema")
     if server.thinking_blocks_forced_tools and field(fields, "tool_choice") not in (None, "auto", "none"):
         fields["thinking"] = {"type": "disabled"}
+    if not profile.forced_tools:
+        _ask_for_call(fields)
     fit_history(draft, reasoning_filter, is_sound=is_sound)
     fit_fields(draft)
 
@@ -59,6 +64,17 @@ def ask_for_usage(draft: Draft) -> None:
     if draft.destination.server.stream_usage and isinstance(options, dict) and not options.get("include_usage"):
         draft.fields["stream_options"] = options | {"include_usage": True}
         draft.hides_usage = True
+
+
+def _ask_for_call(fields: Json) -> None:
+    choice = field(fields, "tool_choice")
+    name = dig(choice, "function", "name")
+    if not (name or choice in ("required", "any")):
+        return
+    messages = array_of(field(fields, "messages"), dict, "messages")
+    opening = list(takewhile(lambda message: message.get("role") in SYSTEM_ROLES, messages))
+    fields["messages"] = [*opening, {"role": "system", "content": call_instruction(name)}, *messages[len(opening) :]]
+    fields["tool_choice"] = "auto"
 
 
 def _fit_output_cap(draft: Draft) -> None:

@@ -18,7 +18,7 @@ from providers.wire.checked import array_of, objects, optional, required
 _BASIC_KEYS = ("role", "content", "tool_calls", "tool_call_id", "prefix")
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _ANY_ID = re.compile(r".{1,40}", re.DOTALL)
-_SYSTEM_ROLES = ("system", "developer")
+SYSTEM_ROLES = ("system", "developer")
 
 
 def fit_history(draft: Draft, reasoning_filter: ReasoningFilter | None, *, is_sound: bool) -> None:
@@ -130,9 +130,9 @@ def _strict_turns(history: list[Json]) -> list[Json]:
 
 def _with_one_system_message(history: list[Json]) -> list[Json]:
     """Those at the start become one. A later one stays in its place as the user's, so the cached prefix holds."""
-    opening = list(takewhile(lambda message: message.get("role") in _SYSTEM_ROLES, history))
+    opening = list(takewhile(lambda message: message.get("role") in SYSTEM_ROLES, history))
     rest = [
-        message | {"role": "user"} if message.get("role") in _SYSTEM_ROLES else message
+        message | {"role": "user"} if message.get("role") in SYSTEM_ROLES else message
         for message in history[len(opening) :]
     ]
     if len(opening) > 1:

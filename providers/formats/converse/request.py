@@ -4,8 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
+from msgspec.structs import replace
+
 from providers.draft import Draft
 from providers.errors import UntranslatableException
+from providers.formats.forced_calls import call_instruction
 from providers.formats.messages.fitting import fit_sampling, fit_thinking, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, lift_media, result_text
@@ -31,6 +34,10 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     wanted = conversation.format
     profile = destination.profile
     uses_tools = bool(conversation.tools) and conversation.tool_choice != "none"
+    system = list(conversation.system)
+    if uses_tools and conversation.tool_choice == "required" and not profile.forced_tools:
+        system.append(Text(call_instruction(conversation.forced_tool)))
+        conversation = replace(conversation, tool_choice="auto", forced_tool=None)
     turns = framed(conversation.turns, destination.prefill)
     if uses_tools:
         check_arguments(turns)
@@ -38,7 +45,6 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         turns = [Turn(turn.role, [_in_words(part) for part in lift_media(turn.parts)]) for turn in turns]
     settings = _settings(conversation, draft, turns)
 
-    system = list(conversation.system)
     output = None
     limits = schemas.ClaudeSchemaLimits()
     if wanted and wanted.schema and profile.converse_schemas and limits.admit(wanted.schema):
@@ -181,8 +187,6 @@ def _tool_config(conversation: Conversation, draft: Draft, limits: schemas.Claud
     draft.note_lost_strictness(conversation.tools, [entry["toolSpec"] for entry in entries if "toolSpec" in entry])
     config: Json = {"tools": entries}
     if conversation.tool_choice == "required":
-        if not profile.forced_tools:
-            raise UntranslatableException("this model cannot be forced to call a tool")
         config["toolChoice"] = {"tool": {"name": conversation.forced_tool}} if conversation.forced_tool else {"any": {}}
     if not conversation.parallel_tools:
         draft.dropped.append("parallel_tool_calls")

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from providers.draft import Draft
-from providers.errors import UntranslatableException
+from providers.formats.forced_calls import call_instruction
 from providers.formats.messages.reply import THINKING, block_signature
 from providers.neutral import signed_reasoning
 from providers.neutral.history import CARRY_ON, FILLER, fitted_id
@@ -64,7 +64,8 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
     profile = destination.profile
     forced = dig(field(draft.fields, "tool_choice"), "type") in ("any", "tool")
     if forced and not profile.forced_tools:
-        raise UntranslatableException("this model cannot be forced to call a tool")
+        _ask_for_call(draft.fields)
+        forced = False
     asked = field(draft.fields, "max_tokens")
     draft.cap("max_tokens")
     # A model we don't know is left to judge a final assistant turn for itself.
@@ -79,6 +80,15 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
         cap_is_ours = draft.is_translated or asked != field(draft.fields, "max_tokens")
         fit_thinking(draft, may_think=not forced and _may_think(history), fit_budget=cap_is_ours)
     fit_sampling(draft, thinking=dig(field(draft.fields, "thinking"), "type") in ("enabled", "adaptive"))
+
+
+def _ask_for_call(fields: Json) -> None:
+    choice = dict(field(fields, "tool_choice"))
+    instruction = {"type": "text", "text": call_instruction(choice.pop("name", None))}
+    system = field(fields, "system") or []
+    blocks = [{"type": "text", "text": system}] if isinstance(system, str) else checked(system, list, "system")
+    fields["system"] = [*blocks, instruction]
+    fields["tool_choice"] = choice | {"type": "auto"}
 
 
 def fit_sampling(draft: Draft, *, thinking: bool) -> None:
