@@ -26,7 +26,8 @@ from gateway.proxy.paths import api_path, onward_query
 from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
-from gateway.routing.balancer import deployment_order, pinned_deployments
+from gateway.routing.balancer import deployment_order, keeps_conversations, pinned_deployments
+from gateway.routing.conversations import conversation_id
 from gateway.state.secret import GeneratedSecret
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.endpoint import ClientRequest, Endpoint, openai_envelope
@@ -116,7 +117,9 @@ class Api:
                 await turns.run(size, partial(permitted.keep_to_routes, request, route, client.routes, config))
             if config.budgets and (is_glob(route.name) or route.name not in config.router.routes):
                 await services.budgets.learn_prices(client.name, route.targets)
-            deployments = pinned_deployments(route, pin) if pin else deployment_order(route)
+            identify = partial(conversation_id, client.name, endpoint, request)
+            conversation = await turns.run(size, identify) if keeps_conversations(route) else None
+            deployments = pinned_deployments(route, pin) if pin else deployment_order(route, conversation)
             session = services.sessions.name(client.name, route, request)
             if session:
                 deployments = services.sessions.prefer(session, deployments, services.clock.now())

@@ -1,11 +1,11 @@
-"""Keeps a conversation on the target that holds its prompt cache."""
+"""Remembers where a session that its client named was last served, so that it stays there after a failover."""
 
 from gateway.condition import HEALTHY
 from gateway.failover.health import Health
 from gateway.routes import Deployment, Route, digest
+from gateway.routing.conversations import named_session
 from gateway.state.ttl_table import TtlTable
 from providers.formats.endpoint import ClientRequest
-from providers.wire import field
 
 
 class Sessions:
@@ -14,8 +14,8 @@ class Sessions:
 
     def name(self, client: str, route: Route, request: ClientRequest) -> str | None:
         """The route's order is part of the name, so that reordering it ends its sessions."""
-        given = request.headers.get("x-gateway-session") or field(request.fields, "prompt_cache_key")
-        if not (given and route.session_ttl and isinstance(given, str)):
+        given = named_session(request)
+        if not (given and route.session_ttl):
             return None
         return digest(
             ascii((client, route.name, [(str(one), one.rank, one.weight) for one in route.targets], given)), 24
