@@ -26,6 +26,7 @@ from gateway.proxy.paths import api_path, onward_query
 from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
+from gateway.proxy.unserved import unserved_api_error
 from gateway.routing.balancer import deployment_order, keeps_conversations, pinned_deployments
 from gateway.routing.conversations import conversation_id
 from gateway.state.secret import GeneratedSecret
@@ -60,6 +61,9 @@ class Api:
             return web.Response(status=204, headers=headers)
         called = api_path(http)
         endpoint = self._endpoints.get(called.path)
+        if endpoint is None and (unserved := unserved_api_error(called.path)):
+            self._services.emit(RequestRefused(run_id, 404, "unknown_url"))
+            return json_response(unserved, headers, status=404)
         client = ANYONE
         try:
             client = config.access.client(http.headers)
