@@ -8,6 +8,7 @@ from providers import wire
 from providers.destination import Destination
 from providers.errors import UntranslatableException
 from providers.neutral.types import Tool
+from providers.overrides import overridden
 from providers.wire import Json
 
 # The gateway searches each piece of an answer for each stop string that the provider has no room for.
@@ -99,6 +100,7 @@ class Draft(Struct):
         if not kept:
             self.drop("tools", "tool_choice")
 
-    def apply_overrides(self) -> None:
+    def apply_overrides(self, operation: str) -> None:
         self.drop(*self.destination.drop)  # again, for fields that a translation added
-        self.fields.update(self.destination.override)
+        if self.destination.override:
+            self.fields = overridden(self.fields, self.destination, operation)

@@ -199,7 +199,7 @@ def compatible_draft(request: ClientRequest, destination: Destination, operation
 
 
 def json_call(draft: Draft, operation: str, headers: Mapping[str, str] | None = None) -> Call:
-    draft.apply_overrides()
+    draft.apply_overrides(operation)
     return draft.destination.json_call(operation, draft.fields, headers or {})
 
 

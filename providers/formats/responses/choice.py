@@ -24,6 +24,9 @@ def need_for_responses(destination: Destination, *, has_tools: bool, effort: obj
         return Need.NONE
     if not profile.chat_api:
         return Need.REQUIRED
+    forced_effort = destination.override.get("reasoning_effort")
+    if has_tools and forced_effort not in (None, "none") and not profile.chat_tools_with_reasoning:
+        return Need.REQUIRED
     if destination.override and destination.override.keys() & _CHAT_SETTINGS.split():
         return Need.NONE
     if searches_web and not profile.always_searches:  # only a search model searches in chat completions
