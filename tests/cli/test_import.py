@@ -146,3 +146,89 @@ def test_check_points_to_import_which_reports_in_comments_and_on_standard_error(
     assert "llm-gateway import config.yaml" in run_cli("check", "--config", "config.yaml", cwd=tmp_path).stdout
     lines = run_cli("import", "config.yaml", cwd=tmp_path).stdout.splitlines()
     assert {"#   guardrails", "  guardrails"} <= set(lines)
+
+
+THINKING = {"type": "enabled", "budget_tokens": 2048}
+TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {}}}}]
+
+
+async def test_what_makes_an_alias_differ_reaches_each_provider_in_its_own_format(imported, upstream, launch):
+    kinds = ("anthropic", "bedrock", "gemini", "openai")
+    claude, bedrock, gemini, gpt = (upstream.provider(kind, type=kind) for kind in kinds)
+    vllm = upstream.provider("vllm", strict=False)
+    extra = {"chat_template_kwargs": {"enable_thinking": False}, "min_p": 1e-6, "stop": None, "tag": "7"}
+    on_bedrock = "bedrock/us-west-2/us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+
+    def at(provider):
+        return {"api_base": provider.url, "api_key": "os.environ/KEY"}
+
+    text = imported(
+        deployment("claude", "anthropic/claude-sonnet-4-5", thinking=THINKING, **at(claude)),
+        deployment("bedrock", on_bedrock, reasoning_effort="low", **at(bedrock)),
+        deployment("gemini", "gemini/gemini-2.5-flash", thinking=THINKING, **at(gemini)),
+        deployment("gpt", "openai/gpt-6.2-sol", reasoning_effort="high", api_key="os.environ/KEY"),
+        deployment("vllm", "hosted_vllm/qwen", extra_body=extra, **at(vllm)),
+        environment_variables={"OPENAI_API_BASE": gpt.url},
+    )
+    gateway = launch(text, env={"KEY": "a-key-for-all", "OPENAI_API_BASE": gpt.url})
+    async with gateway.client() as client:
+        for name in ("claude", "bedrock", "gemini", "vllm"):
+            await client.chat.completions.create(model=name, messages=HELLO, max_tokens=100, temperature=0.5)
+        await client.chat.completions.create(model="gpt", messages=HELLO)
+        await client.chat.completions.create(model="gpt", messages=HELLO, tools=TOOLS)
+        await client.responses.create(model="gpt", input="Hello")
+    assert (claude.body["thinking"], claude.body["max_tokens"], claude.body.get("temperature")) == (
+        THINKING,
+        2148,
+        None,
+    )
+    assert bedrock.body["additionalModelRequestFields"] == {"thinking": THINKING}
+    config = gemini.body["generationConfig"]
+    assert (config["thinkingConfig"]["thinkingBudget"], config["maxOutputTokens"]) == (2048, 100)
+    assert vllm.body.items() >= extra.items()
+    assert [hit.body.get("reasoning_effort") or hit.body["reasoning"]["effort"] for hit in gpt.hits] == ["high"] * 3
+    assert [hit.wire_format for hit in gpt.hits] == ["chat", "responses", "responses"]
+
+
+def test_secrets_in_an_extra_body_become_variables(imported):
+    source = {"authentication": {"key": "hush1"}, "url": "https://h/?sig=hush2", "headers": {"X-A": "hush3"}}
+    text = imported(deployment("a", extra_body={"data_sources": [source], "team": "os.environ/TEAM", "index": "docs"}))
+    assert "hush" not in text
+    [target] = yaml.safe_load(text)["routes"]["a"]
+    assert (target["override"]["team"], target["override"]["index"]) == ("${TEAM}", "docs")
+
+
+def test_no_target_is_listed_twice_unless_its_requests_differ(imported):
+    text = imported(
+        *(deployment("pool", model) for model in ("openai/x", "openai/x", "openai/y")),
+        deployment("main", "openai/x"),
+        deployment("same", "openai/x"),
+        deployment("deep", "openai/x", reasoning_effort="high"),
+        router_settings={
+            "model_group_alias": {"alias": "main"},
+            "fallbacks": [{"main": ["alias", "same", "deep"]}, {"deep": ["main"]}],
+        },
+    )
+    routes = yaml.safe_load(text)["routes"]
+    assert [(target["model"], target["weight"]) for target in routes["pool"]] == [("x", 2), ("y", 1)]
+    assert routes["main"] == [
+        "openai/x",
+        {"provider": "openai", "model": "x", "override": {"reasoning_effort": "high"}},
+    ]
+
+
+def test_model_names_mean_what_they_do_in_litellm(imported):
+    arn = "arn:aws:bedrock:eu-west-1:1:application-inference-profile/p"
+    kept = {
+        "fireworks_ai/kimi": "fireworks_ai/accounts/fireworks/models/kimi",
+        "fireworks_ai/accounts/me/models/own": "fireworks_ai/accounts/me/models/own",
+        "bedrock/us-gov-west-1/amazon.nova-pro-v1:0": "bedrock/amazon.nova-pro-v1:0",
+        f"bedrock/converse/{arn}": f"bedrock.2/{arn}",
+        "vertex_ai/claude-sonnet-5-6": "vertex/claude-sonnet-5-6",
+    }
+    left_out = ["bedrock/mantle/m", "bedrock/converse_like/m", "vertex_ai/meta/llama-4", "vertex_ai/mistral-large"]
+    text = imported(*(deployment(model, model) for model in (*kept, *left_out)))
+    file = yaml.safe_load(text)
+    assert file["routes"] == {model: [target] for model, target in kept.items()}
+    assert file["providers"]["bedrock"]["region"] == "us-gov-west-1"
+    assert all(f"a deployment of {model}: " in text for model in left_out)

@@ -24,7 +24,7 @@ _HINTS = {
     r"allowed_fails|cooldown_time": "cooldowns follow each kind of error",
     r"routing_strategy": "targets go by priority and weight",
     r"drop_params": "translation drops what a target cannot take; see also a target's drop",
-    r"temperature|top_p|seed|max_tokens|extra_body": "a target's override can force it, even over the client's value",
+    r"temperature|top_p|seed|max_tokens": "a target's override can force it, even over the client's value",
 }
 
 

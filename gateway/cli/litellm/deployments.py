@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from gateway.cli.litellm.providers import Providers, UnsupportedError, read_model
+from gateway.cli.litellm.models import UnsupportedError, read_model
+from gateway.cli.litellm.overrides import Overrides, refused_beside
+from gateway.cli.litellm.providers import Providers
 from gateway.cli.litellm.section import Section
 from gateway.cli.litellm.variables import Variables, is_reference
 
 MAX_SECONDS = 86_400
+MAX_WEIGHT = 1e9
 _PRICES = {
     "input_cost_per_token": "input",
     "output_cost_per_token": "output",
@@ -26,6 +29,11 @@ class Deployment:
     order: float
     shares: dict[str, float | None]  # by weight, rpm and tpm
     retries: float | None
+
+    @property
+    def identity(self) -> str:
+        """Deployments that agree on this make the same call."""
+        return repr((self.provider, self.model, self.settings.get("override"), self.settings.get("drop")))
 
     def for_match(self, matched: str) -> "Deployment":
         """What a wildcard deployment calls for one name."""
@@ -52,19 +60,30 @@ def is_route_name(name: str, variables: Variables) -> bool:
     return 0 < len(name) <= 240 and name != "<<" and not is_reference(name) and variables.redact(name) == name
 
 
-def tiers(group: list[Deployment]) -> list[list[tuple[Deployment, float | None]]]:
+def tiers(group: list[Deployment], listed: set[str]) -> list[list[tuple[Deployment, float]]]:
     """The deployments that share traffic, with their weights, in the order that they are tried.
 
     LiteLLM weighs by the first of weight, rpm and tpm that any of them has. One that lacks it gets no traffic while
-    the others are healthy.
+    the others are healthy. A deployment whose identity is in `listed` is left out, and the rest are added to it.
     """
     result = []
     for _, same_order in groupby(sorted(group, key=lambda one: one.order), key=lambda one: one.order):
         peers = list(same_order)
         measure = next((key for key in ("weight", "rpm", "tpm") if any(one.shares[key] for one in peers)), "weight")
-        result.append([(one, one.shares[measure]) for one in peers if one.shares[measure]])
-        result.append([(one, None) for one in peers if not one.shares[measure]])
+        result.append(_each_once([(one, share) for one in peers if (share := one.shares[measure])], listed))
+        result.append(_each_once([(one, 1) for one in peers if not one.shares[measure]], listed))
     return [tier for tier in result if tier]
+
+
+def _each_once(tier: list[tuple[Deployment, float]], listed: set[str]) -> list[tuple[Deployment, float]]:
+    """A deployment that comes twice among its peers gets both shares."""
+    merged: dict[str, tuple[Deployment, float]] = {}
+    for deployment, weight in tier:
+        if (identity := deployment.identity) not in listed:
+            first, so_far = merged.get(identity, (deployment, 0))
+            merged[identity] = (first, min(so_far + weight, MAX_WEIGHT))
+    listed.update(merged)
+    return list(merged.values())
 
 
 def _deployment(name: str, entry: Section, providers: Providers, variables: Variables) -> Deployment:
@@ -75,7 +94,9 @@ def _deployment(name: str, entry: Section, providers: Providers, variables: Vari
         raise UnsupportedError("its model's name is empty or too long")
     if model.name.count("*") > name.count("*"):
         raise UnsupportedError("its model has a * that its model_name lacks")
-    provider = providers.provider_for(model.prefix, params)
+    provider = providers.provider_for(model, params)
+    override = Overrides(params, variables).read(provider.preset, model.name)
+    dropped = [variables.redact(field) for field in params.names("additional_drop_params")]
     rates = {key: params.number(key, least=1) or entry.number(key, least=1) for key in ("rpm", "tpm")}
     settings = {
         "timeout": params.number("timeout", most=MAX_SECONDS) or params.number("request_timeout", most=MAX_SECONDS),
@@ -83,7 +104,8 @@ def _deployment(name: str, entry: Section, providers: Providers, variables: Vari
         "requests_per_minute": int(rates["rpm"] or 0),
         "tokens_per_minute": int(rates["tpm"] or 0),
         "price": _price(info) | _price(params),
-        "drop": [variables.redact(field) for field in params.names("additional_drop_params")],
+        "override": override,
+        "drop": list(dict.fromkeys(dropped + refused_beside(override, model.name))),
     }
     orders = [section.number("order", least=-1e9) for section in (params, info)]
     return Deployment(

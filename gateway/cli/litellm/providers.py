@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
+from gateway.cli.litellm.models import Model, UnsupportedError
 from gateway.cli.litellm.section import Section
 from gateway.cli.litellm.variables import Template, Variables, is_reference
 from providers.vendors.presets import PRESETS
@@ -37,12 +38,6 @@ _COMPATIBLE_URLS = {
     "volcengine": "https://ark.cn-beijing.volces.com/api/v3",
 }
 _OWN_FORMAT = re.compile(r"cohere.*|sagemaker.*|watsonx.*|replicate|triton|petals|predibase|oci|auto_router")
-_PREFIX_OF_BARE_MODEL = {
-    "openai": re.compile(r"gpt-|chatgpt-|o\d|text-embedding-(3|ada)|ft:|dall-e|whisper|tts-"),
-    "anthropic": re.compile(r"claude-"),
-    "vertex_ai": re.compile(r"gemini-"),
-    "bedrock": re.compile(r"(\w+\.)?(anthropic|amazon|meta|mistral|cohere)\."),
-}
 # No password, query or fragment, and no path segment long enough to be a token.
 _HARMLESS_URL = re.compile(r"https?://[\w.\[\]:-]+(/(?!sk-)[\w.-]{0,19})*", re.ASCII)
 _HEADER_NAME = re.compile(r"(?!sk-)[A-Za-z]{1,20}([_-][A-Za-z]{1,20}){0,7}")
@@ -55,42 +50,12 @@ _PATH_WE_ADD = {
 _PERIODS = {"1d": "day", "24h": "day", "7d": "week", "1w": "week", "30d": "month", "1mo": "month"}
 
 
-class UnsupportedError(Exception):
-    """Why a deployment cannot be carried over."""
-
-
-class Model(NamedTuple):
-    prefix: str
-    name: str
-
-
 @dataclass(slots=True)
 class Provider:
     name: str
     prefix: str
+    preset: str  # or, where there is none, the name of the service
     settings: dict[str, Any] = field(repr=False)
-
-
-def read_model(params: Section, variables: Variables) -> Model:
-    model = variables.plain(params, "model")
-    if not model:
-        raise UnsupportedError("it has no litellm_params.model")
-    declared = params.text("custom_llm_provider")
-    if isinstance(model, Template):
-        if not declared:
-            raise UnsupportedError("its model is in a variable, so the provider is unknown; write it out")
-        return Model(declared.lower(), model)
-    if declared:
-        return Model(declared.lower(), model.removeprefix(f"{declared}/"))
-    prefix, slash, name = model.partition("/")
-    if slash:
-        return Model(prefix.lower(), re.sub(r"^(converse|invoke|responses|o_series|gpt5_series)/", "", name))
-    for prefix, pattern in _PREFIX_OF_BARE_MODEL.items():
-        if pattern.match(model):
-            return Model(prefix, model)
-    if params.values.get("api_base"):
-        return Model("openai", model)
-    raise UnsupportedError("its model names no provider")
 
 
 def read_budget(section: Section, amount_key: str, period_key: str) -> dict[str, Any] | None:
@@ -116,13 +81,14 @@ class Providers:
     def all(self) -> list[Provider]:
         return list(self._by_settings.values())
 
-    def provider_for(self, prefix: str, params: Section) -> Provider:
+    def provider_for(self, model: Model, params: Section) -> Provider:
+        prefix = model.prefix
         if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", prefix) or self._variables.redact(prefix) != prefix:
             raise UnsupportedError("its model names no provider")
         credential_name = params.text("litellm_credential_name")
         if credential_name and credential_name not in self._credentials:
             params.omit("litellm_credential_name", "not in credential_list; give the provider its key")
-        connection = _Connection(prefix, params, self._credentials.get(credential_name, Section({})), self._variables)
+        connection = _Connection(model, params, self._credentials.get(credential_name, Section({})), self._variables)
         settings = connection.settings()
         settings["budget"] = read_budget(params, "max_budget", "budget_duration")
         settings = {key: value for key, value in settings.items() if value}
@@ -133,15 +99,16 @@ class Providers:
             name = connection.name if count == 1 else f"{connection.name}.{count}"
             if settings.get("preset") == name:
                 del settings["preset"]
-            self._by_settings[identity] = Provider(name, prefix, settings)
+            self._by_settings[identity] = Provider(name, prefix, connection.name, settings)
         return self._by_settings[identity]
 
 
 class _Connection:
     """How one deployment is reached. Its own parameters win over those of its named credential."""
 
-    def __init__(self, prefix: str, params: Section, credential: Section, variables: Variables) -> None:
-        self._prefix = prefix
+    def __init__(self, model: Model, params: Section, credential: Section, variables: Variables) -> None:
+        prefix = self._prefix = model.prefix
+        self._region = model.region
         self._params = params
         self._credential = credential
         self._variables = variables
@@ -227,7 +194,7 @@ class _Connection:
             else:
                 holder.omit(key, f"set {key.upper()}, or give the provider an AWS profile")
         settings = {
-            "region": self._plain("aws_region_name") or self._variables.reference("AWS_REGION_NAME"),
+            "region": self._plain("aws_region_name") or self._region or self._variables.reference("AWS_REGION_NAME"),
             "profile": self._plain("aws_profile_name"),
         }
         self._url_key = "aws_bedrock_runtime_endpoint"

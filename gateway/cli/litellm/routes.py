@@ -117,23 +117,21 @@ class Routes:
 
     def _route(self, name: str, default_retries: int) -> Any:
         targets: list[Any] = []
-        target_count = 0
+        listed: set[str] = set()
         for member in self._chain(name):
             original = self._aliases.get(member, member)
-            if f"route:{original}" in targets:
-                continue
             group = self._group(member)
             self._count(group)
-            target_count += len(group)
-            if original != name and self._is_self_contained(original):
+            unlisted = tiers(group, listed)
+            if unlisted and original != name and self._is_self_contained(original):
                 targets.append(f"route:{original}")
                 continue
-            for tier in tiers(group):
+            for tier in unlisted:
                 priority = len(targets) + 1 if len(tier) > 1 else None
                 targets += [_target(deployment, priority, weight) for deployment, weight in tier]
         own_retries = [int(one.retries) for one in self._groups[name] if one.retries is not None]
         retries = max(own_retries, default=default_retries)
-        attempts = target_count * (retries + 1)
+        attempts = len(listed) * (retries + 1)
         settings: dict[str, Any] = {}
         if retries != default_retries:
             settings["retries"] = retries
@@ -145,10 +143,10 @@ class Routes:
         return {**settings, "targets": targets} if settings else targets
 
 
-def _target(deployment: Deployment, priority: int | None, weight: float | None) -> Any:
+def _target(deployment: Deployment, priority: int | None, weight: float) -> Any:
     settings = dict(deployment.settings)
     if priority:
-        settings = {"priority": priority, "weight": weight or 1, **settings}
+        settings = {"priority": priority, "weight": weight, **settings}
     if settings or isinstance(deployment.model, Template):
         return {"provider": deployment.provider, "model": deployment.model, **settings}
     return f"{deployment.provider}/{deployment.model}"

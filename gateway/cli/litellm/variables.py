@@ -10,6 +10,7 @@ from providers.wire import as_dict
 
 _REFERENCE = re.compile(r"os\.environ/([A-Za-z_][A-Za-z0-9_]*)")
 _SECRET_NAME = re.compile(r"(key|token|secret|password|authorization|credentials)$", re.IGNORECASE)
+_LOOKS_SECRET = re.compile(r"^(sk-|Bearer |Basic )|://\S*[@?]")
 _WORD = re.compile(r"[\w-]{8,}")
 
 
@@ -55,6 +56,29 @@ class Variables:
             self.to_set[variable] = f"the value of {section.path_of(key)}{advice}"
             self._by_literal[value] = Template(f"${{{variable}}}")
         return self._by_literal[value]
+
+    def structure(self, section: Section, key: str) -> Any:
+        """A value of any shape. Text in it that may be a secret becomes a variable."""
+        section.use(key)
+        return self._without_secrets(section.values.get(key), key, section.path, in_headers=False)
+
+    def _without_secrets(self, value: Any, key: str, path: str, *, in_headers: bool) -> Any:
+        holder = Section({key: value}, path)
+        if isinstance(value, dict):
+            in_headers = in_headers or key.lower().endswith("headers")
+            return {
+                self.redact(str(name)): self._without_secrets(
+                    inner, str(name), holder.path_of(key), in_headers=in_headers
+                )
+                for name, inner in value.items()
+            }
+        if isinstance(value, list):
+            return [self._without_secrets(inner, key, path, in_headers=in_headers) for inner in value]
+        if value is None or isinstance(value, int | float):
+            return value
+        text = str(value)
+        is_secret = in_headers or _SECRET_NAME.search(key) or _LOOKS_SECRET.search(text) or self.redact(text) != text
+        return self.secret(holder, key, name="BODY_SECRET") if is_secret or is_reference(text) else text
 
     def redact(self, text: str) -> str:
         """For a secret that also stands where none is expected."""

@@ -1,7 +1,9 @@
 """Writes the priority file as a person would: a comment on each section, and a line for each target."""
 
+import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import yaml
@@ -46,8 +48,10 @@ def _inline(value: Any) -> str:
         return "{" + ", ".join(f"{_scalar(key)}: {_inline(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_inline, value)) + "]"
+    if isinstance(value, float):
+        return format(Decimal(str(value)), "f")  # in an override, 1e-06 would be read as text
     if not isinstance(value, str):
-        return str(value)
+        return json.dumps(value)
     return _scalar(value if isinstance(value, Template) else value.replace("${", "$${"))
 
 
