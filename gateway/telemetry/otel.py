@@ -12,18 +12,39 @@ from gateway import events
 from gateway.config.document import ConfigError
 from gateway.routes import Target
 from providers.errors import GatewayError, StoppedException
+from providers.provider import Provider
+
+# The names in OpenTelemetry's GenAI conventions.
+_OPERATIONS = {"chat/completions": "chat", "responses": "chat", "messages": "chat", "completions": "text_completion"}
+_CLOUDS = {"bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai", "azure": "azure.ai.openai"}
+_CATALOG_VENDORS = {
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "google": "gcp.gemini",
+    "groq": "groq",
+    "deepseek": "deepseek",
+    "mistral": "mistral_ai",
+    "x-ai": "x_ai",
+}
 
 
 class OtelTrace:
     def __init__(self, tracer: trace.Tracer, operation: str, headers: Mapping[str, str]) -> None:
         self._tracer = tracer
+        self._operation = _OPERATIONS.get(operation, operation)
         self.span = tracer.start_span(f"POST /v1/{operation}", propagate.extract(headers), trace.SpanKind.SERVER)
         self.attempts: dict[Target, trace.Span] = {}
 
     def begin_attempt(self, target: Target) -> dict[str, str]:
-        attributes = {"gen_ai.provider.name": target.provider, "gen_ai.request.model": target.model}
+        attributes = {
+            "gen_ai.operation.name": self._operation,
+            "gen_ai.provider.name": _conventional_name(target.destination.provider),
+            "gen_ai.request.model": target.model,
+            "gateway.provider": target.provider,
+        }
+        name = f"{self._operation} {target.model}".rstrip()
         parent = trace.set_span_in_context(self.span)
-        span = self.attempts[target] = self._tracer.start_span(str(target), parent, trace.SpanKind.CLIENT, attributes)
+        span = self.attempts[target] = self._tracer.start_span(name, parent, trace.SpanKind.CLIENT, attributes)
         headers: dict[str, str] = {}
         propagate.inject(headers, trace.set_span_in_context(span))
         return headers
@@ -77,6 +98,10 @@ class OtelTracer:
 
     def close(self) -> None:
         self._provider.shutdown()
+
+
+def _conventional_name(provider: Provider) -> str:
+    return _CLOUDS.get(provider.vendor.name) or _CATALOG_VENDORS.get(provider.catalog_vendor or "", provider.name)
 
 
 def _end(span: trace.Span, error: GatewayError | None) -> None:

@@ -10,7 +10,7 @@ from gateway.clock import Clock
 from gateway.config.document import ConfigError
 from gateway.config.load import Source, Webhook
 from gateway.telemetry.notify.webhooks import WebhookSender
-from tests.rig import HELLO, eventually, fails
+from tests.rig import HELLO, eventually, fails, replies
 from tests.rig.budgets import post, priced_file
 
 SECRET = "s3cr3tOfTheWebhook"
@@ -117,3 +117,12 @@ def test_a_placeholder_is_refused_without_being_repeated(tmp_path, url):
     with pytest.raises(ConfigError, match="notify") as refusal:
         Source(path, {}, {}).load()
     assert SECRET not in str(refusal.value)
+
+
+async def test_google_chat_gets_only_the_text(upstream):
+    space = upstream.provider("space", type="anthropic", strict=False).will(replies(200, {}))
+    webhook = Webhook(1, url=f"{space.url}/v1/spaces/AAAA/messages?key=k&token=t", proxy=None)
+    calls = []
+    WebhookSender(webhook, calls.append, Clock()).send({"text": "hello", "id": "1", "notices": []})
+    await eventually(lambda: calls)
+    assert (space.body, calls[0].outcome) == ({"text": "hello"}, "delivered")

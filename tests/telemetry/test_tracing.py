@@ -12,7 +12,7 @@ TRACEPARENT = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
 async def test_collector_gets_a_span_for_the_request_and_each_attempt(launch, upstream, stream):
     otlp = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service_pb2")
     collector = upstream.provider("collector").will(replies(200, b"", content_type="application/x-protobuf"))
-    a, b = upstream.provider("a").will(fails(503)), upstream.provider("b")
+    a, b = upstream.provider("a").will(fails(503)), upstream.provider("b", type="gemini", model="gemini-3-flash")
     env = {
         "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url.removesuffix("/v1"),
         "OTEL_EXPORTER_OTLP_HEADERS": "x-team=ops",
@@ -35,11 +35,13 @@ async def test_collector_gets_a_span_for_the_request_and_each_attempt(launch, up
     spans = await eventually(all_spans)
     request = spans["POST /v1/chat/completions"]
     assert (request.trace_id.hex(), request.parent_span_id.hex(), request.status.code) == (TRACE, PARENT, 0)
-    for provider, error in ((a, "overloaded"), (b, None)):
-        span = spans[provider.target]
+    for provider, vendor, error in ((a, "a", "overloaded"), (b, "gcp.gemini", None)):
+        span = spans[f"chat {provider.model}"]
         assert span.parent_span_id == request.span_id
         assert provider.hits[0].headers["traceparent"].startswith(f"00-{TRACE}-{span.span_id.hex()}-")
-        assert {one.key: one.value.string_value for one in span.attributes}.get("error.type") == error
+        attributes = {one.key: one.value.string_value for one in span.attributes}
+        assert (attributes["gen_ai.operation.name"], attributes["gen_ai.provider.name"]) == ("chat", vendor)
+        assert (attributes["gateway.provider"], attributes.get("error.type")) == (provider.name, error)
     sent = b"".join(hit.raw for hit in collector.hits)
     assert (collector.hits[0].path, collector.hits[0].headers["x-team"]) == ("/v1/traces", "ops")
     assert b"edge" in sent

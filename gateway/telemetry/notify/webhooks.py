@@ -1,6 +1,7 @@
 """Posts messages beside the requests, which never wait for it. No URL leaves this module, since it is the secret."""
 
 import asyncio
+import re
 from collections import deque
 
 import aiohttp
@@ -15,6 +16,8 @@ from providers.wire import Json
 TIMEOUT_SECONDS = 5
 RETRY_DELAYS = (1, 5, 30)
 MAX_WAITING = 20
+
+_GOOGLE_CHAT = re.compile(r"/v1/spaces/[^/?]+/(messages|webhooks)\b")  # it refuses any field that it does not know
 
 
 class WebhookSender:
@@ -31,6 +34,8 @@ class WebhookSender:
         if len(self._waiting) >= MAX_WAITING:
             self._waiting.popleft()
             self._report("failed", "too many messages were waiting")
+        if _GOOGLE_CHAT.search(self._webhook.url):
+            message = {"text": message["text"]}
         self._waiting.append(encode_anyway(msgspec.json.encode, message))
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._drain())
