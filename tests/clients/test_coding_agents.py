@@ -92,3 +92,14 @@ async def test_codex_with_tools_declared_in_the_input(route, run, home, codex, b
     assert output.strip().endswith(ANSWER)
     assert [hit.refused for hit in route.b.hits] == [None, None]
     assert b"Sleet in Oslo" in route.b.hits[1].raw
+
+
+@chain(SONNET | {"strict": False, "settings": {"api_key": ["first-key", "second-key", "third-key"]}})
+async def test_claude_code_keeps_one_key(route, run, installed, home, gateway_url):
+    (home / "oslo.txt").write_text("Sleet in Oslo")
+    reads = [answers(Call("Read", {"file_path": str(home / "oslo.txt")}, f"toolu_{turn}")) for turn in range(9)]
+    route.a.will(*reads, answers(ANSWER))
+    program = installed / "claude-code/node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs"
+    await run("node", program, "--model", "agent", "--print", TASK, ANTHROPIC_BASE_URL=gateway_url)
+    assert len(route.a.hits) == 10
+    assert len({hit.headers["x-api-key"] for hit in route.a.hits}) == 1
