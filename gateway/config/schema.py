@@ -11,6 +11,7 @@ from gateway.config.values import (
     Duration,
     HeaderText,
     HedgeAfter,
+    LongDuration,
     Name,
     OneOrMore,
     Parameters,
@@ -190,6 +191,8 @@ class ServerSettings(Section):
     drain_delay: Duration = 5
     shutdown_grace: Duration = 30
     state_dir: Annotated[str, Field(min_length=1)] | None = None
+    history_ttl: LongDuration = 86_400
+    history_mb: float = Field(default=1024, ge=0, le=2**20)
 
 
 class SharedStateSettings(Section):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from gateway.config.problems import KeyPath, SettingError
 from gateway.config.schema import ClientSettings, Settings, SharedStateSettings
+from gateway.history.sqlite_store import SqliteHistoryStore
+from gateway.history.store import HistoryStore
 from gateway.routes import Route, Target, digest
 from gateway.spend.budgets import Budget
 from gateway.spend.ledger import Spender
@@ -78,6 +80,14 @@ def durable_store(shared_state: SharedStateSettings | None, folder: Path) -> Dur
     from gateway.state.redis_durable import RedisDurableStore  # needs an extra
 
     return RedisDurableStore(**shared_state.model_dump())
+
+
+def history_store(shared_state: SharedStateSettings | None, folder: Path) -> HistoryStore:
+    if shared_state is None:
+        return SqliteHistoryStore(folder)
+    from gateway.history.redis_store import RedisHistoryStore  # needs an extra
+
+    return RedisHistoryStore(**shared_state.model_dump())
 
 
 def _state_home(home: Path, environ: Mapping[str, str]) -> Path:

@@ -81,11 +81,11 @@ class Section(BaseModel):
 
 
 def _seconds(value: Any) -> Any:
-    found = re.fullmatch(r"([\d.]+) *(ms|s|m|min|h)", value.lower()) if isinstance(value, str) else None
+    found = re.fullmatch(r"([\d.]+) *(ms|s|m|min|h|d)", value.lower()) if isinstance(value, str) else None
     if not found:
         return value
     amount, unit = found.groups()
-    return float(amount) * {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}[unit]
+    return float(amount) * {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}[unit]
 
 
 def _is_http_url(value: str) -> bool:
@@ -157,6 +157,12 @@ Duration = Annotated[
     Field(ge=0, le=86_400),
     BeforeValidator(_seconds),
     WithJsonSchema({"type": ["number", "string"], "description": "seconds, or such as 500ms or 2m"}),
+]
+LongDuration = Annotated[
+    float,
+    Field(ge=0, le=366 * 86_400),
+    BeforeValidator(_seconds),
+    WithJsonSchema({"type": ["number", "string"], "description": "seconds, or such as 12h or 7d"}),
 ]
 Timeout = Annotated[Duration, Field(gt=0)]
 Positive = Annotated[int, Field(gt=0)]

@@ -6,6 +6,8 @@ from gateway.admission.rates.limiter import RequestRates
 from gateway.admission.turns import Turns
 from gateway.condition import Condition
 from gateway.events import Run
+from gateway.proxy.kept_response import KeptResponse
+from gateway.proxy.recall import Recall
 from gateway.routes import Deployment, Route, Target
 from gateway.spend.budgets import Budgets
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin
@@ -31,6 +33,8 @@ class RequestContext(Struct, kw_only=True):
     own_timeout: float | None  # from x-gateway-timeout
     client_timeout: float | None  # how long the client says that it will wait
     stalled_client_timeout: float  # how long it may leave a reply unread
+    recall: Recall | None = None  # of a Responses request, while conversations are kept
+    kept: KeptResponse | None = None  # the same, for a request about one stored response
 
 
 def rate_obstacle(context: RequestContext, deployment: Deployment, now: float) -> Condition | None:

@@ -36,6 +36,12 @@ class ClientReply:
         self._provider_headers: dict[str, str] = {}
         self._first_output_seconds: float | None = None
         self.usage: Usage | None = None
+        self.body = b""  # of a plain answer
+
+    @property
+    def ending(self) -> bytes:
+        """A plain answer, or the last part of a stream."""
+        return self.body or (self._downstream.last_sent if self._downstream else b"")
 
     def open_downstream(self, heartbeat: Heartbeat | None) -> Downstream:
         context = self._context
@@ -63,9 +69,10 @@ class ClientReply:
     async def fail(self, error: GatewayError) -> web.StreamResponse:
         context = self._context
         outcomes = self._journal.outcomes
-        if context.pin and isinstance(error, FailoverableException) and outcomes:
-            provider = outcomes[0].target.provider
-            error.reason = f"{context.pin.what} is stored only at provider '{provider}', which cannot answer now"
+        pin = context.recall.pin if context.recall else context.pin
+        if pin and isinstance(error, FailoverableException) and outcomes:
+            provider = pin.provider or outcomes[0].target.provider
+            error.reason = f"{pin.what} is stored only at provider '{provider}', which cannot answer now"
         if error.is_retryable and self._may_have_acted():
             error.is_retryable, error.retry_after = False, None
             error.said = f"{error.said} {_NOT_REPEATED}".lstrip()
@@ -85,6 +92,8 @@ class ClientReply:
         context = self._context
         if self._downstream:
             self._downstream.close()
+        if context.recall and self.ending:  # a client may hang up as soon as it has the last event
+            context.recall.keep(self.ending)
         if error:
             error.forget_frames()
         if error and not isinstance(error, StoppedException):

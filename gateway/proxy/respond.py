@@ -10,6 +10,7 @@ from gateway.failover.journal import Journal
 from gateway.failover.loop import Failover
 from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import ShuttingDownException
+from gateway.proxy.kept_response import KeptResponse
 from gateway.proxy.plain import PlainCaller
 from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.reply import ClientReply
@@ -17,7 +18,8 @@ from gateway.proxy.services import Services
 from gateway.proxy.streaming.caller import StreamCaller
 from gateway.proxy.upstream import Prepared
 from gateway.routes import Deployment
-from providers.errors import GatewayError, StoppedException
+from providers.errors import FailoverableException, GatewayError, StoppedException
+from providers.neutral.types import Inspected
 
 
 async def respond(
@@ -27,12 +29,19 @@ async def respond(
     reply = ClientReply(services, context, journal)
     failure: GatewayError | None = None
     try:
+        if context.kept:
+            await context.kept.before_provider()
         if context.request.stream:
             stream = StreamCaller(services, context, reply)
             response = await stream.finish(_search(stream, deployments, services, context, journal))
         else:
             plain = PlainCaller(services, context, reply)
-            response = await plain.finish(await _search(plain, deployments, services, context, journal))
+            search = _search(plain, deployments, services, context, journal)
+            answer = await (_or_own_copy(search, context.kept) if context.kept else search)
+            reply.body = answer.body
+            response = await plain.finish(answer)
+        if context.kept:
+            await context.kept.after_provider(reply.ending)
         if reply.target:
             rehearsals.consider(services, context, served_by=reply.target, usage=reply.usage)
         return response
@@ -52,6 +61,15 @@ async def respond(
     finally:
         context.rates.close(failure, services.clock.now())
         reply.close(failure)
+
+
+async def _or_own_copy(search: Awaitable[Inspected], kept: KeptResponse) -> Inspected:
+    try:
+        return await search
+    except FailoverableException:
+        if copy := await kept.instead_of_provider():
+            return Inspected(copy)
+        raise
 
 
 def _search(

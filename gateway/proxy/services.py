@@ -7,6 +7,7 @@ from gateway.clock import Clock
 from gateway.condition import Condition
 from gateway.events import Emit
 from gateway.failover.shared import FailoverState
+from gateway.history.archive import Archive
 from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import Cutoff
 from gateway.proxy.learned_adjustments import LearnedAdjustments
@@ -35,6 +36,7 @@ class Services:
     reasoning_memory: ReasoningMemory
     adjustments: LearnedAdjustments
     finish_reasons: FinishReasons
+    archive: Archive
     listings: Listings
     sessions: Sessions
     quotas: list[Quota]

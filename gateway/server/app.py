@@ -12,9 +12,11 @@ from gateway.admission.capacity import Capacity
 from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.config.load import Config
-from gateway.config.spend import durable_store, spend_store
+from gateway.config.spend import durable_store, history_store, spend_store
 from gateway.events import Event, RequestRefused
 from gateway.failover.shared import FailoverState
+from gateway.history.archive import Archive
+from gateway.history.store import Bounds
 from gateway.proxy.context import budget_obstacle, rate_obstacle
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
@@ -90,6 +92,7 @@ class Gateway:
             reasoning_memory=ReasoningMemory(tables.issuers, clock),
             adjustments=LearnedAdjustments(tables.adjustments),
             finish_reasons=FinishReasons(tables.finish_reasons, store, clock),
+            archive=Archive(history_store(config.shared_state, config.state_dir), self.telemetry.emit, clock),
             listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),
             budgets=budgets,
@@ -106,6 +109,7 @@ class Gateway:
     def configure(self, config: Config) -> None:
         self.config = config
         self.telemetry.configure(config)
+        self.services.archive.bounds = Bounds(config.server.history_ttl, int(config.server.history_mb * 2**20))
         self.services.budgets.configure(config.budgets)
         routes = config.router.routes.values()
         destinations = [target.destination for route in routes for target in route.targets if target.model]

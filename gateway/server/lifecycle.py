@@ -52,6 +52,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     runner = web.ServerRunner(server, shutdown_timeout=0.25)
     await runner.setup()
     await asyncio.gather(gateway.spend_sync.start(), gateway.id_secret.start(), services.finish_reasons.load())
+    services.archive.start()
     server.start_accepting()
 
     cause = await shutdown.cause
@@ -80,6 +81,6 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     services.failover.monitor.close()
     await services.transport.close()
     await services.listings.close()  # so that the last calls are charged before the spend is saved
-    await asyncio.gather(gateway.spend_sync.stop(), gateway.id_secret.stop())
+    await asyncio.gather(gateway.spend_sync.stop(), gateway.id_secret.stop(), services.archive.stop())
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)

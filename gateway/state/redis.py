@@ -45,11 +45,11 @@ return redis.call('PUBLISH', channel, message)
 _read_message = msgspec.json.Decoder(tuple[str, list[Fact]]).decode
 
 
-def connect(url: str, ca_file: str | None) -> Redis:
+def connect(url: str, ca_file: str | None, *, decodes: bool = True) -> Redis:
     options: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
     if ca_file:
         options["ssl_ca_certs"] = ca_file
-    return Redis.from_url(url, decode_responses=True, **options)
+    return Redis.from_url(url, decode_responses=decodes, **options)
 
 
 class RedisStore:

@@ -38,9 +38,13 @@ class SqliteFile:
             yield connection
 
     async def close(self) -> None:
+        if self._connection:
+            await asyncio.to_thread(self.disconnect)
+
+    def disconnect(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
-            await asyncio.to_thread(connection.close)
+            connection.close()
 
     def checked_version(self, connection: sqlite3.Connection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]

@@ -160,6 +160,10 @@ class Endpoint(ABC):
         """Whether the request gives a model a reason to say nothing."""
         return True
 
+    def finds_other_way(self, destination: Destination, error: GatewayError) -> bool:
+        """Whether, after this error, a new plan for the destination would ask it in another way."""
+        return False
+
     def reread(self, error: GatewayError) -> GatewayError:
         """What a provider's failure means at this endpoint."""
         lacks_endpoint = self.is_sideline and error.provider_status in (404, 405, 501) and not error.code

@@ -8,6 +8,7 @@ from providers.formats.responses.ids import Keyring, Location, ResponseIds
 from tests.rig import AZURE_DATED, OPENAI, RESPONSES, chain, eventually, fails, refusal, replies, streams, wire
 
 STORES = RESPONSES | {"strict": False}
+NO_COPY = {"history_ttl": 0}
 MESSAGE = {"type": "message", "id": "msg_1", "role": "assistant", "content": [{"type": "output_text", "text": "Hi"}]}
 
 
@@ -79,15 +80,17 @@ async def test_dated_azure_stores_responses_outside_any_deployment(route):
     assert page.query == {"limit": "3", "api-version": "2025-04-01-preview"}
 
 
-@chain(STORES, STORES)
-async def test_provider_that_is_down_is_named_and_no_other_answers_for_it(route):
-    name = await stored_at_backup(route)
-    route.b.will(fails(503))
-    for call in (create(route.client, route.name, previous_response_id=name), route.client.responses.retrieve(name)):
-        error = await refusal(call)
-        assert error.status_code == 503
-        assert f"stored only at provider '{route.b.name}'" in error.body["message"]
-    assert route.calls == [1, 3]
+async def test_with_no_copy_a_provider_that_is_down_is_named_and_no_other_answers_for_it(launch, pair):
+    east, west = pair
+    east.will(fails(503), stores)
+    async with launch(file_for(*pair, server=NO_COPY)).client() as client:
+        name = (await create(client)).id
+        west.will(fails(503))
+        for call in (create(client, previous_response_id=name), client.responses.retrieve(name)):
+            error = await refusal(call)
+            assert error.status_code == 503
+            assert "stored only at provider 'west'" in error.body["message"]
+    assert (len(east.hits), len(west.hits)) == (1, 3)
 
 
 @chain(STORES, STORES)
@@ -100,8 +103,8 @@ async def test_deleted_response_is_a_404_that_does_not_count_against_the_provide
 
 
 @chain(OPENAI, STORES)
-async def test_translated_response_is_never_treated_as_stored(route):
-    name = (await create(route.client, route.name)).id
+async def test_translated_response_that_was_not_kept_is_never_treated_as_stored(route):
+    name = (await create(route.client, route.name, store=False)).id
     error = await refusal(create(route.client, route.name, previous_response_id=name))
     assert (error.status_code, error.code) == (400, "previous_response_not_found")
     assert (await refusal(route.client.responses.retrieve(name))).status_code == 404
@@ -130,10 +133,10 @@ async def test_id_outlives_a_restart_but_not_its_provider(launch, pair):
     async with before.client() as client:
         name = (await create(client)).id
     before.close()
-    gateway = launch(file_for(east, west))
+    gateway = launch(file_for(east, west, server=NO_COPY))
     async with gateway.client() as client:
         assert (await create(client, previous_response_id=name)).previous_response_id == name
-        gateway.write_config(file_for(east))
+        gateway.write_config(file_for(east, server=NO_COPY))
         await eventually(lambda: gateway.logs(event="ConfigReloaded"))
         for status, call in (400, create(client, previous_response_id=name)), (404, client.responses.retrieve(name)):
             error = await refusal(call)

@@ -6,7 +6,7 @@ import sys
 import aiohttp
 import pytest
 
-from tests.rig import CLAUDE, CUT, HELLO, OPENAI, RESPONSES, answers, chain, fails, refusal, replies
+from tests.rig import CLAUDE, CUT, HELLO, OPENAI, RESPONSES, answers, chain, fails, replies
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -48,18 +48,14 @@ async def test_websocket_is_told_to_use_http(route):
 
 @chain(CLAUDE, RESPONSES, RESPONSES)
 async def test_compacted_history_returns_to_the_provider_that_made_it(route):
+    route.a.will(fails(503), answers("from a"))
     route.b.will(fails(503))
     route.c.will(replies(200, {"id": "resp_1", "object": "response.compaction", "output": [COMPACTION]}), answers("Hi"))
     compacted = await route.client.responses.compact(model=route.name, input=HELLO)
     history = [compacted.output[0].to_dict(), *HELLO]
     assert (await route.client.responses.create(model=route.name, input=history)).output_text == "Hi"
     assert [hit.path for hit in route.c.hits] == ["/v1/responses/compact", "/v1/responses"]
-    assert route.calls == [0, 1, 2]
-
-
-@chain(CLAUDE)
-async def test_compaction_needs_a_provider_with_responses(route):
-    assert "compact" in (await refusal(route.client.responses.compact(model=route.name, input=HELLO))).message
+    assert route.calls == [1, 1, 2]
 
 
 @chain(RESPONSES, CLAUDE)

@@ -3,21 +3,27 @@
 import re
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from providers.destination import Destination
-from providers.errors import GatewayError, UntranslatableException
+from providers.draft import Draft
+from providers.errors import BadRequestException, GatewayError
 from providers.formats.chat.stream import DONE
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Pin, Plan, Sent, Upstream, json_call, own_draft, passed_headers
 from providers.formats.heartbeat import Heartbeat
-from providers.formats.responses import fitting, input_items, reply, stored
+from providers.formats.responses import fitting, input_items, reply, stored, summary
 from providers.formats.responses.heartbeat import ResponsesHeartbeat, next_sequence_number
 from providers.formats.responses.ids import NO_OWNER, ResponseIds
 from providers.formats.responses.parse import parse_request
 from providers.formats.responses.response_object import new_response
 from providers.formats.responses.retag import Retagger
 from providers.formats.responses.writer import ResponsesWriter
+from providers.formats.responses.written_out import Names, as_items, references_in
 from providers.formats.token_estimate import estimate_tokens
+from providers.formats.writer import Writer
 from providers.http.sse import named_event
+from providers.http.transport import Reply
 from providers.neutral.types import Conversation, Inspected
 from providers.wire import Json, dig, dumps, field, load_object, loads
 from providers.wire.checked import required
@@ -39,7 +45,14 @@ class ResponsesEndpoint(ConversationEndpoint):
     def __init__(self, operation: str, ids: ResponseIds = NO_OWNER) -> None:
         super().__init__(operation)
         self._ids = ids
-        self._named: stored.NamedResponse | None = None  # an endpoint with a client's ids serves one request
+        # An endpoint with a client's ids serves one request.
+        self.has_archive = False  # whether the gateway keeps conversations
+        self.names = Names(None, [])  # of its past, as the client sent them
+        self._named: list[stored.NamedResponse] = []
+
+    def keeps(self, request: ClientRequest) -> bool:
+        """Whether the gateway keeps a copy of this turn."""
+        return self.has_archive and self.operation == "responses" and field(request.fields, "store") is not False
 
     def is_structured(self, request: ClientRequest) -> bool:
         return dig(field(request.fields, "text"), "format", "type") not in (None, "text")
@@ -55,13 +68,30 @@ class ResponsesEndpoint(ConversationEndpoint):
         return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]}
 
     def pin(self, request: ClientRequest, issuer_of: Callable[[str], str | None]) -> Pin | None:
-        by_items = input_items.pin_of_items(request.fields, self._ids, issuer_of)
-        self._named = self._previous(request)
-        if self._named:
-            return self._named.pin(issuer_of)
-        if field(request.fields, "conversation") or field(request.fields, "prompt"):
+        """Every name is looked at, since any of them may be another client's."""
+        items = input_items.naming_items(request.fields, self._ids)
+        previous = self._previous(request)
+        if not any(self.names):
+            self.names = Names(
+                field(request.fields, "previous_response_id") if previous else None, references_in(items)
+            )
+        pins = [input_items.pin_of_item(item, self._ids, issuer_of) for item in items]
+        if previous:
+            self._named.append(previous)
+            pins.insert(0, previous.pin(issuer_of))
+        elif field(request.fields, "conversation") or field(request.fields, "prompt"):
             return Pin("The conversation or prompt that this request names")
-        return by_items
+        if len({pin.provider.lower() for pin in pins if pin.provider}) > 1:
+            raise stored.never_stored("The history that this request names", "input")
+        return pins[0] if pins else None
+
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
+        fields = summary.with_summaries_in_words(request.fields)
+        return super().plan(request if fields is request.fields else replace(request, fields=fields), upstream)
+
+    def new_writer(self, request: ClientRequest, conversation: Conversation, draft: Draft) -> Writer:
+        echoed = {"store": self.keeps(request), "previous_response_id": self.names.previous}
+        return super().new_writer(replace(request, fields=request.fields | echoed), conversation, draft)
 
     def _previous(self, request: ClientRequest) -> stored.NamedResponse | None:
         given = field(request.fields, "previous_response_id")
@@ -72,7 +102,7 @@ class ResponsesEndpoint(ConversationEndpoint):
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = own_draft(request, upstream.destination)
         previous = self._previous(request)
-        retag = stored.retagger(self._ids, upstream, previous)
+        retag = stored.retagger(self._ids, upstream, previous, self.names.previous)
         if previous and "previous_response_id" in draft.fields:
             draft.fields["previous_response_id"] = previous.own_id
         input_items.put_own_ids(draft.fields, self._ids, upstream)
@@ -86,8 +116,8 @@ class ResponsesEndpoint(ConversationEndpoint):
         )
 
     def reread(self, error: GatewayError) -> GatewayError:
-        if self._named:
-            self._named.hide_in(error)
+        for named in self._named:
+            named.hide_in(error)
         return super().reread(error)
 
     def error_frame(self, envelope: Json, sent: Sent) -> bytes:
@@ -112,13 +142,41 @@ class ResponsesEndpoint(ConversationEndpoint):
 
 
 class CompactEndpoint(ResponsesEndpoint):
-    """Only its issuer can read a compacted history, so a request that holds one is pinned there."""
+    """Only its issuer can read what a provider's own endpoint makes. Any other target writes a summary for all."""
 
     can_stream = False
     is_sideline = True
 
+    def __init__(self, operation: str, ids: ResponseIds = NO_OWNER) -> None:
+        super().__init__(operation, ids)
+        self._lacking: set[str] = set()  # the providers that serve Responses, but not this
+
+    def finds_other_way(self, destination: Destination, error: GatewayError) -> bool:
+        name = destination.provider.name
+        was_asked = self.format_name in destination.wire_formats and name not in self._lacking
+        is_unknown_path = error.provider_status == 404 and not isinstance(error, BadRequestException)
+        if was_asked and (is_unknown_path or error.provider_status in (405, 501)):
+            self._lacking.add(name)
+            return True
+        return False
+
+    def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
+        if upstream.destination.provider.name in self._lacking:
+            return self.translated(request, upstream)
+        return super().pass_through(request, upstream)
+
     def translated(self, request: ClientRequest, upstream: Upstream) -> Plan:
-        raise UntranslatableException("only a provider that serves the Responses API can compact a history")
+        items = as_items(field(request.fields, "input"))
+        asking = replace(request, fields=summary.request_for_summary(request.fields, items), conversation=None)
+        plan = super().translated(asking, upstream)
+        assert isinstance(plan, Plan)
+        kept = [item for item in items if not summary.is_in_words(item)]
+
+        def inspect(got: Reply) -> Inspected:
+            answer = plan.inspect(got)
+            return replace(answer, body=dumps(summary.compacted(load_object(answer.body), kept)))
+
+        return replace(plan, inspect=inspect)
 
 
 class InputTokensEndpoint(ResponsesEndpoint):

@@ -7,6 +7,7 @@ import msgspec
 
 from providers.errors import UntranslatableException
 from providers.formats.endpoint import Pin, Upstream
+from providers.formats.responses import summary
 from providers.formats.responses.fitting import OWN_ID_MARK, stands_alone
 from providers.formats.responses.ids import ResponseIds, is_sealed_item
 from providers.formats.responses.retag import ITEM_LINKS, split_items
@@ -18,24 +19,27 @@ _ITEM = "An input item that this request names"
 _ID_FIELDS = frozenset({"id", "call_id", *ITEM_LINKS})  # some SDKs use a hosted tool's item id as its call id
 
 
-def pin_of_items(fields: Json, ids: ResponseIds, issuer_of: IssuerOf) -> Pin | None:
-    """Every item is looked at, since any of them may be another client's. The first reference decides the provider."""
-    pin = None
-    for item in _items(fields, ids):
-        if _text(item, "type") != "compaction" and not ("id" in item and _is_reference(item)):
-            continue
-        given, encrypted = _text(item, "id"), _text(item, "encrypted_content")
-        location = ids.read_item(given)
-        issuer = issuer_of(encrypted or given)
-        if issuer == SPLICED or _is_gateways_own(given):
-            raise never_stored(_ITEM, "input")
-        if location:
-            pin = pin or Pin(_ITEM, location.provider, location.key_digest)
-        elif issuer != ANOTHER_CLIENT and (encrypted or _passes_as_it_is(given, ids)):
-            pin = pin or Pin(_ITEM, issuer)
-        else:
-            raise not_found(_ITEM, "input")
-    return pin
+def naming_items(fields: Json, ids: ResponseIds) -> list[Json]:
+    """The items that mean something only to the provider that made them."""
+    return [
+        item
+        for item in _items(fields, ids)
+        if ("id" in item and is_reference(item))
+        or (_text(item, "type") == "compaction" and not _text(item, "encrypted_content").startswith(summary.PREFIX))
+    ]
+
+
+def pin_of_item(item: Json, ids: ResponseIds, issuer_of: IssuerOf) -> Pin:
+    given, encrypted = _text(item, "id"), _text(item, "encrypted_content")
+    location = ids.read_item(given)
+    issuer = issuer_of(encrypted or given)
+    if issuer == SPLICED or _is_gateways_own(given):
+        raise never_stored(_ITEM, "input")
+    if location:
+        return Pin(_ITEM, location.provider, location.key_digest)
+    if issuer != ANOTHER_CLIENT and (encrypted or _passes_as_it_is(given, ids)):
+        return Pin(_ITEM, issuer)
+    raise not_found(_ITEM, "input")
 
 
 def put_own_ids(fields: Json, ids: ResponseIds, upstream: Upstream) -> None:
@@ -62,7 +66,7 @@ def _with_own_ids(items: list[Json], ids: ResponseIds, upstream: Upstream) -> It
             yield item
             continue
         kind = _text(item, "type")
-        if _is_reference(item):
+        if is_reference(item):
             raise UntranslatableException("an input item that this request names is stored at another provider")
         elif stands_alone(kind, has_role="role" in item) or _text(item, "encrypted_content"):
             del item["id"]
@@ -93,7 +97,7 @@ def _stand_in(item_id: str) -> str:
     return f"{item_id.partition('_')[0][:8]}_{hashlib.sha256(item_id.encode()).hexdigest()[:48]}"
 
 
-def _is_reference(item: Json) -> bool:
+def is_reference(item: Json) -> bool:
     kind = _text(item, "type")
     if not _text(item, "id") or kind == "reasoning":  # an answer can do without past reasoning
         return False

@@ -17,7 +17,11 @@ split_items = msgspec.json.Decoder(list[dict[str, msgspec.Raw]]).decode
 class Retagger:
     """For one call. The response that the request names comes back under the id that was sent, as in `as_sent`."""
 
-    def __init__(self, ids: ResponseIds, provider: str, key_digest: str, as_sent: Mapping[str, str]) -> None:
+    def __init__(
+        self, ids: ResponseIds, provider: str, key_digest: str, as_sent: Mapping[str, str], previous: str | None = None
+    ) -> None:
+        """`previous` is the response that the client named, which a provider that was sent its history never saw."""
+        self._previous = previous
         self._ids = ids
         self._place = (provider, key_digest)
         self._response_ids = dict(as_sent)
@@ -30,6 +34,8 @@ class Retagger:
             for name in ("id", "previous_response_id")
             if (own_id := field(fields, name))
         }
+        if self._previous:
+            changed["previous_response_id"] = self._previous
         if self._ids.has_owner:
             changed |= self._item_fields(fields, ("first_id", "last_id"))
             changed |= {name: self._items(fields[name]) for name in ("output", "data") if name in fields}

@@ -26,6 +26,10 @@ _PATH_SEGMENT = re.compile(r"[\w=:-][\w=:.-]*", re.ASCII)
 IssuerOf = Callable[[str], str | None]
 
 
+class StoredNowhereException(BadRequestException):
+    """No one provider has all that a request names. The gateway's own copy may."""
+
+
 class NamedResponse:
     """A response id that a client sent. Another client's is refused here, before any provider is called."""
 
@@ -33,15 +37,15 @@ class NamedResponse:
         self._id = response_id
         self._param = param
         self._location = ids.read(response_id)
-        if response_id.startswith(f"resp{OWN_ID_MARK}"):
-            raise never_stored(_RESPONSE, param)
-        if self._location is None and (response_id.startswith(PREFIX) or not ids.takes_outside_ids):
+        self._is_gateways_own = response_id.startswith(f"resp{OWN_ID_MARK}")
+        is_outside_id = not response_id.startswith(PREFIX) and ids.takes_outside_ids
+        if not (self._location or self._is_gateways_own or is_outside_id):
             raise not_found(_RESPONSE, param)
         self.own_id = self._location.own_id if self._location else response_id
         self.as_sent = {self.own_id: response_id} if self._location else {}
 
     def pin(self, issuer_of: IssuerOf) -> Pin:
-        if issuer_of(self._id) == SPLICED:
+        if self._is_gateways_own or issuer_of(self._id) == SPLICED:
             raise never_stored(_RESPONSE, self._param)
         # Anyone can write the older forms round a provider's id, so what is remembered of that id counts too.
         if not self._id.startswith(CURRENT_PREFIX) and issuer_of(self.own_id) == ANOTHER_CLIENT:
@@ -56,25 +60,37 @@ class NamedResponse:
             error.said = re.sub(rf"\b{re.escape(self.own_id)}\b", lambda _: self._id, error.said)
 
 
-def retagger(ids: ResponseIds, upstream: Upstream, named: NamedResponse | None) -> Retagger:
+def retagger(
+    ids: ResponseIds, upstream: Upstream, named: NamedResponse | None, previous: str | None = None
+) -> Retagger:
     as_sent = named.as_sent if named else {}
-    return Retagger(ids, upstream.destination.provider.name, digest_of_account(upstream.account), as_sent)
+    return Retagger(ids, upstream.destination.provider.name, digest_of_account(upstream.account), as_sent, previous)
 
 
 def not_found(what: str, param: str | None) -> BadRequestException:
     message = f"{what} was not found: its id is damaged, or is not one that the gateway gave to this client."
-    return _unavailable(message, param)
+    return _unavailable(BadRequestException, message, param)
 
 
 def never_stored(what: str, param: str | None) -> BadRequestException:
-    message = f"{what} was finished by a provider that did not store it. Send the whole history as input."
-    return _unavailable(message, param)
-
-
-def _unavailable(message: str, param: str | None) -> BadRequestException:
-    return BadRequestException(
-        message, http_status=400 if param else 404, code="previous_response_not_found", param=param
+    message = (
+        f"{what} is not stored whole at any one provider, and the gateway's copy of the conversation has expired,"
+        " was deleted or was never kept. Send the whole history as input."
     )
+    return _unavailable(StoredNowhereException, message, param)
+
+
+def _unavailable(kind: type[BadRequestException], message: str, param: str | None) -> BadRequestException:
+    return kind(message, http_status=400 if param else 404, code="previous_response_not_found", param=param)
+
+
+def final_response(ending: bytes) -> bytes | None:
+    """The response in the last event of a stream that the gateway sent, if the stream was whole."""
+    start = max(ending.rfind(b"event: response.%b\ndata: " % status) for status in (b"completed", b"incomplete"))
+    if start < 0:
+        return None
+    data = ending[start:].partition(b"data: ")[2].partition(b"\n")[0]
+    return bytes(split_fields(data)["response"])
 
 
 class StoredResponseEndpoint(Endpoint):
@@ -85,13 +101,15 @@ class StoredResponseEndpoint(Endpoint):
     def __init__(self, method: str, response_id: str, action: str, query: str, ids: ResponseIds) -> None:
         super().__init__("responses/{id}")
         self.method = method
+        self.response_id = response_id
+        self.action = action
         self._ids = ids
         self._named = NamedResponse(response_id, ids, None)
         if not _PATH_SEGMENT.fullmatch(self._named.own_id):  # a client can make an id that holds anything
             raise not_found(_RESPONSE, None)
         query = "&".join(self._with_own_id(pair) for pair in query.split("&"))
         self._path = f"responses/{self._named.own_id}{action}{'?' if query else ''}{query}"
-        self._streams = "stream=true" in query.split("&")
+        self.streams = "stream=true" in query.split("&")
 
     def _with_own_id(self, pair: str) -> str:
         """A page of input items begins after an item's id."""
@@ -101,7 +119,7 @@ class StoredResponseEndpoint(Endpoint):
 
     def read(self, body: bytes, headers: Mapping[str, str], wall_clock: WallClock) -> ClientRequest:
         return ClientRequest(
-            {}, model="", stream=self._streams, headers=headers, received=wall_clock(), wall_clock=wall_clock
+            {}, model="", stream=self.streams, headers=headers, received=wall_clock(), wall_clock=wall_clock
         )
 
     def pin(self, request: ClientRequest, issuer_of: IssuerOf) -> Pin:

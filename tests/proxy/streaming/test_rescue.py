@@ -276,12 +276,15 @@ async def test_both_providers_accept_the_turn_after_a_spliced_answer(route, endp
 
 
 @continuing(RESPONSES, RESPONSES)
-async def test_spliced_response_is_refused_as_a_previous_response(route):
+async def test_spliced_response_is_written_out_as_a_previous_response(route):
     route.a.will(BREAKS), route.b.will(carries_on(TEXT))
     async with route.client.responses.stream(model=route.name, input="Go") as stream:
         spliced = await stream.get_final_response()
-    error = await refusal(route.client.responses.create(model=route.name, input="On", previous_response_id=spliced.id))
-    assert (spliced.output_text, error.param, route.calls) == (TEXT, "previous_response_id", [1, 1])
+    route.a.will(answers("Next"))
+    await route.client.responses.create(model=route.name, input="On", previous_response_id=spliced.id)
+    assert (spliced.output_text, route.calls) == (TEXT, [2, 1])
+    assert "previous_response_id" not in route.a.body
+    assert route.a.body["input"][1]["content"][0]["text"] == TEXT
 
 
 @both_modes
