@@ -153,9 +153,11 @@ class UpstreamCaller(ABC, Generic[T]):
     ) -> Prepared:
         context, target = self._context, deployment.target
         upstream = Upstream(target.destination, deployment.account, reasoning_filter)
+        rewrite = await context.recall.rewriter(deployment) if context.recall else lambda request: request
         try:
             plan = await context.turns.run(
-                context.body_bytes, lambda: context.endpoint.plan(self._request_for(target.destination), upstream)
+                context.recall.size if context.recall else context.body_bytes,
+                lambda: context.endpoint.plan(rewrite(self._request_for(target.destination)), upstream),
             )
             adjustments = self._services.adjustments.of(
                 self._context.run.client, target, self._services.clock.now(), stream=self.kind.stream
@@ -175,6 +177,10 @@ class UpstreamCaller(ABC, Generic[T]):
         if self.kind.acts and error.may_have_run:
             return None
         prepared = attempt.plan
+        recall = self._context.recall
+        has_other_way = self._context.endpoint.finds_other_way(attempt.target.destination, error)
+        if (recall and await recall.mends(attempt.deployment, error, has_other_way)) or has_other_way:
+            return await self._prepare(attempt.deployment, prepared.reasoning_filter, prepared.trials)
         stricter = prepared.reasoning_filter.stricter() if rejects_signed_reasoning(error) else None
         if stricter:
             return await self._prepare(attempt.deployment, stricter, prepared.trials)

@@ -63,6 +63,7 @@ class Downstream:
     async def end(self, data: bytes) -> web.StreamResponse:
         if self._fit:
             data = self._fit(data)
+        self.last_sent = data or self.last_sent
         self.between_frames = False
         self._writers += 1
         self._active_at = self._loop.time()
