@@ -52,6 +52,7 @@ class Upstream(Struct, frozen=True):
     destination: Destination
     account: str
     reasoning_filter: ReasoningFilter
+    keeps_history: bool = False  # the first choice judges the client's history before anything in it is repaired
 
 
 class Pin(NamedTuple):
