@@ -38,7 +38,7 @@ class Destination:
 
     @cached_property
     def server(self) -> ServerProfile:
-        return self.provider.server
+        return self.provider.vendor.server_of(self.model) or self.provider.server
 
     @cached_property
     def wire_formats(self) -> tuple[str, ...]:

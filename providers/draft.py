@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 from providers import wire
 from providers.destination import Destination
 from providers.errors import UntranslatableException
-from providers.neutral.types import Tool
+from providers.neutral.types import HostedTool, Tool
 from providers.overrides import overridden
 from providers.wire import Json
 
@@ -24,6 +24,9 @@ class Draft(Struct):
     dropped: list[str] = []
     unsent_stops: list[str] = []  # the gateway enforces these itself
     is_translated: bool = False
+    keeps_history: bool = False  # a history that did not come from elsewhere goes as the client wrote it
+    withholds_repair: bool = False  # for that reason. A refusal is worth another call, with the repair
+    hosted_tools: list[HostedTool] = []  # those of the conversation's for which the encoder found a place
     searches_web: bool = False  # the encoder found a place for the conversation's web search
     hides_usage: bool = False  # the gateway, not the client, asked for usage in the stream
 
@@ -60,7 +63,11 @@ class Draft(Struct):
             self.fields[name] = self.destination.capped(tokens)
 
     def repair_history(
-        self, name: str, outline: Callable[[Raw], list[Json]], repair: Callable[[list[Json]], list[Json]]
+        self,
+        name: str,
+        outline: Callable[[Raw], list[Json]],
+        repair: Callable[[list[Json]], list[Json]],
+        came_from_elsewhere: Callable[[list[Json]], bool] = lambda _: True,
     ) -> list[Json]:
         """Repair the history in a field, and return it or its outline.
 
@@ -75,6 +82,9 @@ class Draft(Struct):
             try:
                 outlined = outline(encoded)
                 if repair(outlined) == outlined:
+                    return outlined
+                if self.keeps_history and not came_from_elsewhere(outlined):
+                    self.withholds_repair = True
                     return outlined
                 repaired = repair(wire.loads(encoded))
             except wire.MALFORMED_ERRORS:

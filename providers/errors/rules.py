@@ -123,7 +123,8 @@ BUILT_IN_RULES = (
     Rule(InvalidResponseException, [400], codes="tool_use_failed", scope="request"),
     Rule(
         ContextOverflowException,
-        code_pattern="(context|prompt_tokens?|input_tokens?).*(exceed|too_long|overflow)|exceed.*context|prompt_too_long",
+        code_pattern="(context|prompt_tokens?|input_tokens?).*(exceed|too_long|overflow)|exceed.*context|prompt_too_long"
+        "|(exceed|too_many).*(prompt|input)_tokens",
     ),
     # The request is sound, but this account may not make it. Others, such as those that don't stream, may pass.
     Rule(ModelUnavailableException, [400], phrase=_opening(_ACCOUNT_LACKS), scope="request"),

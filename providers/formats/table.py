@@ -16,7 +16,8 @@ _MAX_CHAT_TOOLS = 128
 
 def choose_format(destination: Destination, conversation: Conversation) -> WireFormat:
     """The format to translate into: the destination's usual one, unless Responses serves the conversation better."""
-    if len(conversation.tools) > _MAX_CHAT_TOOLS and "responses" in destination.wire_formats:
+    is_beyond_chat = conversation.hosted_tools or len(conversation.tools) > _MAX_CHAT_TOOLS
+    if is_beyond_chat and "responses" in destination.wire_formats:
         return RESPONSES
     need = need_for_responses(
         destination,

@@ -47,6 +47,9 @@ def translate(
         fitted = with_marks(fitted)
     draft = Draft(destination, fields={}, dropped=list(conversation.ignored), is_translated=True)
     wire_format.encode(fitted, draft, stream)
+    for kind in conversation.hosted_tools:
+        if kind not in draft.hosted_tools or conversation.tool_choice != "auto":
+            raise UntranslatableException(f"this provider cannot run {kind} as the request asks")
     if search and not draft.searches_web:
         _forgo_web_search(search, fitted, draft)
     return draft

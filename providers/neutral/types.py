@@ -22,7 +22,7 @@ class Text(Struct, frozen=True, gc=False):
 
 
 class Media(Struct, frozen=True):
-    kind: Literal["image", "document", "audio"]
+    kind: Literal["image", "document", "audio", "video"]
     mime: str = ""
     data: str = ""  # base64
     url: str = ""
@@ -31,7 +31,7 @@ class Media(Struct, frozen=True):
 
     @classmethod
     def from_url(
-        cls, kind: Literal["image", "document"], url: str, name: str = "", detail: str | None = None
+        cls, kind: Literal["image", "document", "video"], url: str, name: str = "", detail: str | None = None
     ) -> "Media":
         if not url.startswith("data:"):
             return cls(kind, url=url, name=name, detail=detail)
@@ -109,6 +109,7 @@ class Progress(Struct, frozen=True):
 
 Part = Text | Media | Thought | SignedReasoning | ToolCall | ToolResult
 Event = Text | Media | Citation | Thought | SignedReasoning | ToolCall | ToolArguments | Opaque | Progress
+HostedTool = Literal["code_execution", "web_fetch"]
 Finish = Literal["stop", "length", "tool_calls", "content_filter"]
 
 
@@ -150,6 +151,7 @@ class Conversation(Struct):
     turns: list[Turn] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
     web_search: WebSearch | None = None
+    hosted_tools: list[HostedTool] = field(default_factory=list)  # besides the search
     tool_choice: Literal["auto", "none", "required"] = "auto"
     forced_tool: str | None = None
     parallel_tools: bool = True

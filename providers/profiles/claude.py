@@ -19,7 +19,8 @@ def claude_fields(name: str) -> dict[str, Any]:
         "max_output": _max_output(family, version),
         "prefill": version < 4.6,
         "audio_input": False,
-        "system_turns": version >= 4.8,
+        "system_turns": version >= 4.8 and (family, version) != ("sonnet", 5),  # which takes one, and ignores it
+        "turn_effort": version > 5 or (family, version) == ("opus", 5),
         "sampling": version < 4.7,
         "top_p_with_temperature": version < 4.1,
         "never_reasons": version < 3.7,
@@ -27,6 +28,7 @@ def claude_fields(name: str) -> dict[str, Any]:
         "adaptive_thinking": version >= 4.6,
         "thinking_budget": version < 4.7,
         "thinking_off": family not in _ALWAYS_THINKING and (version < 5.5 or family == "haiku"),
+        "efforts_that_need_thinking": ("xhigh", "max") if version >= 5 and family != "sonnet" else (),
         "thinking_between_tools": family == "sonnet" and version == 5.5,
         "output_effort": version >= 4.6 or (family == "opus" and version == 4.5),
         "missing_output_efforts": _missing_efforts(version),
@@ -35,6 +37,7 @@ def claude_fields(name: str) -> dict[str, Any]:
         "converse_schemas": 4.5 <= version < 4.7,
         "converse_strict_tools": 4.5 <= version < 4.7,
         "bedrock_messages": version >= 4.7,  # from which Converse takes no schemas
+        "bedrock_counts_tokens": version < 4.7,
         "converse_rich_blocks": True,
         "converse_cache_points": version >= 3.7 or "3-5-haiku" in name,
         "converse_tool_cache_points": True,

@@ -26,6 +26,7 @@ class ModelProfile:
     one_system_message: bool = False  # its chat template takes only one, at the start
     needs_reasoning_content: bool = False  # it refuses a past tool call that comes without `reasoning_content`
     system_turns: bool = True  # it takes the `system` role among Anthropic's `messages`
+    message_phases: bool = False  # it wants to be told which of its past messages were final answers
 
     # Sampling
     sampling: bool = True  # if not, it refuses temperature, top_p and top_k
@@ -44,8 +45,10 @@ class ModelProfile:
     thinking_between_tools: bool = True  # it takes Anthropic's `thinking: between_tools`
     missing_output_efforts: tuple[str, ...] = ()  # the levels of `output_config.effort` that it refuses
     output_effort: bool = True  # it takes Anthropic's `output_config.effort`
-    thinking_levels: bool = True  # it takes Gemini's `thinkingLevel`; if not, it takes `thinkingBudget`
-    medium_thinking_level: bool = True  # if not, it has only LOW and HIGH
+    efforts_that_need_thinking: tuple[str, ...] = ()  # the levels of it that it refuses with `thinking: disabled`
+    turn_effort: bool = True  # it takes an `output_config` on a system message
+    reasoning_context: bool = True  # it takes OpenAI's `reasoning.context`
+    thinking_levels: tuple[str, ...] = ("LOW", "MEDIUM", "HIGH")  # Gemini's; with none, it takes `thinkingBudget`
     least_thinking_budget: int = 0  # above 0 where Gemini's thinking can't be turned off
 
     # Tools and schemas
@@ -56,6 +59,7 @@ class ModelProfile:
     search_with_tools: bool = True  # Gemini can search the web in a request that has function tools or a schema
     schema_with_tools: bool = True  # Gemini can enforce an answer's schema in a request that has tools
     bedrock_messages: bool = False  # on Bedrock, a Messages request goes to InvokeModel as it is, not to Converse
+    bedrock_counts_tokens: bool = False  # Bedrock's runtime has CountTokens for it
     converse_schemas: bool = True  # it takes Converse's `outputConfig`
     converse_strict_tools: bool = False  # it takes Converse's `toolSpec.strict`
     converse_rich_blocks: bool = False  # it takes a tool result's status, and text beside a result
@@ -101,6 +105,8 @@ _RULES = (
     _Rule(r"^gpt-([6-9].*-astra|(6\.\d+|[7-9][.\d]*)-sol)", missing_efforts=("none", "minimal")),
     _Rule(r"^gpt-([6-9]|5\.([4-9]|\d\d))(?!.*-chat)", max_output=128_000),
     _Rule(r"(^|/)(gpt-\d|o[1-9])", arrays_need_items=True),
+    _Rule(r"^gpt-(5\.([3-9]|\d\d)|[6-9])(?!.*-chat)", message_phases=True),
+    _Rule(r"^(o[1-9]|gpt-5(\.[1-3])?)(-|$)", reasoning_context=False),
     _Rule(r"^gpt-.*-search-", always_searches=True),
     # Google
     _Rule(r"gemini-", max_output=65_536),
@@ -108,9 +114,11 @@ _RULES = (
     _Rule(r"gemini-(1\.5|2\.0)", max_output=8192),
     _Rule(r"^gemini-(1\.5|2\.0)", never_reasons=True),
     _Rule(r"(^|/)gemini-(2\.5|[3-9])", takes_effort=True, missing_efforts=("xhigh", "max")),
-    _Rule(r"gemini-[12]\.", thinking_levels=False, schema_with_tools=False, search_with_tools=False),
+    _Rule(r"gemini-[12]\.", thinking_levels=(), schema_with_tools=False, search_with_tools=False),
     _Rule(r"gemini-[12]\.\d-pro", least_thinking_budget=128),
-    _Rule(r"gemini-3-pro", medium_thinking_level=False),
+    _Rule(r"gemini-3-pro", thinking_levels=("LOW", "HIGH")),
+    _Rule(r"gemma-[4-9]|gemini-3\.1-flash-lite-image", thinking_levels=("MINIMAL", "HIGH")),
+    _Rule(r"(^|/)gemini-[4-9]", missing_efforts=("none", "minimal", "xhigh", "max")),
     # Others. A name with a maker's prefix is a relay's, which has rules of its own.
     _Rule(r"^grok-(3-mini|[4-9]|code|build)(?!.*non-reasoning)", stop_strings=False, penalties=False),
     _Rule(r"^kimi-(k2-thinking|k2\.[5-9]|k[3-9])|^deepseek-(reasoner|flash|v[4-9])", needs_reasoning_content=True),

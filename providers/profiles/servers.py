@@ -59,7 +59,13 @@ OPENROUTER = ServerProfile(stream_usage=True, sends_finish_reason=False, web_sea
 GROQ = ServerProfile(
     stream_usage=True,
     plain_messages=True,
-    refused_fields=("prompt_cache_key", "prompt_cache_retention", "safety_identifier", "verbosity"),
+    refused_fields=(
+        "prompt_cache_key",
+        "prompt_cache_options",
+        "prompt_cache_retention",
+        "safety_identifier",
+        "verbosity",
+    ),
     missing_efforts=("minimal",),
 )
 VERTEX = ServerProfile(function_call_ids=False, reports_hosted_calls=False)
@@ -76,6 +82,7 @@ MISTRAL = ServerProfile(
     plain_messages=True,
     strict_turns=True,
 )
+MISTRAL_ON_AZURE = ServerProfile(cap_field="max_tokens", stream_usage=False, plain_messages=True, strict_turns=True)
 DEEPSEEK = ServerProfile(
     cap_field="max_tokens",
     stream_usage=True,

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from providers.tuning.places import CACHE_MARKS, Place, tuning_places
+from providers.tuning.dependents import remove_thinking_edits, without_empty_directives
+from providers.tuning.places import CACHE_MARKS, Place, fold, tuning_places
 from providers.wire import Json, as_list, dumps, load_object
 
 
@@ -47,6 +48,10 @@ def adjust(body: bytes, adjustments: Iterable[Adjustment]) -> Adjusted:
                 changed[place.key] = None
         if adjustment.name in CACHE_MARKS:
             _remove_emptied_blocks(request)
+        elif adjustment.name == "thinking" and remove_thinking_edits(request):
+            changed["context_management.clear_thinking"] = None
+        elif adjustment.name == fold("output_config"):
+            request["messages"] = without_empty_directives(as_list(request["messages"]))
     return Adjusted(dumps(request) if is_changed else body, list(changed))
 
 

@@ -54,13 +54,13 @@ _SETTING_GROUPS = folded(
 )
 _MAX_GROUP_DEPTH = 2
 
-# Cache marks, `strict` and echoed reasoning are found within these.
+# Cache marks, `strict`, echoed reasoning and a message's effort are found within these.
 _MARK_HOLDERS = (
     folded("messages", "input", "system", "content")
     | folded("tools", "tool_config", "function", "tool_spec")
     | folded("response_format", "json_schema", "text", "format")
 )
-_ECHOED_REASONING = folded("reasoning", "reasoning_content", "reasoning_details")
+_MESSAGE_SETTINGS = folded("reasoning", "reasoning_content", "reasoning_details", "output_config")
 
 
 class Place(NamedTuple):
@@ -90,8 +90,12 @@ def _settings(group: Json, path: tuple[str, ...]) -> Iterator[Place]:
         name = fold(key)
         if name in _SETTING_GROUPS and isinstance(value, dict) and len(path) < _MAX_GROUP_DEPTH:
             yield from _settings(value, (*path, key))
-        if name in _SETTINGS or _is_harmless(name, value, group) or path == ("stream_options",):
+        if name in _SETTINGS or _is_harmless(name, value, group) or _is_inner_setting(path, name):
             yield Place(group, (*path, key))
+
+
+def _is_inner_setting(path: tuple[str, ...], name: str) -> bool:
+    return path == ("stream_options",) or (path, name) == (("reasoning",), "context")
 
 
 def _is_harmless(name: str, value: object, group: Json) -> bool:
@@ -104,7 +108,7 @@ def _marks(holder: Json, path: tuple[str, ...]) -> Iterator[Place]:
     is_nested = bool(path)
     for key, value in holder.items():
         name = fold(key)
-        is_mark = name in CACHE_MARKS or name == "strict" or (name in _ECHOED_REASONING and path == ("messages",))
+        is_mark = name in CACHE_MARKS or name == "strict" or (name in _MESSAGE_SETTINGS and path == ("messages",))
         is_tool_arguments = is_nested and name == "input"
         if is_nested and is_mark:
             yield Place(holder, (*path, key))

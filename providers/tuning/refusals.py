@@ -48,7 +48,9 @@ _ABOUT_ROLES = _any_of(r"\broles?\b", r"\bturns?\b", r"\bmessage from\b")  # whe
 _LIMIT_IS_EXCLUSIVE = _any_of(r"\(exclusive\)", "lower than", "less than(?! or)")
 
 # Everyday words, which name a field only in quotes, in a path or at the start.
-_EVERYDAY_WORDS = frozenset({"user", "n", "store", "metadata", "summary", "speed", "prediction", "reasoning"})
+_EVERYDAY_WORDS = frozenset(
+    {"user", "n", "store", "metadata", "summary", "speed", "prediction", "reasoning", "context"}
+)
 
 
 def is_refusal(error: GatewayError) -> bool:

@@ -1,18 +1,23 @@
 """Azure OpenAI and Claude in Foundry, where the model is the name of a deployment."""
 
+import re
 from typing import Self
 from urllib.parse import quote
 
 from providers.profiles.models import profile_of
+from providers.profiles.servers import MISTRAL_ON_AZURE, ServerProfile
+from providers.vendors.claude_betas import FOUNDRY_BETAS
 from providers.vendors.vendor import MissingSettingError, Vendor, VendorSettings, path_segment
 
 _JWT_PREFIX = "eyJ"
+_MISTRAL_MODEL = re.compile(r"(mi|mini|code|dev|magi)stral|(mix|pix|vox)tral", re.IGNORECASE)
 _FIRST_VERSION_WITH_RESPONSES = "2025-03-01"
 
 
 class Azure(Vendor):
     name = "azure"
     resells_claude = True
+    betas = FOUNDRY_BETAS
 
     def __init__(self, base_url: str, api_version: str | None = None) -> None:
         super().__init__(base_url)
@@ -30,6 +35,9 @@ class Azure(Vendor):
 
     def wire_format(self, model: str) -> str:
         return "messages" if profile_of(model).is_claude else "chat"
+
+    def server_of(self, model: str) -> ServerProfile | None:
+        return MISTRAL_ON_AZURE if _MISTRAL_MODEL.search(model) else None
 
     def embeddings_format(self, model: str) -> str:
         return "openai"

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from providers.errors import DependencyError, ProviderAuthException
 from providers.profiles.models import profile_of
+from providers.vendors.claude_betas import BEDROCK_BETAS, CLOUD_BETA_NAMES
 from providers.vendors.credentials import CredentialLookup
 from providers.vendors.vendor import (
-    CLOUD_BETA_NAMES,
     ApiRequest,
     MissingSettingError,
     Vendor,
@@ -29,7 +29,9 @@ class Bedrock(Vendor):
     name = "bedrock"
     resells_claude = True
     renamed_betas = CLOUD_BETA_NAMES
-    has_anthropic_tools = False
+    betas = BEDROCK_BETAS
+    missing_anthropic_tools = ("web_search", "web_fetch", "code_execution", "advisor", "mcp")
+    takes_only_inline_media = True
     uses_aws_event_stream = True
 
     @classmethod
@@ -47,6 +49,9 @@ class Bedrock(Vendor):
 
     def also_serves_messages(self, model: str) -> bool:
         return profile_of(model).bedrock_messages
+
+    def counts_messages(self, model: str) -> bool:
+        return profile_of(model).bedrock_counts_tokens
 
     def repackage(self, request: ApiRequest) -> ApiRequest:
         """InvokeModel has the model and the choice to stream in its URL, and Anthropic's headers in its body."""

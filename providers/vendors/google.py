@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from providers.errors import DependencyError, ProviderAuthException, ProviderConnectionException
 from providers.profiles.models import profile_of
+from providers.vendors.claude_betas import CLOUD_BETA_NAMES, VERTEX_BETAS
 from providers.vendors.credentials import CredentialLookup
 from providers.vendors.vendor import (
-    CLOUD_BETA_NAMES,
     ApiRequest,
     MissingSettingError,
     Vendor,
@@ -44,6 +44,9 @@ class Vertex(Vendor):
     name = "vertex"
     resells_claude = True
     renamed_betas = CLOUD_BETA_NAMES
+    betas = VERTEX_BETAS
+    missing_anthropic_tools = ("web_fetch", "code_execution", "advisor", "mcp")
+    takes_only_inline_media = True
 
     @classmethod
     def configure(cls, settings: VendorSettings) -> Self:

@@ -10,12 +10,11 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from providers.errors import UntranslatableException
+from providers.profiles.servers import ServerProfile
 from providers.wire import Json
 
 # Given the method, URL and body, returns the headers that authenticate them.
 Signer = Callable[[str, str, bytes], Awaitable[dict[str, str]]]
-
-CLOUD_BETA_NAMES = {"advanced-tool-use-2025-11-20": "tool-search-tool-2025-10-19"}
 
 
 class MissingSettingError(Exception):
@@ -54,7 +53,9 @@ class Vendor(ABC):
     relays_prefill: ClassVar[bool] = True  # whether a final assistant message reaches the model as one to carry on
     resells_claude: ClassVar[bool] = False  # a cloud, which lacks some of the features of Anthropic's own API
     renamed_betas: ClassVar[Mapping[str, str]] = {}  # its own names for Anthropic's beta flags
-    has_anthropic_tools: ClassVar[bool] = True  # whether its Messages API runs hosted tools, such as web search
+    betas: ClassVar[tuple[str, ...] | None] = None  # if set, it takes only the beta flags that start with one of these
+    missing_anthropic_tools: ClassVar[tuple[str, ...]] = ()  # how the types of the hosted tools that it lacks start
+    takes_only_inline_media: ClassVar[bool] = False  # its Messages API takes no image or document by URL or file id
     uses_aws_event_stream: ClassVar[bool] = False  # in place of server-sent events
 
     def __init__(self, base_url: str, signer: Signer | None = None) -> None:
@@ -74,6 +75,14 @@ class Vendor(ABC):
     def also_serves_messages(self, model: str) -> bool:
         """Whether a client's Messages request can pass as it is, though translations go to another format."""
         return False
+
+    def counts_messages(self, model: str) -> bool:
+        """Whether it can count the tokens of a Messages request."""
+        return self.wire_format(model) == "messages"
+
+    def server_of(self, model: str) -> ServerProfile | None:
+        """For a model whose server is not the provider's usual one."""
+        return None
 
     def repackage(self, request: ApiRequest) -> ApiRequest:
         """The request as this vendor wants it, where that departs from the format's own API."""

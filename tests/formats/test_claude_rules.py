@@ -37,10 +37,10 @@ def text(said, mark=None):
     return {"type": "text", "text": said} | ({"cache_control": mark} if mark else {})
 
 
-async def send_messages(route, **fields):
+async def send_messages(route, refusals=0, **fields):
     body = {"model": route.name, "max_tokens": 4000, "messages": HELLO, **fields}
     reply = await route.gateway.request("POST", "/v1/messages", json=body)
-    assert (reply.status, route.calls[0]) == (200, len([hit for hit in route.a.hits if not hit.refused]))
+    assert (reply.status, route.calls[0]) == (200, refusals + len([hit for hit in route.a.hits if not hit.refused]))
     return route.a.body
 
 
@@ -80,9 +80,11 @@ async def test_billing_stamp_and_marks_do_not_reach_other_models(route):
     assert sent["messages"][0] == {"role": "system", "content": LONG}
 
 
-@pytest.mark.parametrize("role", [case(claude("haiku-4-5"), "user"), case(claude("opus-5-5"), "system")])
-async def test_system_message_stays_in_its_place(route, role):
-    sent = await send_messages(route, messages=[*HELLO, {"role": "system", "content": "Be brief"}])
+@pytest.mark.parametrize(
+    ("role", "refusals"), [case(claude("haiku-4-5"), "user", 1), case(claude("opus-5-5"), "system", 0)]
+)
+async def test_system_message_stays_in_its_place(route, role, refusals):
+    sent = await send_messages(route, refusals, messages=[*HELLO, {"role": "system", "content": "Be brief"}])
     assert sent["messages"][1] == {"role": role, "content": "Be brief"}
 
 
@@ -92,6 +94,10 @@ async def test_system_message_stays_in_its_place(route, role):
         case(claude("opus-5-5"), {"thinking": {"type": "disabled"}}, None, "low"),
         case(claude("opus-5"), {"thinking": {"type": "between_tools"}}, "disabled", None),
         case(claude("sonnet-5-5"), {"thinking": {"type": "between_tools"}}, "between_tools", None),
+        case(claude("sonnet-5-5"), {"thinking": {"type": "disabled"}}, "between_tools", None),
+        case(
+            claude("opus-5"), {"thinking": {"type": "disabled"}, "output_config": {"effort": "max"}}, "disabled", "high"
+        ),
         case(claude("opus-4-6"), {"output_config": {"effort": "xhigh"}}, None, "high"),
     ],
 )

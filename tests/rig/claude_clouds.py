@@ -8,7 +8,13 @@ from tests.rig import rules
 from tests.rig.wire_formats import aws_frame
 
 _VERSIONS = {"vertex": "vertex-2023-10-16", "bedrock": "bedrock-2023-05-31"}
-_BETAS = ("interleaved-thinking-2025-05-14", "context-management-2025-06-27", "tool-search-tool-2025-10-19")
+_BETAS = (
+    "interleaved-thinking-2025-05-14",
+    "context-management-2025-06-27",
+    "tool-search-tool-2025-10-19",
+    "per-turn-control-2026-07-01",
+)
+_BETAS_BEYOND_BEDROCK = ("task-budgets-2026-03-13", "mid-conversation-system-clear-at-2026-08-21")
 
 
 def objections(hit, cloud, issuer, issued):
@@ -18,11 +24,12 @@ def objections(hit, cloud, issuer, issued):
         betas = body.pop("anthropic_beta", [])
         if "stream" in body:
             yield "stream: Extra inputs are not permitted"
-        if "x-anthropic-billing-header" in json.dumps(body.get("system")):
+        if "x-anthropic-billing-header" in json.dumps(body.get("system", [])[1:]):
             yield "x-anthropic-billing-header is a reserved keyword"
         if any(tool.get("type", "").startswith("web_search") for tool in body.get("tools", [])):
             yield "tools: web search is not supported"
-    if any(beta not in _BETAS for beta in filter(None, betas)):
+    known = _BETAS if cloud == "bedrock" else _BETAS + _BETAS_BEYOND_BEDROCK
+    if any(beta not in known for beta in filter(None, betas)):
         yield "invalid beta flag"
     if cloud == "azure" and not ("x-api-key" in hit.headers or "authorization" in hit.headers):
         yield "no credentials"

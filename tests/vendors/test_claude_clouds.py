@@ -64,7 +64,13 @@ async def test_request_and_answer_match_those_of_the_sdk_for_that_cloud(route, c
     assert_same_request(route.a)
 
 
-@each_cloud
+@pytest.mark.parametrize(
+    "cloud",
+    [
+        pytest.param(name, marks=chain(one))
+        for name, one in (CLOUDS | {"bedrock": BEDROCK | {"model": "anthropic.claude-opus-4-6-v1"}}).items()
+    ],
+)
 async def test_tokens_are_counted_by_the_cloud(route, client, cloud):
     route.a.will(replies(200, {"inputTokens" if cloud == "bedrock" else "input_tokens": 42}))
     async with direct_client(route.a) as direct:
@@ -73,16 +79,23 @@ async def test_tokens_are_counted_by_the_cloud(route, client, cloud):
     assert_same_request(route.a)
 
 
+@chain(BEDROCK)
+async def test_tokens_are_estimated_for_a_model_that_bedrocks_runtime_cannot_count(route, client):
+    reply = await client.messages.with_raw_response.count_tokens(model=route.name, messages=HELLO)
+    assert "x-gateway-estimated" in reply.headers
+    assert route.calls == [0]
+
+
 @each_cloud
 async def test_what_only_anthropic_takes_stays_behind(route, client, cloud):
     stamp = {"type": "text", "text": "x-anthropic-billing-header: cch=1a2b3;"}
     brief = {"type": "text", "text": "Be brief"}
     headers = {"anthropic-beta": f"only-at-anthropic-2026-01-01, {BETA}"}
     reply = await client.messages.with_raw_response.create(
-        model=route.name, max_tokens=9, messages=HELLO, system=[stamp, brief], extra_headers=headers
+        model=route.name, max_tokens=9, messages=HELLO, system=[stamp, brief], extra_headers=headers, inference_geo="us"
     )
-    assert reply.headers["x-gateway-dropped"] == "anthropic-beta"
-    assert route.a.body["system"] == [brief]
+    assert reply.headers["x-gateway-dropped"] == "inference_geo,anthropic-beta"
+    assert route.a.body["system"] == [stamp, brief]
     assert BETA in (route.a.hits[0].headers.get("anthropic-beta"), *route.a.body.get("anthropic_beta", ()))
 
 

@@ -63,6 +63,7 @@ class ChatEndpoint(ConversationEndpoint):
 
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = own_draft(request, upstream.destination)
+        draft.keeps_history = upstream.keeps_history
         if request.stream:
             fitting.ask_for_usage(draft)
         fitting.fit(draft, upstream.reasoning_filter, is_sound=request.is_sound)

@@ -23,6 +23,7 @@ SYSTEM_ROLES = ("system", "developer")
 
 def fit_history(draft: Draft, reasoning_filter: ReasoningFilter | None, *, is_sound: bool) -> None:
     destination = draft.destination
+    # Such a server's dialect is not the one that clients write, so its repairs do not wait for a refusal.
     is_demanding = (
         destination.server.plain_messages
         or destination.needs_reasoning_content
@@ -30,8 +31,23 @@ def fit_history(draft: Draft, reasoning_filter: ReasoningFilter | None, *, is_so
     )
     if is_demanding or not is_sound:
         draft.repair_history(
-            "messages", _read_messages, lambda history: _repair(history, destination, reasoning_filter)
+            "messages",
+            _read_messages,
+            lambda history: _repair(history, destination, reasoning_filter),
+            lambda history: is_demanding or _has_foreign_reasoning(history, reasoning_filter),
         )
+
+
+def _has_foreign_reasoning(history: list[Json], reasoning_filter: ReasoningFilter | None) -> bool:
+    if reasoning_filter is None:
+        return False
+    for message in history:
+        for holder in (message, *objects(message, "tool_calls")):
+            filtered = dict(holder)
+            _filter_reasoning(filtered, reasoning_filter)
+            if filtered != holder:
+                return True
+    return False
 
 
 def _read_messages(history: Raw) -> list[Json]:

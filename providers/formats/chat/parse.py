@@ -52,6 +52,7 @@ _MESSAGE_KEYS = (
     "function_call",
 )
 _PART_TYPES = ("text", "refusal", "image_url", "file", "document_url", "file_url", "input_audio")
+_PDF_IN_BASE_64 = "JVBERi"  # how %PDF- begins
 _FUNCTION_KEYS = ("name", "description", "parameters", "strict", "cache_control")
 
 
@@ -148,14 +149,18 @@ def _narrow_tools(conversation: Conversation, choice: Json) -> str:
     if is_web_search(choice):
         force_web_search(conversation)
         return "auto"
-    if kind not in ("function", "custom", "allowed_tools"):
+    if kind in ("shell", "apply_patch") and any(tool.name == kind for tool in conversation.tools):
+        conversation.forced_tool = kind  # the function that stands for this tool of Responses
+        return "required"
+    if kind not in ("function", "custom", "allowed_tools") or conversation.hosted_tools:
         raise unsupported("a tool choice", kind)
     settings = optional(choice, kind, dict) or choice
     if kind != "allowed_tools":
         conversation.forced_tool = required(settings, "name", str)
         return "required"
     allowed = {
-        optional(optional(tool, "function", dict) or tool, "name", str) for tool in required_objects(settings, "tools")
+        optional(optional(tool, "function", dict) or tool, "name", str) or optional(tool, "type", str)
+        for tool in required_objects(settings, "tools")
     }
     conversation.tools = [tool for tool in conversation.tools if tool.name in allowed]
     if not any(map(is_web_search, required_objects(settings, "tools"))):
@@ -274,6 +279,8 @@ def _part(part: Json) -> Text | Media:
         return read_file(required(part, "file", dict))
     if kind in ("document_url", "file_url"):  # Mistral's and Perplexity's
         return _linked_document(part, kind)
+    if kind == "video_url":
+        return Media.from_url("video", required(required(part, kind, dict), "url", str))
     if kind == "input_audio":
         return read_audio(part)
     raise unsupported("a content part", kind)
@@ -281,6 +288,8 @@ def _part(part: Json) -> Text | Media:
 
 def _linked_document(part: Json, kind: str) -> Media:
     url = required(part[kind], "url", str) if isinstance(part.get(kind), dict) else required(part, kind, str)
+    if url.startswith(_PDF_IN_BASE_64):
+        return Media("document", mime="application/pdf", data=url, name=optional(part, "file_name", str) or "")
     if not url.startswith(("data:", "http:", "https:")):
         raise UntranslatableException("a file of no stated type cannot be translated for this provider")
     return Media.from_url("document", url, optional(part, "document_name", str) or "")

@@ -134,6 +134,8 @@ def _content(parts: Sequence[Part], marks: bool) -> str | list[Json]:
 def _media(media: Media) -> Json:
     if media.kind == "image":
         return {"type": "image_url", "image_url": present(url=media.as_url(), detail=media.detail)}
+    if media.kind == "video":
+        return {"type": "video_url", "video_url": {"url": media.as_url()}}
     if media.mime in _AUDIO_FORMATS:
         return {"type": "input_audio", "input_audio": {"data": media.data, "format": _AUDIO_FORMATS[media.mime]}}
     if media.kind == "document" and media.data:

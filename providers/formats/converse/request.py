@@ -159,8 +159,8 @@ class _Blocks:
         return [block, *_cache_point(cache, self._profile)] if cache else [block]
 
     def _media(self, media: Media) -> Json:
-        if media.kind == "audio" and not self._takes_audio:
-            raise UntranslatableException("this model takes no audio")
+        if media.kind == "video" or (media.kind == "audio" and not self._takes_audio):
+            raise UntranslatableException(f"this model takes no {media.kind}")
         kind = {"image": _IMAGES, "audio": _AUDIO, "document": _DOCUMENTS}[media.kind].get(media_type(media))
         if not kind:
             raise UntranslatableException(f"Bedrock takes no {media.kind} of this type, nor one given by URL")

@@ -14,6 +14,7 @@ from providers.wire.checked import required
 MAX_STOPS = 5
 MAX_THINKING_BUDGET = 24_576
 
+_HOSTED_TOOLS = {"code_execution": "codeExecution", "web_fetch": "urlContext"}
 _SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK", "seed": "seed"}
 
 
@@ -55,6 +56,10 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         _add_tools(conversation, draft)
     if conversation.web_search:
         _add_web_search(conversation.web_search, conversation, draft)
+    if conversation.hosted_tools and _add_hosted(
+        [_HOSTED_TOOLS[kind] for kind in conversation.hosted_tools], conversation, draft
+    ):
+        draft.hosted_tools += conversation.hosted_tools
 
 
 def _model_parts(parts: list[Part], names: dict[str, str], takes_ids: bool) -> list[Json]:
@@ -81,7 +86,7 @@ def _part(part: Part, names: dict[str, str], takes_ids: bool) -> Json:
     assert type(part) is Media
     if not part.url:
         return {"inlineData": {"mimeType": part.mime, "data": part.data}}
-    usual = "image/jpeg" if part.kind == "image" else "application/pdf"
+    usual = {"image": "image/jpeg", "video": "video/mp4"}.get(part.kind, "application/pdf")
     return {"fileData": {"mimeType": mimetypes.guess_type(part.url.partition("?")[0])[0] or usual, "fileUri": part.url}}
 
 
@@ -110,17 +115,24 @@ def _add_tools(conversation: Conversation, draft: Draft) -> None:
         draft.dropped.append("parallel_tool_calls")
 
 
-def _add_web_search(search: WebSearch, conversation: Conversation, draft: Draft) -> None:
-    """Google's search can't keep to given domains, and the model alone decides when to use it."""
+def _add_hosted(names: list[str], conversation: Conversation, draft: Draft) -> bool:
+    """Return whether the model can run these tools of Google's in this request."""
     destination = draft.destination
-    if search.allowed_domains or search.blocked_domains or conversation.tool_choice != "auto":
-        return
     if (conversation.tools or conversation.format) and not destination.profile.search_with_tools:
-        return
-    draft.fields.setdefault("tools", []).append({"googleSearch": {}})
-    draft.searches_web = True
+        return False
+    draft.fields.setdefault("tools", []).extend({name: {}} for name in names)
     if conversation.tools and destination.server.reports_hosted_calls:
         draft.fields["toolConfig"] = {"includeServerSideToolInvocations": True}
+    return True
+
+
+def _add_web_search(search: WebSearch, conversation: Conversation, draft: Draft) -> None:
+    """Google's search can't keep to given domains, and the model alone decides when to use it."""
+    if search.allowed_domains or search.blocked_domains or conversation.tool_choice != "auto":
+        return
+    if not _add_hosted(["googleSearch"], conversation, draft):
+        return
+    draft.searches_web = True
     unsent = {
         "tool_choice": search.is_forced,
         "web_search.user_location": search.location,
@@ -136,11 +148,12 @@ def _thinking(conversation: Conversation, draft: Draft) -> Json | None:
     if profile.never_reasons:
         draft.dropped.append("reasoning_effort")
         return None
+    levels = profile.thinking_levels
     if conversation.effort == "none":  # as little as the model allows
-        return (
-            {"thinkingLevel": "LOW"} if profile.thinking_levels else {"thinkingBudget": profile.least_thinking_budget}
-        )
-    if not profile.thinking_levels:
+        return {"thinkingLevel": levels[0]} if levels else {"thinkingBudget": profile.least_thinking_budget}
+    if not levels:
         return {"includeThoughts": True, "thinkingBudget": min(conversation.budget, MAX_THINKING_BUDGET)}
-    lacks_medium = conversation.plain_effort == "medium" and not profile.medium_thinking_level
-    return {"includeThoughts": True, "thinkingLevel": "HIGH" if lacks_medium else conversation.plain_effort.upper()}
+    level = conversation.plain_effort.upper()
+    if level not in levels:
+        level = levels[0] if level == "LOW" else levels[-1]
+    return {"includeThoughts": True, "thinkingLevel": level}

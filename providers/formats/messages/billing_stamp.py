@@ -1,17 +1,12 @@
-"""Claude Code opens its system prompt with a line for Anthropic's billing, which differs in each request.
+"""Claude Code opens its system prompt with a line for Anthropic's billing, which can differ in each request.
 
-Anthropic takes it out. Anywhere else it would spoil the prompt cache, and Bedrock refuses it.
+Claude's Messages API takes it out, at the clouds too. Anywhere else it would spoil the prompt cache, and Bedrock's
+Converse refuses it.
 """
 
-from providers.destination import Destination
 from providers.wire import Json, dig, dumps, field
 
 _STAMP = "x-anthropic-billing-header:"
-
-
-def is_read_by(destination: Destination) -> bool:
-    """A server that runs Claude and is no cloud is Anthropic, or a relay to it."""
-    return destination.profile.is_claude and not destination.provider.vendor.resells_claude
 
 
 def remove(fields: Json) -> None:

@@ -1,38 +1,35 @@
-"""Leaves out of a client's Messages request what only Anthropic's own API takes."""
+"""What a Messages request can ask of Anthropic's own API, and not of Claude at a cloud."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 
 from providers.draft import Draft
+from providers.errors import UntranslatableException
+from providers.formats.messages.directives import messages_if_any
+from providers.vendors.vendor import Vendor
 from providers.wire import Json, as_list, dig, field
 
-# A cloud refuses a request over one beta flag that it doesn't know, so only these kinds go to it.
-_CLOUD_BETAS = (
-    "advanced-tool-use-",
-    "compact-",
-    "computer-use-",
-    "context-1m-",
-    "context-management-",
-    "fine-grained-tool-streaming-",
-    "interleaved-thinking-",
-    "tool-search-tool-",
-)
-_ANTHROPIC_ONLY_FIELDS = ("service_tier", "speed")
-_HOSTED_TOOLS = ("web_search_", "web_fetch_", "code_execution_")
+_ANTHROPIC_ONLY_FIELDS = ("service_tier", "speed", "inference_geo")
 
 
-def fit_to_cloud(draft: Draft, headers: Mapping[str, str]) -> dict[str, str]:
-    """Drop the fields that a cloud refuses, and return the headers for it."""
+def fit_to_cloud(draft: Draft) -> None:
     draft.drop(*_ANTHROPIC_ONLY_FIELDS)
-    renamed = draft.destination.provider.vendor.renamed_betas
-    asked = [renamed.get(flag, flag) for flag in headers.get("anthropic-beta", "").replace(",", " ").split()]
-    kept = [flag for flag in asked if flag.startswith(_CLOUD_BETAS)]
-    if kept != asked:
-        draft.dropped.append("anthropic-beta")
-    version = {"anthropic-version": headers["anthropic-version"]}
-    return version | {"anthropic-beta": ",".join(kept)} if kept else version
+    if not draft.destination.provider.vendor.takes_only_inline_media:
+        return
+    for message in messages_if_any(draft.fields, "url", "file_id"):
+        for kind in _source_types(message.get("content")):
+            if kind in ("url", "file"):
+                raise UntranslatableException(f"Claude at this cloud takes no source of type '{kind}'")
 
 
-def needs_hosted_tools(fields: Json) -> bool:
-    tools = field(fields, "tools")
-    kinds = [str(dig(tool, "type")) for tool in as_list(tools)]
-    return any(kind.startswith(_HOSTED_TOOLS) for kind in kinds) or bool(field(fields, "mcp_servers"))
+def needs_missing_tool(fields: Json, vendor: Vendor) -> bool:
+    if not vendor.missing_anthropic_tools:
+        return False
+    kinds = [str(dig(tool, "type")) for tool in as_list(field(fields, "tools"))]
+    kinds += [kind for name, kind in (("mcp_servers", "mcp"), ("container", "code_execution")) if field(fields, name)]
+    return any(kind.startswith(vendor.missing_anthropic_tools) for kind in kinds)
+
+
+def _source_types(content: object) -> Iterator[object]:
+    for block in as_list(content):
+        yield dig(block, "source", "type")
+        yield from _source_types(dig(block, "content") or dig(block, "source", "content"))

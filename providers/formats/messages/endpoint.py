@@ -5,7 +5,7 @@ from providers.errors import GatewayError
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream, json_call, own_draft, passed_headers
 from providers.formats.heartbeat import Heartbeat
-from providers.formats.messages import MESSAGES, billing_stamp, clouds, fitting, reply
+from providers.formats.messages import MESSAGES, betas, billing_stamp, clouds, fitting, reply
 from providers.formats.messages.errors import message_of
 from providers.formats.messages.parse import parse_request
 from providers.formats.messages.writer import MessagesWriter
@@ -50,19 +50,22 @@ class MessagesEndpoint(ConversationEndpoint):
         return fields
 
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
-        if not upstream.destination.provider.vendor.has_anthropic_tools and clouds.needs_hosted_tools(request.fields):
+        if clouds.needs_missing_tool(request.fields, upstream.destination.provider.vendor):
             return self.translated(request, upstream)  # which knows what to do for a target without them
         return super().plan(request, upstream)
 
     def pass_through(self, request: ClientRequest, upstream: Upstream) -> Plan:
         destination = upstream.destination
         draft = own_draft(request, destination)
-        if not billing_stamp.is_read_by(destination):
+        draft.keeps_history = upstream.keeps_history
+        if not destination.profile.is_claude:
             billing_stamp.remove(draft.fields)
-        fitting.fit(draft, upstream.reasoning_filter)
-        headers = {**MESSAGES.headers, **passed_headers(request, "anthropic-version", "anthropic-beta")}
         if destination.provider.vendor.resells_claude:
-            headers = clouds.fit_to_cloud(draft, headers)
+            clouds.fit_to_cloud(draft)
+        headers = {**MESSAGES.headers, **passed_headers(request, "anthropic-version", "anthropic-beta")}
+        if flags := betas.fit_flags(draft, headers.pop("anthropic-beta", "")):
+            headers["anthropic-beta"] = flags
+        fitting.fit(draft, upstream.reasoning_filter)
         call = json_call(draft, self.operation, headers)
         return Plan(call=call, draft=draft, inspect=self._inspect, reader=MESSAGES.reader)
 
@@ -80,10 +83,19 @@ class MessagesEndpoint(ConversationEndpoint):
 
 
 class CountTokensEndpoint(MessagesEndpoint):
-    """Where the target speaks another format, the count is estimated here, and a header says so."""
+    """Where the target cannot count, the count is estimated here, and a header says so."""
 
     runs_model = False
     can_stream = False
+
+    def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
+        destination = upstream.destination
+        vendor = destination.provider.vendor
+        is_override_for_messages = not destination.override or "messages" in destination.wire_formats
+        can_count = vendor.counts_messages(destination.model) and is_override_for_messages
+        if can_count and not clouds.needs_missing_tool(request.fields, vendor):
+            return self.pass_through(request, upstream)
+        return self.translated(request, upstream)
 
     def _inspect(self, got: Reply) -> Inspected:
         counted = checked(loads(got.body), dict, "reply")

@@ -4,19 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 
 from providers.draft import Draft
 from providers.formats.forced_calls import call_instruction
+from providers.formats.messages import directives
+from providers.formats.messages.client_tools import as_function
 from providers.formats.messages.reply import THINKING, block_signature
 from providers.neutral import signed_reasoning
 from providers.neutral.history import CARRY_ON, FILLER, fitted_id
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import EFFORT_BUDGETS, Conversation
 from providers.profiles.models import ModelProfile
-from providers.wire import Json, dig, field, loads
+from providers.tuning.dependents import is_thinking, remove_thinking_edits
+from providers.wire import Json, as_list, dig, field, loads
 from providers.wire.checked import checked, objects, optional, required
 
 MIN_BUDGET = 1024
@@ -40,7 +43,8 @@ class _BlockOutline(TypedDict, total=False):
 
 class _MessageOutline(TypedDict):
     role: str
-    content: str | list[_BlockOutline]
+    content: NotRequired[str | list[_BlockOutline]]
+    output_config: NotRequired[Any]
 
 
 _outline: Callable[[Any], list[Any]] = msgspec.json.Decoder(list[_MessageOutline]).decode
@@ -66,6 +70,11 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
     if forced and not profile.forced_tools:
         _ask_for_call(draft.fields)
         forced = False
+    if draft.keeps_history:
+        draft.withholds_repair = _spell_out(dict(draft.fields), profile)
+    elif not draft.is_translated:
+        _spell_out(draft.fields, profile)
+    was_thinking = is_thinking(draft.fields)
     asked = field(draft.fields, "max_tokens")
     draft.cap("max_tokens")
     # A model we don't know is left to judge a final assistant turn for itself.
@@ -74,12 +83,31 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
     def repair(messages: list[Json]) -> list[Json]:
         return _repair(messages if profile.system_turns else _system_as_user(messages), reasoning_filter, prefill)
 
-    history = draft.repair_history("messages", _outline, repair)
+    def came_from_elsewhere(messages: list[Json]) -> bool:
+        blocks = [block for message in messages for block in as_list(message.get("content"))]
+        return any(_is_foreign(block, reasoning_filter) for block in blocks)
+
+    history = draft.repair_history("messages", _outline, repair, came_from_elsewhere)
     if "thinking" in draft.fields or "output_config" in draft.fields:
         # A budget that the client set against its own cap is the provider's to judge.
         cap_is_ours = draft.is_translated or asked != field(draft.fields, "max_tokens")
         fit_thinking(draft, may_think=not forced and _may_think(history), fit_budget=cap_is_ours)
-    fit_sampling(draft, thinking=dig(field(draft.fields, "thinking"), "type") in ("enabled", "adaptive"))
+    if (was_thinking or not draft.keeps_history) and remove_thinking_edits(draft.fields):
+        draft.dropped.append("context_management.clear_thinking")
+    fit_sampling(draft, thinking=is_thinking(draft.fields))
+
+
+def _spell_out(fields: Json, profile: ModelProfile) -> bool:
+    """Put what only some Claude models understand in terms that this model has. Return whether there was any."""
+    is_changed = not profile.turn_effort and directives.apply_efforts(fields)
+    if not profile.system_turns:
+        is_changed |= directives.apply_expiry(fields) | directives.apply_tool_changes(fields)
+    if not profile.is_claude and "tools" in fields:
+        tools = as_list(field(fields, "tools"))
+        if (functions := [as_function(tool) if isinstance(tool, dict) else tool for tool in tools]) != tools:
+            fields["tools"] = functions
+            is_changed = True
+    return is_changed
 
 
 def _ask_for_call(fields: Json) -> None:
@@ -136,11 +164,18 @@ def fit_thinking(draft: Draft, *, may_think: bool, fit_budget: bool) -> None:
 
 
 def _think_least(draft: Draft) -> None:
-    if not draft.destination.profile.thinking_off:
+    profile = draft.destination.profile
+    config = field(draft.fields, "output_config") or {}
+    if profile.thinking_off:
+        if dig(field(draft.fields, "thinking"), "type") != "disabled":
+            draft.fields["thinking"] = {"type": "disabled"}
+        if config.get("effort") in profile.efforts_that_need_thinking:
+            draft.fields["output_config"] = config | {"effort": "high"}
+    elif profile.thinking_between_tools:
+        draft.fields["thinking"] = {"type": "between_tools"}
+    else:
         draft.drop("thinking")
-        draft.fields["output_config"] = {"effort": "low"} | (field(draft.fields, "output_config") or {})
-    elif dig(field(draft.fields, "thinking"), "type") != "disabled":
-        draft.fields["thinking"] = {"type": "disabled"}
+        draft.fields["output_config"] = {"effort": "low"} | config
 
 
 def _budget_reaches(thinking: Json, cap: int) -> bool:
@@ -151,7 +186,8 @@ def _budget_reaches(thinking: Json, cap: int) -> bool:
 def _may_think(history: list[Json]) -> bool:
     """With a thinking budget, the assistant's turn under way must have begun with thinking of its own."""
     opening: list[str] | None = None
-    for is_assistant, turn in groupby(reversed(history), lambda message: message["role"] == "assistant"):
+    spoken = [message for message in history if message["role"] != "system"]
+    for is_assistant, turn in groupby(reversed(spoken), lambda message: message["role"] == "assistant"):
         kinds = [kind for message in reversed(list(turn)) for kind in _block_types(message)]
         if is_assistant:
             opening = kinds
@@ -161,7 +197,7 @@ def _may_think(history: list[Json]) -> bool:
 
 
 def _block_types(message: Json) -> list[Any]:
-    content = message["content"]
+    content = message.get("content")
     return [block.get("type") for block in content] if isinstance(content, list) else ["text"]
 
 
@@ -185,7 +221,7 @@ def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefi
 
     repaired = []
     for message in history:
-        content = message["content"]
+        content = message.get("content")
         if isinstance(content, list):
             content = [block for block in map(repair_block, content) if block] if reasoning_filter else list(content)
             while content and content[-1].get("type") in THINKING:
@@ -194,6 +230,8 @@ def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefi
             repaired.append(message | {"content": content})
         elif message["role"] == "user":
             repaired.append(message | {"content": FILLER})
+        elif message.get("output_config"):
+            repaired.append(message | {"content": []} if message.get("content") else message)
     if repaired and repaired[-1]["role"] == "assistant":
         _end_with_assistant(repaired, prefill)
     return repaired
@@ -202,9 +240,18 @@ def _repair(history: list[Json], reasoning_filter: ReasoningFilter | None, prefi
 def _system_as_user(history: list[Json]) -> list[Json]:
     """The message stays in its place: in the system prompt it would change the prefix that is cached."""
     return [
-        {"role": "user", "content": message["content"]} if message["role"] == "system" else message
+        {"role": "user", "content": message.get("content")} if message["role"] == "system" else message
         for message in history
     ]
+
+
+def _is_foreign(block: Json, reasoning_filter: ReasoningFilter | None) -> bool:
+    kind = block.get("type")
+    if kind in THINKING and reasoning_filter:
+        return _own_thinking(block, reasoning_filter) != block
+    if kind == "tool_use":
+        return not _VALID_ID.fullmatch(required(block, "id", str))
+    return _without_foreign_citations(block) is not block
 
 
 def _own_thinking(block: Json, reasoning_filter: ReasoningFilter) -> Json | None:

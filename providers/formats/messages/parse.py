@@ -6,7 +6,8 @@ from typing import cast
 from providers.errors import UntranslatableException
 from providers.formats.cache_marks import mark_end, read_mark
 from providers.formats.conversation import refuse, take, unsupported
-from providers.formats.messages import reply
+from providers.formats.messages import directives, reply
+from providers.formats.messages.client_tools import as_function
 from providers.formats.past_steps import in_words, is_reasoning
 from providers.formats.unread import unread
 from providers.formats.web_search import force_web_search, is_web_search, read_web_search
@@ -14,6 +15,7 @@ from providers.neutral import signed_reasoning
 from providers.neutral.types import (
     Conversation,
     Format,
+    HostedTool,
     Media,
     Part,
     Text,
@@ -57,14 +59,23 @@ _INNER_BLOCKS = {  # what a block of each type can hold
 
 def parse_request(body: Json) -> Conversation:
     """Take from `body` each field that is understood, and leave the rest."""
-    refuse(body, ("container", "mcp_servers"))
+    refuse(body, ("container", "mcp_servers", "thread"))
     fields = take(body, *_FIELDS)
+    directives.apply_efforts(fields)
+    directives.apply_expiry(fields)
+    directives.apply_tool_changes(fields)
     output_config = optional(fields, "output_config", dict) or {}
     declared = objects(fields, "tools")
-    tools = [tool for tool in declared if not (is_web_search(tool) or _is_tool_search(tool))]
+    hosted = [tool for tool in declared if _hosted_tool(tool)]
+    tools = [
+        as_function(tool)
+        for tool in declared
+        if not (is_web_search(tool) or _is_tool_search(tool) or _hosted_tool(tool))
+    ]
     messages = required_objects(fields, "messages")
     conversation = Conversation(
         tools=[_tool(tool) for tool in tools],
+        hosted_tools=sorted(set(filter(None, map(_hosted_tool, hosted)))),
         format=_format(output_config, body),
         max_tokens=optional_integer(fields, "max_tokens"),
         stop=array_of(fields.get("stop_sequences"), str, "stop_sequences"),
@@ -84,10 +95,9 @@ def parse_request(body: Json) -> Conversation:
     for message in messages:
         _add_blocks(conversation, required(message, "role", str), _blocks(message, "content"), left_out)
     mark_end(conversation, read_mark(fields))
-    _withdraw_removed_tools(conversation, messages)
     conversation.ignored += sorted(left_out)
     conversation.ignored += unread("output_config", [output_config], ("format", "effort"))
-    conversation.ignored += unread("tools", tools, _TOOL_KEYS)
+    conversation.ignored += unread("tools", tools, _TOOL_KEYS) + unread("tools", hosted, ("type", "name"))
     conversation.ignored += unread("messages", messages, ("role", "content"))
     return conversation
 
@@ -96,17 +106,12 @@ def _is_tool_search(tool: Json) -> bool:
     return str(tool.get("type")).startswith("tool_search")
 
 
-def _withdraw_removed_tools(conversation: Conversation, messages: list[Json]) -> None:
-    """System messages can withdraw a declared tool, and offer it again."""
-    last_change = {}
-    for message in messages:
-        for block in _blocks(message, "content") if message["role"] == "system" else ():
-            if block["type"] in ("tool_addition", "tool_removal"):
-                tool = required(block, "tool", dict)
-                if tool.get("type") != "tool_reference":
-                    raise unsupported("a change of tools", tool.get("type"))
-                last_change[required(tool, "name", str)] = block["type"]
-    conversation.tools = [tool for tool in conversation.tools if last_change.get(tool.name) != "tool_removal"]
+def _hosted_tool(tool: Json) -> HostedTool | None:
+    """A fetch that must keep to certain domains has no equal elsewhere."""
+    kind = str(tool.get("type"))
+    if kind.startswith("web_fetch_") and not (tool.get("allowed_domains") or tool.get("blocked_domains")):
+        return "web_fetch"
+    return "code_execution" if kind.startswith("code_execution_") else None
 
 
 def _format(output_config: Json, body: Json) -> Format | None:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from providers.draft import Draft
 from providers.errors import UntranslatableException
+from providers.formats.messages.clouds import fit_to_cloud
 from providers.formats.messages.fitting import fit, thinking_settings
 from providers.neutral import schemas
 from providers.neutral.history import FILLER, arguments_object, check_arguments, framed, is_filled
@@ -32,7 +33,8 @@ _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     check_arguments(conversation.turns)
     search = _web_search(conversation, draft)
-    if not (conversation.tools or search):  # the API reads past tool calls only where tools are defined
+    runs_code = "code_execution" in conversation.hosted_tools and _hosts("code_execution", draft)
+    if not (conversation.tools or search or runs_code):  # the API reads past tool calls only where tools are defined
         conversation = replace(conversation, tools=_tools_in_history(conversation.turns), tool_choice="none")
     destination = draft.destination
     system = list(conversation.system)
@@ -59,7 +61,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         stream=stream or None,
     )
     tools = conversation.tools
-    if tools or search:
+    if tools or search or runs_code:
         fields["tools"] = [
             _tool(tool, enforces_schemas and tool.strict and limits.admit(tool.schema)) for tool in tools
         ]
@@ -68,18 +70,27 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
         if search:
             fields["tools"].append(_web_search_tool(search))
             draft.searches_web = True
+        if runs_code:
+            fields["tools"].append({"type": "code_execution_20250825", "name": "code_execution"})
+            draft.hosted_tools.append("code_execution")
         if search and search.is_forced:
             choice = {"type": "tool", "name": _WEB_SEARCH}
         if choice != {"type": "auto"}:
             fields["tool_choice"] = choice
+    if destination.provider.vendor.resells_claude:
+        fit_to_cloud(draft)
     fit(draft, None)
+
+
+def _hosts(tool: str, draft: Draft) -> bool:
+    destination = draft.destination
+    return destination.profile.is_claude and tool not in destination.provider.vendor.missing_anthropic_tools
 
 
 def _web_search(conversation: Conversation, draft: Draft) -> WebSearch | None:
     """The search that the request asks for, if this target can run it."""
     search = conversation.web_search
-    destination = draft.destination
-    if not (search and destination.profile.is_claude and destination.provider.vendor.has_anthropic_tools):
+    if not (search and _hosts(_WEB_SEARCH, draft)):
         return None
     is_name_taken = any(tool.name == _WEB_SEARCH for tool in conversation.tools)
     has_both_lists = search.allowed_domains and search.blocked_domains
@@ -129,7 +140,7 @@ def _cached(block: Json, cache: Json | None) -> Json:
 
 
 def _source(media: Media) -> Json:
-    if media.url and media.kind != "audio":
+    if media.url and media.kind in ("image", "document"):
         return {"type": "url", "url": media.url}
     mime = media_type(media)
     if mime in (_IMAGE_TYPES if media.kind == "image" else ("application/pdf",)):

@@ -51,6 +51,9 @@ def fit_settings(draft: Draft) -> None:
             fields["include"] = [name for name in included if name != ENCRYPTED_REASONING]
         return
     reasoning = field(fields, "reasoning")
+    if not profile.reasoning_context and dig(reasoning, "context") == "all_turns":
+        reasoning = fields["reasoning"] = {name: value for name, value in reasoning.items() if name != "context"}
+        draft.dropped.append("reasoning.context")
     effort = dig(reasoning, "effort")
     if effort in profile.missing_efforts:
         effort = nearest_effort(effort, profile.missing_efforts)
@@ -61,7 +64,7 @@ def fit_settings(draft: Draft) -> None:
 
 def stands_alone(kind: str, *, has_role: bool) -> bool:
     """An id ties an item to a provider's store, and to the reasoning before it. These kinds are whole without one."""
-    return has_role or kind.startswith(("function_call", "custom_tool_call"))
+    return has_role or kind.startswith(("function_call", "custom_tool_call", "shell_call", "apply_patch_call"))
 
 
 def _repair(items: list[Json], reasoning_filter: ReasoningFilter) -> list[Json]:

@@ -6,6 +6,7 @@ from providers.wire import Json, field
 _SAME_NAME = (
     "metadata",
     "prompt_cache_key",
+    "prompt_cache_options",
     "prompt_cache_retention",
     "safety_identifier",
     "service_tier",

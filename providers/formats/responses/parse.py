@@ -7,7 +7,7 @@ from providers.formats.cache_marks import mark_end, read_mark
 from providers.formats.chat.parse import choose_tools, read_audio, read_file, read_format
 from providers.formats.conversation import refuse, take, unsupported
 from providers.formats.past_steps import in_words, is_reasoning
-from providers.formats.responses import reply
+from providers.formats.responses import client_tools, reply
 from providers.formats.web_search import is_web_search, read_web_search
 from providers.neutral import signed_reasoning
 from providers.neutral.types import Conversation, Media, Part, Text, Thought, Tool, ToolCall, ToolResult
@@ -49,7 +49,8 @@ def parse_request(body: Json) -> Conversation:
     text_settings = optional(fields, "text", dict) or {}
     tools = _offered_tools(fields)
     conversation = Conversation(
-        tools=[_tool(tool) for tool in tools if not (is_web_search(tool) or _is_hosted_tool_search(tool))],
+        tools=[_tool(tool) for tool in tools if not _is_hosted(tool)],
+        hosted_tools=["code_execution"] if any(map(_is_empty_sandbox, tools)) else [],
         parallel_tools=bool(fields.get("parallel_tool_calls", True)),
         format=read_format(optional(text_settings, "format", dict) or {}, None),
         max_tokens=optional_integer(fields, "max_output_tokens"),
@@ -98,8 +99,22 @@ def _by_name(declared: list[Json]) -> dict[str, Json]:
         tool = given | {"type": given.get("type") or "function"}
         if tool["type"] == "tool_search" and tool.get("execution") == "client":
             tool["name"] = _TOOL_SEARCH
+        elif client_tools.is_client_tool(tool):
+            tool |= client_tools.function_fields(tool)
         by_name[reply.full_name(tool) if "name" in tool else required(tool, "type", str)] = tool
     return by_name
+
+
+def _is_hosted(tool: Json) -> bool:
+    """Whether it is one of the provider's own tools that another provider can stand in for."""
+    return is_web_search(tool) or _is_hosted_tool_search(tool) or _is_empty_sandbox(tool)
+
+
+def _is_empty_sandbox(tool: Json) -> bool:
+    """A container that exists already, or has files or settings of its own, has no equal elsewhere."""
+    container = tool.get("container")
+    is_new = isinstance(container, dict) and not any(value for key, value in container.items() if key != "type")
+    return tool["type"] == "code_interpreter" and is_new
 
 
 def _is_hosted_tool_search(tool: Json) -> bool:
@@ -110,11 +125,21 @@ def _without_namespaces(tools: list[Json]) -> list[Json]:
     flat = []
     for tool in tools:
         if tool.get("type") == "namespace":
-            namespace = required(tool, "name", str)
-            flat += [member | {"namespace": namespace} for member in required_objects(tool, "tools")]
+            flat += _members(tool)
         else:
             flat.append(tool)
     return flat
+
+
+def _members(namespace: Json) -> list[Json]:
+    """The first of them carries the namespace's description, so that it is sent once."""
+    name = required(namespace, "name", str)
+    members = [member | {"namespace": name} for member in required_objects(namespace, "tools")]
+    about = optional(namespace, "description", str)
+    if members and about:
+        own = optional(members[0], "description", str) or ""
+        members[0]["description"] = f"{own}\n\nAbout all the `{name}` tools: {about}".lstrip()
+    return members
 
 
 def _input_items(fields: Json) -> list[Json]:
@@ -133,6 +158,10 @@ def _add_item(conversation: Conversation, item: Json) -> None:
         conversation.add("assistant", [_tool_call(item, reply.custom_arguments(item))])
     elif kind in ("function_call_output", "custom_tool_call_output"):
         conversation.add("user", [ToolResult(required(item, "call_id", str), _content(item, "output"))])
+    elif kind in client_tools.CALL_TYPES:
+        conversation.add("assistant", [client_tools.read_call(item)])
+    elif kind in client_tools.OUTPUT_TYPES:
+        conversation.add("user", [client_tools.read_output(item)])
     elif kind == "reasoning":
         conversation.add("assistant", _reasoning(item))
     elif kind == "image_generation_call" and item.get("result"):
@@ -198,7 +227,7 @@ def _tool(tool: Json) -> Tool:
     kind = required(tool, "type", str)
     if kind == "custom":
         return _free_text_tool(tool)
-    if kind not in ("function", "tool_search"):
+    if kind not in ("function", "tool_search") and not client_tools.is_client_tool(tool):
         raise unsupported("a tool", kind)
     return Tool(
         name=reply.full_name(tool),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from providers.destination import Destination
 from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.responses.fitting import ENCRYPTED_REASONING, fit_settings
@@ -30,7 +31,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     draft.limit_stops(conversation.stop, 0)
     draft.fields = conversation.sampling | present(
         model=destination.model,
-        input=list(_input(conversation, destination.prefill)),
+        input=list(_input(conversation, destination)),
         max_output_tokens=conversation.max_tokens,
         store=False,
         stream=stream or None,
@@ -38,7 +39,7 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     draft.drop("top_k", "seed", "presence_penalty", "frequency_penalty")
     if conversation.format:
         draft.fields["text"] = {"format": _format(conversation.format, draft)}
-    if conversation.tools or conversation.web_search:
+    if conversation.tools or conversation.web_search or conversation.hosted_tools:
         _add_tools(conversation, draft)
     if destination.profile.openai_reasoning:
         draft.fields["include"] = [ENCRYPTED_REASONING]
@@ -48,15 +49,18 @@ def encode(conversation: Conversation, draft: Draft, stream: bool) -> None:
     fit_settings(draft)
 
 
-def _input(conversation: Conversation, prefill: bool) -> Iterator[Json]:
+def _input(conversation: Conversation, destination: Destination) -> Iterator[Json]:
     system = [part.text for part in conversation.system]
     if conversation.format and not conversation.format.schema:
         # JSON mode demands that the input names it, and `instructions` do not count.
         system.append(schemas.as_instruction(conversation.format))
     if system:
         yield {"role": "system", "content": "\n\n".join(system)}
-    for turn in framed(conversation.turns, prefill):
-        yield from _user(turn.parts) if turn.role == "user" else _assistant(turn.parts)
+    for turn in framed(conversation.turns, destination.prefill):
+        if turn.role == "user":
+            yield from _user(turn.parts)
+        else:
+            yield from _assistant(turn.parts, has_phases=destination.profile.message_phases)
 
 
 def _user(parts: list[Part]) -> Iterator[Json]:
@@ -81,18 +85,20 @@ def _content(parts: Sequence[Text | Media]) -> list[Json]:
 def _media(media: Media) -> Json:
     if media.kind == "image":
         return {"type": "input_image", "image_url": media.as_url(), "detail": media.detail or "auto"}
-    if media.kind == "audio":
-        raise UntranslatableException("the Responses API takes no audio")
+    if media.kind != "document":
+        raise UntranslatableException(f"the Responses API takes no {media.kind}")
     if media.url:
         return {"type": "input_file", "file_url": media.url}
     return {"type": "input_file", "filename": media.name or "document.pdf", "file_data": media.as_url()}
 
 
-def _assistant(parts: list[Part]) -> list[Json]:
+def _assistant(parts: list[Part], *, has_phases: bool) -> list[Json]:
+    """Other formats have no `phase`. A turn that calls a tool is still at work, and any other has its answer."""
+    phase = "commentary" if ToolCall in map(type, parts) else "final_answer"
     items: list[Json] = []
     for part in parts:
         if type(part) is Text:
-            items.append({"role": "assistant", "content": part.text})
+            items.append(present(role="assistant", content=part.text, phase=phase if has_phases else None))
         elif type(part) is ToolCall:
             arguments = part.arguments or "{}"
             items.append({"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments})
@@ -110,6 +116,9 @@ def _add_tools(conversation: Conversation, draft: Draft) -> None:
     draft.note_lost_strictness(conversation.tools, fields["tools"])
     if search:
         _add_web_search(search, draft)
+    if "code_execution" in conversation.hosted_tools:
+        fields["tools"].append({"type": "code_interpreter", "container": {"type": "auto"}})
+        draft.hosted_tools.append("code_execution")
     if conversation.forced_tool:
         fields["tool_choice"] = {"type": "function", "name": conversation.forced_tool}
     elif conversation.tool_choice != "auto":
