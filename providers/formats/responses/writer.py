@@ -5,6 +5,7 @@ from typing import Any
 
 from providers.draft import Draft
 from providers.formats.chat.stream import DONE
+from providers.formats.responses import client_tools
 from providers.formats.responses.parse import named_tools
 from providers.formats.responses.response_object import new_id, new_response
 from providers.formats.writer import WallClock, Writer
@@ -192,6 +193,8 @@ class ResponsesWriter(Writer):
         if tool.get("type") == "tool_search":
             search = {"call_id": call.id, "execution": "client", "arguments": {}, "status": "in_progress"}
             return self._ensure_item("tool_search_call", "tsc", **search)
+        if client_tools.is_client_tool(tool):
+            return self._ensure_item(f"{tool['type']}_call", "call", call_id=call.id, status="in_progress")
         shared = present(call_id=call.id, name=tool["name"], namespace=tool.get("namespace"), status="in_progress")
         if tool.get("type") == "custom":
             return self._ensure_item("custom_tool_call", "ctc", input="", **shared)
@@ -235,6 +238,9 @@ class ResponsesWriter(Writer):
                 "function_call_arguments.done", arguments=item["arguments"], name=item.get("name")
             )
         written = "".join(self._pieces)
+        if item["type"] in client_tools.CALL_TYPES:
+            item |= client_tools.call_fields(item["type"], written)
+            return b""
         if item["type"] == "tool_search_call":
             item["arguments"] = arguments_object(ToolCall("", "", written))
             return b""
