@@ -75,9 +75,12 @@ class UpstreamCaller(ABC, Generic[T]):
         first = self._context.route.targets[0]
         if self._context.endpoint.keeps_vector_space and not deployment.target.shares_vectors_with(first):
             raise UntranslatableException(f"its vectors cannot be compared with those of {first}; see vector_space")
-        return await self._prepare(
-            deployment, ReasoningFilter(deployment.target.provider, self._services.reasoning_memory)
+        context, target = self._context, deployment.target
+        keeps_history = (
+            context.route.is_first_choice(target) and self._request_for(target.destination) is context.request
         )
+        reasoning_filter = ReasoningFilter(target.provider, self._services.reasoning_memory)
+        return await self._prepare(deployment, reasoning_filter, keeps_history=keeps_history)
 
     def quota_obstacle(self, deployment: Deployment, now: float) -> Condition | None:
         for quota in self._services.quotas:
@@ -149,10 +152,15 @@ class UpstreamCaller(ABC, Generic[T]):
         return self._context.request
 
     async def _prepare(
-        self, deployment: Deployment, reasoning_filter: ReasoningFilter, trials: tuple[Trial, ...] = ()
+        self,
+        deployment: Deployment,
+        reasoning_filter: ReasoningFilter,
+        trials: tuple[Trial, ...] = (),
+        *,
+        keeps_history: bool = False,
     ) -> Prepared:
         context, target = self._context, deployment.target
-        upstream = Upstream(target.destination, deployment.account, reasoning_filter)
+        upstream = Upstream(target.destination, deployment.account, reasoning_filter, keeps_history)
         rewrite = await context.recall.rewriter(deployment) if context.recall else lambda request: request
         try:
             plan = await context.turns.run(
@@ -185,6 +193,8 @@ class UpstreamCaller(ABC, Generic[T]):
         if stricter:
             return await self._prepare(attempt.deployment, stricter, prepared.trials)
         plan = prepared.plan
+        if is_refusal(error) and isinstance(plan, Plan) and plan.draft.withholds_repair:
+            return await self._prepare(attempt.deployment, prepared.reasoning_filter)
         may_try_again = is_refusal(error) and len(prepared.trials) < MAX_TRIALS
         if may_try_again and isinstance(plan, Plan) and self._may_adjust(attempt.target, plan):
             read_refusal = partial(adjustment_for, error, plan.call.body, kept=self._kept_fields(attempt.target))
