@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from providers.destination import Destination
 from providers.draft import Draft
 from providers.errors import UntranslatableException
 from providers.formats.messages.directives import messages_if_any
-from providers.vendors.vendor import Vendor
 from providers.wire import Json, as_list, dig, field
 
 _ANTHROPIC_ONLY_FIELDS = ("service_tier", "speed", "inference_geo")
@@ -21,7 +21,8 @@ def fit_to_cloud(draft: Draft) -> None:
                 raise UntranslatableException(f"Claude at this cloud takes no source of type '{kind}'")
 
 
-def needs_missing_tool(fields: Json, vendor: Vendor) -> bool:
+def needs_missing_tool(fields: Json, destination: Destination) -> bool:
+    vendor = destination.provider.vendor
     if not vendor.missing_anthropic_tools:
         return False
     kinds = [str(dig(tool, "type")) for tool in as_list(field(fields, "tools"))]

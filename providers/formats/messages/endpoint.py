@@ -50,7 +50,7 @@ class MessagesEndpoint(ConversationEndpoint):
         return fields
 
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
-        if clouds.needs_missing_tool(request.fields, upstream.destination.provider.vendor):
+        if clouds.needs_missing_tool(request.fields, upstream.destination):
             return self.translated(request, upstream)  # which knows what to do for a target without them
         return super().plan(request, upstream)
 
@@ -93,7 +93,7 @@ class CountTokensEndpoint(MessagesEndpoint):
         vendor = destination.provider.vendor
         is_override_for_messages = not destination.override or "messages" in destination.wire_formats
         can_count = vendor.counts_messages(destination.model) and is_override_for_messages
-        if can_count and not clouds.needs_missing_tool(request.fields, vendor):
+        if can_count and not clouds.needs_missing_tool(request.fields, destination):
             return self.pass_through(request, upstream)
         return self.translated(request, upstream)
 
