@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from providers.tuning.dependents import remove_thinking_edits, without_empty_directives
+from providers.neutral.dependents import remove_thinking_edits, without_empty_directives
 from providers.tuning.places import CACHE_MARKS, Place, fold, tuning_places
 from providers.wire import Json, as_list, dumps, load_object
 

@@ -6,7 +6,7 @@ For a target that lacks one of these features, each function here applies it to 
 from msgspec import Raw
 
 from providers.errors import UntranslatableException
-from providers.tuning.dependents import without_empty_directives
+from providers.neutral.dependents import without_empty_directives
 from providers.wire import Json, as_list, dig, dumps, field
 from providers.wire.checked import array_of, checked, required
 

@@ -14,11 +14,11 @@ from providers.formats.messages import directives
 from providers.formats.messages.client_tools import as_function
 from providers.formats.messages.reply import THINKING, block_signature
 from providers.neutral import signed_reasoning
+from providers.neutral.dependents import is_thinking, remove_thinking_edits
 from providers.neutral.history import CARRY_ON, FILLER, fitted_id
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import EFFORT_BUDGETS, Conversation
 from providers.profiles.models import ModelProfile
-from providers.tuning.dependents import is_thinking, remove_thinking_edits
 from providers.wire import Json, as_list, dig, field, loads
 from providers.wire.checked import checked, objects, optional, required
 
