@@ -11,6 +11,7 @@ from gateway.history.archive import Archive
 from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import Cutoff
 from gateway.proxy.learned_adjustments import LearnedAdjustments
+from gateway.proxy.notices import Notices
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.streaming.finish_reasons import FinishReasons
 from gateway.routes import Deployment
@@ -37,6 +38,7 @@ class Services:
     adjustments: LearnedAdjustments
     finish_reasons: FinishReasons
     archive: Archive
+    notices: Notices
     listings: Listings
     sessions: Sessions
     quotas: list[Quota]

@@ -8,6 +8,7 @@ from gateway.admission.headers import VIA
 from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.failover.call import RequestKind
+from gateway.proxy.notices import Notices
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.routes import Deployment
 from gateway.spend.budgets import Budgets
@@ -25,7 +26,7 @@ from providers.formats.registry import all_endpoints
 from providers.http.stream import ProviderStream
 from providers.http.transport import Transport
 from providers.neutral.signed_reasoning import ReasoningFilter
-from providers.neutral.types import Usage
+from providers.neutral.types import Answer, Usage
 from providers.wire import Json, dumps
 
 OUTPUT_CAP = 16
@@ -53,7 +54,7 @@ def ran_out_of_cap(error: GatewayError) -> bool:
 
 async def tiny_call(
     deployment: Deployment, kind: RequestKind, transport: Transport, clock: Clock, headers: Mapping[str, str]
-) -> Usage:
+) -> Answer:
     """Raise the target's failure. The caller bounds the time."""
     target = deployment.target
     endpoint = all_endpoints()[f"/v1/{kind.operation}"]
@@ -71,14 +72,14 @@ async def tiny_call(
         answer = await exchange.answer(plan.inspect, lambda _size: None)
     except GatewayError as error:
         if ran_out_of_cap(error):
-            return Usage()
+            return Answer([], "length", Usage())
         raise
     if answer.is_empty:
         _refuse_empty(answer.usage)
-    return answer.usage
+    return answer.answer or Answer([], "stop", answer.usage)
 
 
-async def _read_to_the_end(stream: ProviderStream) -> Usage:
+async def _read_to_the_end(stream: ProviderStream) -> Answer:
     try:
         await stream.first_output(
             SILENCE_SECONDS, ProviderTimeoutException("no further output"), spares_reasoning=False
@@ -87,7 +88,8 @@ async def _read_to_the_end(stream: ProviderStream) -> Usage:
             await stream.read()
     finally:
         stream.close()
-    return stream.reader.usage
+    assert stream.answer
+    return stream.answer
 
 
 def _refuse_empty(usage: Usage) -> None:
@@ -99,6 +101,7 @@ class TinyCaller:
     """The failover loop's `Tester`."""
 
     def __init__(self, transport: Transport, rates: Rates, budgets: Budgets, clock: Clock, gateway_id: str) -> None:
+        self.notices = Notices()
         self._transport = transport
         self._rates = rates
         self._budgets = budgets
@@ -126,4 +129,6 @@ class TinyCaller:
 
     async def _call(self, deployment: Deployment, kind: RequestKind) -> Usage:
         self._rates.count_test_call(deployment, self._clock.now())
-        return await tiny_call(deployment, kind, self._transport, self._clock, self._headers)
+        answer = await tiny_call(deployment, kind, self._transport, self._clock, self._headers)
+        self.notices.judge_test_call(deployment, answer)
+        return answer.usage

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gateway.condition import Condition
 from gateway.events import Bill, Purpose
@@ -15,6 +16,7 @@ from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.failover.time_limits import Limit
 from gateway.proxy.context import RequestContext
 from gateway.proxy.learned_adjustments import Trial
+from gateway.proxy.notices import notice_error, speaks_of_an_account, wording_of
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
 from gateway.routes import Deployment, Target
@@ -25,15 +27,17 @@ from providers.errors import (
     GatewayError,
     InvalidResponseException,
     LostRaceException,
+    NoAnswerException,
     StoppedException,
     UntranslatableException,
 )
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream
+from providers.formats.flaws import find_flaw
 from providers.formats.side_effects import Effect
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
-from providers.neutral.types import Inspected, Usage
+from providers.neutral.types import Answer, Inspected, Usage
 from providers.tuning.adjustments import adjust
 from providers.tuning.refusals import adjustment_for, is_refusal
 from providers.wire import MALFORMED_ERRORS
@@ -234,6 +238,34 @@ class UpstreamCaller(ABC, Generic[T]):
         if spent_tokens and is_last():
             return
         raise InvalidResponseException("the answer is empty", provider_status=200)
+
+    def _find_flaw(self, attempt: Attempt[Prepared, T], answer: Answer) -> NoAnswerException | None:
+        """By what the client asked for, however the target was asked. Its `drop` and `override` can waive a field."""
+        endpoint, destination = self._context.endpoint, attempt.target.destination
+        if not isinstance(endpoint, ConversationEndpoint) or endpoint.is_sideline:
+            return None
+        request = self._request_for(destination)
+        if waived := [*destination.drop, *destination.override]:
+            request = replace(request, fields={name: one for name, one in request.fields.items() if name not in waived})
+        return find_flaw(answer, endpoint, request)
+
+    def _can_ask_another(self, attempt: Attempt[Prepared, T]) -> bool:
+        """If not, a flawed answer stands: it may be of some use, and an error is of none."""
+        may_move = InvalidResponseException.category in self._context.route.policy.failover_on
+        return may_move and not (self.kind.acts or attempt.is_last())
+
+    async def _refuse_notice(self, attempt: Attempt[Prepared, T], answer: Answer, *, states_usage: bool) -> None:
+        wording = wording_of(answer)
+        if wording is None or not (states_usage or speaks_of_an_account(wording)):
+            return
+        notices = self._services.notices
+        if notices.needs_test_call(attempt.deployment, wording):
+            await self._services.failover.monitor.tests_of(attempt.target).agrees(attempt.call, notice_error())
+        if notices.is_notice(attempt.deployment, wording):
+            raise notice_error()
+
+    def _is_backup(self, target: Target) -> bool:
+        return not self._context.route.is_first_choice(target)
 
     async def _open(self, plan: Plan, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> Exchange:
         plan.call.headers |= headers

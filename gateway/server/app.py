@@ -93,6 +93,7 @@ class Gateway:
             adjustments=LearnedAdjustments(tables.adjustments),
             finish_reasons=FinishReasons(tables.finish_reasons, store, clock),
             archive=Archive(history_store(config.shared_state, config.state_dir), self.telemetry.emit, clock),
+            notices=tester.notices,
             listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),
             budgets=budgets,

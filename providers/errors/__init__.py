@@ -8,7 +8,9 @@ GatewayError
 │   ├── InsufficientCreditsException ── ClientBudgetException
 │   ├── ProviderAuthException
 │   ├── ModelUnavailableException
-│   └── InvalidResponseException ── EmbeddingsCountMismatchException
+│   └── InvalidResponseException
+│       ├── EmbeddingsCountMismatchException
+│       └── NoAnswerException ── MissingCallException
 ├── BadRequestException ── UntranslatableException
 ├── ContextOverflowException
 ├── ContentFilterException ── StopOrderException
@@ -20,7 +22,7 @@ GatewayError
 
 import math
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -178,6 +180,18 @@ class InvalidResponseException(FailoverableException):
 
 class EmbeddingsCountMismatchException(InvalidResponseException):
     pass
+
+
+class NoAnswerException(InvalidResponseException):
+    """A reply that ended well, and is not what was asked for. No other target can carry on from its text."""
+
+    def __init__(self, reason: str, *, is_doubtful: bool = False, **details: Any) -> None:
+        super().__init__(reason, provider_status=200, **details)
+        self.is_doubtful = is_doubtful  # a client that has its text already may be content with it
+
+
+class MissingCallException(NoAnswerException):
+    """Another target can still add the tool call to its text."""
 
 
 class BadRequestException(GatewayError):

@@ -125,6 +125,7 @@ class ConversationEndpoint(Endpoint):
             return Inspected(
                 dumps(writer.whole(answer)),
                 answer.usage,
+                answer=answer,
                 is_empty=is_empty,
                 is_refusal=only_refuses(answer.events, answer.finish),
             )

@@ -96,6 +96,7 @@ class Endpoint(ABC):
     keeps_vector_space = False
     is_sideline = False  # a target may well lack this endpoint and be healthy on the others
     runs_model = True  # false where no model is run, so that the outcome says little of the target
+    speaks = False  # its reply is audio, which a client plays as it comes
     is_costly = False  # too dear to make twice for one request
 
     def __init__(self, operation: str) -> None:

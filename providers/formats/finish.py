@@ -22,6 +22,10 @@ _PROVIDER_FAILURE = re.compile("error|fail|abort|cancel|time_?out|insufficient|o
 _MODEL_SLIP = re.compile("malformed|unexpected")  # which a prompt can bring about
 
 
+def meaning_of(reason: str) -> Finish | None:
+    return _MEANINGS.get(reason.lower())
+
+
 def judge_ending(reason: str, calls: Sequence[str], *, may_be_new: bool = False) -> Finish:
     """Return what a finish reason means, or raise if the answer is not whole.
 
@@ -29,7 +33,7 @@ def judge_ending(reason: str, calls: Sequence[str], *, may_be_new: bool = False)
     in an API whose owner adds reasons for features that clients opt into.
     """
     word = reason.lower()
-    finish = _MEANINGS.get(word)
+    finish = meaning_of(word)
     if word == "pup_limited_disabled":
         raise ProviderAuthException("the provider has limited or disabled the account", provider_status=200)
     if finish is None and may_be_new and not (_PROVIDER_FAILURE.search(word) or _MODEL_SLIP.search(word)):

@@ -26,6 +26,6 @@ def all_endpoints() -> dict[str, Endpoint]:
         *(MediaEndpoint(f"audio/{kind}", "text", may_be_raw=True) for kind in ("transcriptions", "translations")),
         MediaEndpoint("audio/speech", may_be_raw=True),
         MediaEndpoint("moderations", "results", default_model="omni-moderation-latest"),
-        MediaEndpoint("rerank", "results", "data"),
+        MediaEndpoint("rerank"),
     )
     return {f"/v1/{endpoint.operation}": endpoint for endpoint in endpoints}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec import DecodeError, Struct
 
 from providers.errors import InvalidResponseException
+from providers.http.blanks import StreamedArguments
 from providers.http.sse import SseDecoder
 from providers.neutral.types import Event, Finish, SignedReasoning, Usage
 from providers.wire import whole_characters
@@ -35,6 +36,9 @@ class StreamReader(ABC):
     def __init__(self) -> None:
         self.finish: Finish | None = None
         self.usage = Usage()
+        self.states_usage = False
+        self.arguments = StreamedArguments()
+        self.straightens = False  # whether a server's own ways of writing the format are put right
         # What has been seen, for an estimate where no usage comes.
         self.output_pieces = 0
         self.output_characters = 0

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator
 from providers.errors import (
     GatewayError,
     InvalidResponseException,
+    NoAnswerException,
     ProviderConnectionException,
     ProviderTimeoutException,
 )
 from providers.errors.fault import ReportedError
+from providers.http.gathered import Gathered
 from providers.http.reader import Frame, StreamReader
 from providers.http.transport import NETWORK_ERRORS, Exchange
 from providers.neutral.types import (
+    Answer,
     Event,
     Progress,
     SignedReasoning,
@@ -45,6 +48,9 @@ class ProviderStream:
         """`judge_empty` raises unless this request may end normally with nothing said."""
         self.reader = reader
         self._judge_empty = judge_empty
+        self.judge_whole: Callable[[Answer], None] | None = None  # it raises to have the stream fail
+        self.answer: Answer | None = None  # once it is whole
+        self._gathered = Gathered(reader)
         self._has_output = False
         self.redact = exchange.redact
         self._exchange = exchange
@@ -122,6 +128,7 @@ class ProviderStream:
     def close(self) -> None:
         if self._watchdog:
             self._watchdog.cancel()
+        self.judge_whole = None  # it refers to the request
         if self.reader.whole and not self._content.is_eof():
             # The last bytes usually follow at once, and they return the connection to the pool.
             self._loop.call_later(1, self._exchange.response.close)
@@ -152,6 +159,12 @@ class ProviderStream:
                 self._take(reader.end())
             if reader.whole and reader.finish == "stop" and not self._has_output:
                 self._judge_empty(reader.usage)
+            if reader.whole:
+                self.answer = self._gathered.answer()
+                if self.judge_whole:
+                    self.judge_whole(self.answer)
+        except NoAnswerException as error:
+            self._error, self._ready = error, []  # the less the client has seen, the more can be saved
         except ReportedError as reported:
             self._error = self._exchange.error(reported.payload)
         except GatewayError as error:
@@ -176,6 +189,7 @@ class ProviderStream:
                 if type(frame.events[-1]) is not Progress:
                     self._last_output = frame.events[-1]
                 for event in frame.events:
+                    self._gathered.add(event)
                     if isinstance(event, _WRITTEN):
                         self.reader.output_pieces += 1
                         self.reader.output_characters += len(event.text)

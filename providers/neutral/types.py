@@ -221,6 +221,7 @@ class Inspected(Struct, frozen=True):
     estimated: bool = False  # worked out by the gateway, with no call
     is_empty: bool = False  # it claims a normal end, and holds nothing but perhaps reasoning
     is_refusal: bool = False  # it holds nothing but a refusal on grounds of content
+    answer: Answer | None = None  # enough of a model's answer to judge it by
 
 
 def says_something(events: Sequence[Event]) -> bool:

@@ -14,14 +14,15 @@ from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import EVENT_STREAM
 from gateway.proxy.streaming.incoming import Incoming
-from gateway.proxy.streaming.live import EndsEarly
+from gateway.proxy.streaming.live import EndsEarly, broken
 from gateway.proxy.streaming.modes import policy_for
 from gateway.proxy.upstream import Prepared, UpstreamCaller, refusal_in_a_200
 from gateway.routes import Target
 from providers.destination import Destination
-from providers.errors import GatewayBusyException, GatewayError, StoppedException
+from providers.errors import GatewayBusyException, GatewayError, NoAnswerException, StoppedException
 from providers.formats.endpoint import ClientRequest, Plan
 from providers.http.stream import ProviderStream
+from providers.neutral.types import Answer
 
 SILENCE = Limit(60, "the limit on a stream's silence")
 
@@ -35,6 +36,8 @@ class StreamCaller(UpstreamCaller[Incoming]):
         destinations = [target.destination for target in context.route.targets]
         self._downstream = reply.open_downstream(context.endpoint.heartbeat(context.request, destinations))
         self._policy = policy_for(context, self._downstream.write)
+        self._doubt: NoAnswerException | None = None  # about an answer that the client has seen, and gets to its end
+        self._ending: bytes | None = None  # of a stream that failed after all of it was read
 
     @property
     def is_rewritten(self) -> bool:
@@ -54,7 +57,12 @@ class StreamCaller(UpstreamCaller[Incoming]):
         self._reply.served_by(attempt, dropped=output.plan.draft.dropped)
         try:
             # In a task of its own, an event does not have to wake every coroutine above this one.
-            return await asyncio.create_task(self._policy.deliver(output))
+            self._ending = await asyncio.create_task(self._policy.deliver(output))
+            if output.answer:
+                await self._refuse_notice(attempt, output.answer, states_usage=output.reader.states_usage)
+            if self._doubt:
+                raise self._doubt
+            return self._ending
         finally:
             self.discard(attempt, output)
             self._reply.add_usage(output.reader.usage)
@@ -66,6 +74,10 @@ class StreamCaller(UpstreamCaller[Incoming]):
     def recover(self, error: GatewayError) -> None:
         if isinstance(error, StoppedException | GatewayBusyException):
             raise error
+        ending, doubt = self._ending, self._doubt
+        self._ending = self._doubt = None
+        if ending is not None and self._policy.has_shown_output:
+            raise EndsEarly(ending) if error is doubt else broken(error)
         self._policy.recover(error)
 
     def discard(self, attempt: Attempt[Prepared, Incoming], output: Incoming) -> None:
@@ -101,6 +113,8 @@ class StreamCaller(UpstreamCaller[Incoming]):
         stream = ProviderStream(
             exchange, plan.reader(plan.draft), partial(self._judge_empty, attempt.target, attempt.is_last)
         )
+        stream.judge_whole = partial(self._judge_whole, attempt)
+        stream.reader.straightens = plan.writer is None and self._is_backup(attempt.target)
         attempt.plan.meter.stream = stream.reader
         stream.reader.server_has_sent_reason = partial(self._finish_reasons.are_sent_by, attempt.target.destination)
         try:
@@ -109,9 +123,19 @@ class StreamCaller(UpstreamCaller[Incoming]):
             )
             if self._moves_on_from_refusals(attempt.is_last) and stream.opens_with_refusal:
                 raise refusal_in_a_200()
+            if stream.answer:
+                await self._refuse_notice(attempt, stream.answer, states_usage=stream.reader.states_usage)
         except BaseException:
             stream.close()
             raise
         self._services.failover.health.answered(attempt.call, self._services.clock.now())
         attempt.call.flow = lambda: Flow(stream.seconds_flowing, stream.characters)
         return Incoming(stream, plan)
+
+    def _judge_whole(self, attempt: Attempt[Prepared, Incoming], answer: Answer) -> None:
+        flaw = self._find_flaw(attempt, answer)
+        if flaw is None or not self._can_ask_another(attempt):
+            return
+        if not (flaw.is_doubtful and self._policy.has_shown_output and attempt.won_at is not None):
+            raise flaw
+        self._doubt = flaw

@@ -3,6 +3,7 @@
 from providers.formats.endpoint import Plan
 from providers.http.reader import Frame
 from providers.http.stream import ProviderStream
+from providers.neutral.types import Answer
 
 
 class Incoming:
@@ -18,6 +19,10 @@ class Incoming:
     def drained(self) -> bool:
         """Whether the stream is whole and all of it has been read."""
         return self._stream.drained
+
+    @property
+    def answer(self) -> Answer | None:
+        return self._stream.answer
 
     def render(self, frames: list[Frame]) -> bytes:
         """The frames in the client's format."""

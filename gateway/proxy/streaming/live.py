@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from gateway.proxy.context import RequestContext
 from gateway.proxy.streaming.incoming import Incoming
 from providers.destination import Destination
-from providers.errors import GatewayError, StopOrderException, StreamErrorException
+from providers.errors import GatewayError, NoAnswerException, StopOrderException, StreamErrorException
 from providers.formats.endpoint import ClientRequest
 from providers.formats.writer import Writer
 from providers.http.reader import StreamReader
@@ -28,13 +28,18 @@ class Live:
 
     def __init__(self, context: RequestContext, send: Send) -> None:
         self._context = context
-        self._send = send
+        self._write = send
+        self._has_sent = False
         self._source: tuple[Writer | None, StreamReader] | None = None  # not the stream, which refers to its caller
 
     @property
     def changes_request(self) -> bool:
         """Whether the next request is of the gateway's making, so that its rejection is not the client's fault."""
         return False
+
+    @property
+    def has_shown_output(self) -> bool:
+        return self._has_sent
 
     @property
     def spliced_writer(self) -> Writer | None:
@@ -56,6 +61,8 @@ class Live:
 
     def recover(self, error: GatewayError) -> None:
         """After a break: raise, unless the next target can make the answer whole."""
+        if isinstance(error, NoAnswerException) and not self._has_sent:
+            return
         if self._source:
             writer, reader = self._source
             end_if_stopped(writer, reader.usage)
@@ -64,6 +71,10 @@ class Live:
     def explain(self, error: GatewayError) -> GatewayError:
         """The error that the client gets when no target could take over."""
         return error
+
+    def _send(self, output: bytes) -> Awaitable[None]:
+        self._has_sent = True
+        return self._write(output)
 
 
 def end_if_stopped(writer: Writer | None, usage: Usage) -> None:

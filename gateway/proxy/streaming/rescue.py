@@ -12,7 +12,13 @@ from gateway.proxy.streaming.splices import RestOfAnswer, Splice
 from gateway.proxy.streaming.transcript import Transcript
 from gateway.proxy.streaming.withheld import Withheld
 from providers.destination import Destination
-from providers.errors import ContentFilterException, GatewayError, InvalidResponseException
+from providers.errors import (
+    ContentFilterException,
+    GatewayError,
+    InvalidResponseException,
+    MissingCallException,
+    NoAnswerException,
+)
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest
 from providers.formats.writer import Writer
@@ -47,11 +53,12 @@ class Rescue(Live, ABC):
             if self._writer:
                 return await self._take_over(stream, withheld, self._writer)
             return await self._pass_on(stream, withheld)
-        except GatewayError:
+        except GatewayError as error:
             withheld.take_all()
             lost_text = withheld.text_came_with_call or (self._splice is not None and self._splice.holds_text)
-            self._broke_in_call = withheld.has_call and not lost_text
-            self._owes_call |= withheld.has_call
+            lacks_call = withheld.has_call or isinstance(error, MissingCallException)
+            self._broke_in_call = lacks_call and not lost_text
+            self._owes_call |= lacks_call
             self._transcript.note_break(stream.reader.usage)
             raise
 
@@ -61,7 +68,8 @@ class Rescue(Live, ABC):
         end_if_stopped(self._writer, self._transcript.usage)
         self._first_break = self._first_break or error
         may_move = error.category in self._context.route.policy.failover_on
-        if not (may_move and self._transcript.can_be_spliced):
+        is_spoiled = type(error) is NoAnswerException and not self._broke_in_call and self._transcript.said.strip()
+        if is_spoiled or not (may_move and self._transcript.can_be_spliced):
             raise broken(error)
         if not self._owes_call:
             self._transcript.take_back(self._writer.take_back_space())

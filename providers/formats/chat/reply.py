@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import asdict
 
 from providers.errors.fault import ReportedError
 from providers.formats.chat import citations
@@ -68,7 +69,7 @@ def detail_text(message: Json) -> str:
 
 
 class _Message(Struct):
-    content: Raw = Raw(b"null")
+    content: Any = None
     tool_calls: Any = None
     reasoning_details: Any = None
     refusal: Any = None
@@ -78,8 +79,26 @@ class _Message(Struct):
 
     @property
     def is_empty(self) -> bool:
-        has_text = len(self.content) > len(b"null") or loads(self.content)
-        return not (has_text or self.tool_calls or self.refusal or self.function_call or self.audio or self.images)
+        return not (self.content or self.tool_calls or self._holds_more)
+
+    @property
+    def _holds_more(self) -> bool:
+        return bool(self.refusal or self.function_call or self.audio or self.images)
+
+    def events(self) -> list[Event]:
+        """Those by which an answer is judged."""
+        if isinstance(self.content, str) and not self._holds_more:
+            events: list[Event] = [Text(self.content)]
+        else:
+            try:
+                events = events_of(asdict(self))
+            except MalformedError:  # the client may know a shape that we do not
+                events = [Opaque()]
+        for call in self.tool_calls or ():
+            function = call.get("function")
+            name = str(dig(function or call.get("custom"), "name") or "")
+            events.append(ToolCall("", name, arguments_text(function) if function else ""))
+        return events
 
 
 class _Choice(Struct):
@@ -99,13 +118,14 @@ _outline = msgspec.json.Decoder(_Completion).decode
 
 
 def inspect(body: bytes) -> Inspected:
-    """Judge a plain reply without parsing its text."""
     reply = _outline(body)
     if reply.error or not reply.choices:
         raise MalformedError("no answer")
     signed_reasoning: list[SignedReasoning] = []
     wrong_reasons = []
     empty_choices = refusals = 0
+    usage = read_usage(reply.usage)
+    answer = None
     for position, choice in enumerate(reply.choices):
         raise_failure(choice.error, choice.finish_reason)
         message = choice.message
@@ -122,6 +142,7 @@ def inspect(body: bytes) -> Inspected:
             )
         if message.tool_calls and finish in ("stop", "tool_calls") and choice.finish_reason != "tool_calls":
             wrong_reasons.append(position)
+        answer = answer or Answer(message.events(), finish, usage)
         is_empty = message.is_empty
         if is_empty and not choice.finish_reason:
             raise MalformedError("no content")
@@ -134,8 +155,9 @@ def inspect(body: bytes) -> Inspected:
         body = dumps(whole)
     return Inspected(
         body,
-        read_usage(reply.usage),
+        usage,
         signed_reasoning,
+        answer=answer,
         is_empty=empty_choices == len(reply.choices),
         is_refusal=refusals == len(reply.choices),
     )
@@ -147,10 +169,10 @@ def _arguments(message: _Message) -> list[str]:
         return []
     functions = [call.get("function") for call in array_of(message.tool_calls, dict, "tool_calls")]
     functions.append(message.function_call)
-    return [_arguments_text(checked(function, dict, "function")) for function in functions if function]
+    return [arguments_text(checked(function, dict, "function")) for function in functions if function]
 
 
-def _arguments_text(function: Json) -> str:
+def arguments_text(function: Json) -> str:
     arguments = function.get("arguments") or ""
     return arguments if isinstance(arguments, str) else dumps(arguments).decode()
 
@@ -173,7 +195,7 @@ def decode(reply: Json) -> Answer:
 
 def _tool_call(call: Json) -> ToolCall:
     function = required(call, "function", dict)
-    return ToolCall(str(call.get("id") or new_call_id()), required(function, "name", str), _arguments_text(function))
+    return ToolCall(str(call.get("id") or new_call_id()), required(function, "name", str), arguments_text(function))
 
 
 def raise_failure(error: Any, finish_reason: Any) -> None:

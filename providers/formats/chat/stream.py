@@ -13,6 +13,7 @@ from providers.errors.fault import ReportedError, is_error
 from providers.formats.chat import citations
 from providers.formats.chat.reply import detail_signature, events_of, raise_failure, read_usage
 from providers.formats.chat.tool_calls import ToolCalls
+from providers.formats.chat.usual_shape import straighten_content, straighten_reason
 from providers.formats.finish import judge_ending
 from providers.http.reader import PINGS, Frame, SseReader
 from providers.http.sse import data_event
@@ -120,7 +121,7 @@ class ChatReader(SseReader):
         raise_failure(dig(chunk, "x_groq", "error"), None)
         usage = chunk.get("usage")
         if usage:
-            self.usage = read_usage(usage)
+            self.usage, self.states_usage = read_usage(usage), True
         if "citations" in chunk or "search_results" in chunk:
             self._sources = citations.of_reply(chunk) or self._sources
         choices = objects(chunk, "choices")
@@ -138,7 +139,10 @@ class ChatReader(SseReader):
         self._reasons.setdefault(index, None)
         if reason or "error" in choice:
             raise_failure(choice.get("error"), reason)
-        events = self._read_delta(index, self._delta_of(choice))
+        delta = self._delta_of(choice)
+        if self.straightens:
+            self._is_corrected |= straighten_content(delta) | straighten_reason(choice)
+        events = self._read_delta(index, delta)
         if reason:
             self.saw_finish_reason = True
             events += self._close(index, choice)

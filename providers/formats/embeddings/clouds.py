@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec import Raw
+
 from providers.errors import EmbeddingsCountMismatchException, UntranslatableException
 from providers.formats.embeddings.compatible import encoded
+from providers.formats.embeddings.vectors import judge_vector
 from providers.http.transport import Reply
 from providers.neutral.types import Inspected, Usage, count
 from providers.wire import Json, dig, dumps, loads, present
@@ -31,9 +34,12 @@ class Embedder:
         vectors, tokens = self.decode(checked(loads(reply.body), dict, "reply"))
         if len(vectors) != expected or not all(vectors):
             raise EmbeddingsCountMismatchException(f"{len(vectors)} vectors for {expected} inputs", provider_status=200)
+        written = [dumps(encoded(vector, packed)) for vector in vectors]
+        for vector in written:
+            judge_vector(vector, may_be_zero=False)
         rows = [
-            {"object": "embedding", "index": index, "embedding": encoded(vector, packed)}
-            for index, vector in enumerate(vectors, first)
+            {"object": "embedding", "index": index, "embedding": Raw(vector)}
+            for index, vector in enumerate(written, first)
         ]
         return Inspected(dumps(rows)[1:-1], Usage(input=tokens or _tokens_in_header(reply)))
 

@@ -1,6 +1,7 @@
 """Checks an embeddings reply, and gives its vectors the encoding that the client asked for."""
 
 import base64
+import re
 import struct
 from typing import Any
 
@@ -9,6 +10,7 @@ from msgspec import Raw, Struct
 
 from providers.errors import EmbeddingsCountMismatchException
 from providers.formats.chat.reply import read_usage
+from providers.formats.embeddings.vectors import judge_vector
 from providers.neutral.types import Inspected
 from providers.wire import Json, dumps, field, loads
 from providers.wire.checked import MalformedError
@@ -25,6 +27,7 @@ class _Embeddings(Struct):
 
 _outline = msgspec.json.Decoder(_Embeddings).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
+_BLANK_INPUT = re.compile(rb'"(?<!\\") *"')  # for which some servers give zeros
 
 
 def inspect(body: bytes, request: Json) -> Inspected:
@@ -34,6 +37,10 @@ def inspect(body: bytes, request: Json) -> Inspected:
         raise EmbeddingsCountMismatchException(f"{len(reply.data)} vectors for {expected} inputs", provider_status=200)
     if any(len(row.embedding) < 3 or _first_byte(row.embedding) not in b'["' for row in reply.data):
         raise MalformedError("a vector is empty")
+    if not any(name.endswith(("dtype", "endianness")) for name in request):  # which ask for other numbers than floats
+        may_be_zero = _BLANK_INPUT.search(request.get("input", b"")) is not None
+        for row in reply.data:
+            judge_vector(bytes(row.embedding), may_be_zero=may_be_zero)
     # Some servers ignore encoding_format, and one official SDK then misreads floats as base64 without a word.
     packed = field(request, "encoding_format") == "base64"
     if any((_first_byte(row.embedding) == b'"') != packed for row in reply.data):

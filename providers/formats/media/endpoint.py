@@ -30,7 +30,9 @@ class MediaEndpoint(Endpoint):
         super().__init__(operation)
         self.default_model = default_model
         self.is_costly = operation.startswith(("images/", "audio/speech"))
-        self._inspect = partial(reply.inspect, answer_fields=answer_fields, may_be_raw=may_be_raw)
+        self.speaks = operation == "audio/speech"
+        inspect = partial(reply.inspect, answer_fields=answer_fields, may_be_raw=may_be_raw)
+        self._inspect = reply.inspect_ranking if operation == "rerank" else inspect
 
     def read(self, body: bytes, headers: Mapping[str, str], wall_clock: WallClock) -> ClientRequest:
         if not headers.get("content-type", "").lower().startswith("multipart/form-data"):

@@ -6,10 +6,12 @@ from providers.formats.chat.reply import read_usage
 from providers.http.reader import Frame, SseReader
 from providers.http.transport import Reply
 from providers.neutral.types import Inspected, Opaque, Usage, count
-from providers.wire import dig, field, loads, split_fields
+from providers.wire import Json, dig, dumps, field, loads, present, split_fields
 from providers.wire.checked import (
     MalformedError,
+    array_of,
     checked,
+    required,
 )
 
 
@@ -29,6 +31,25 @@ def inspect(reply: Reply, answer_fields: tuple[str, ...], *, may_be_raw: bool) -
     if "data" in fields and len(fields["data"]) < 16 and not field(fields, "data"):
         raise MalformedError("no images")
     return Inspected(reply.body, _usage(field(fields, "usage")))
+
+
+def inspect_ranking(reply: Reply) -> Inspected:
+    """SGLang and Text Embeddings Inference send a bare list, which gets the shape that the other rerankers share."""
+    if not reply.body.lstrip().startswith(b"["):
+        return inspect(reply, ("results", "data"), may_be_raw=False)
+    results = [_ranked(row) for row in array_of(loads(reply.body), dict, "ranking")]
+    if not results:
+        raise MalformedError("no ranking")
+    return Inspected(dumps({"results": results}))
+
+
+def _ranked(row: Json) -> Json:
+    score = row.get("relevance_score", row.get("score"))
+    if not isinstance(score, int | float):
+        raise MalformedError("no score")
+    document = row.get("document") or row.get("text")
+    document = {"text": document} if isinstance(document, str) else document
+    return present(index=required(row, "index", int), relevance_score=score, document=document)
 
 
 class MediaReader(SseReader):

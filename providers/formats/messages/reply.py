@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from providers.draft import Draft
 from providers.errors import InvalidResponseException
@@ -45,13 +45,19 @@ def block_signature(block: Json) -> str:
 
 class _Block(Struct):
     type: str
-    text: Raw = Raw(b'""')
+    text: Any = ""
+    name: Any = None
     signature: Any = None
     data: Any = None
 
     @property
     def says_something(self) -> bool:
-        return len(self.text) > len(b'""') if self.type == "text" else self.type not in THINKING
+        return bool(self.text) if self.type == "text" else self.type not in THINKING
+
+    def event(self) -> Event:
+        if self.type == "tool_use":
+            return ToolCall("", str(self.name))
+        return Text(self.text) if self.type == "text" and isinstance(self.text, str) else Opaque()
 
 
 class _Message(Struct):
@@ -64,12 +70,13 @@ _outline = msgspec.json.Decoder(_Message).decode
 
 
 def inspect(body: bytes) -> Inspected:
-    """Judge a plain reply without parsing its text."""
     reply = _outline(body)
     if not (reply.content or reply.stop_reason):
         raise MalformedError("no content")
     finish = judge_ending(reply.stop_reason or "end_turn", (), may_be_new=True)
-    is_silent = not any(block.says_something for block in reply.content)
+    events = [block.event() for block in reply.content if block.says_something]
+    is_silent = not events
+    usage = _usage(reply.usage)
     signed_reasoning = [
         SignedReasoning("messages", str(block.signature or block.data), {})
         for block in reply.content
@@ -77,8 +84,9 @@ def inspect(body: bytes) -> Inspected:
     ]
     return Inspected(
         body,
-        _usage(reply.usage),
+        usage,
         signed_reasoning,
+        answer=Answer(events, finish, usage),
         is_empty=is_silent and finish == "stop",
         is_refusal=is_silent and finish == "content_filter",
     )
@@ -198,7 +206,7 @@ class MessagesReader(SseReader):
         usage = holder.get("usage")
         if isinstance(usage, dict):
             self._counts |= {name: value for name, value in usage.items() if value}
-            self.usage = _usage(self._counts)
+            self.usage, self.states_usage = _usage(self._counts), True
 
 
 def _events_of_blocks(blocks: list[Json]) -> list[Event]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from providers.errors import InvalidResponseException
 from providers.errors.fault import ReportedError, is_error
@@ -13,6 +13,7 @@ from providers.formats.responses.retag import Retagger
 from providers.http.reader import PINGS, Frame, SseReader
 from providers.http.sse import named_event
 from providers.neutral.types import (
+    Answer,
     Event,
     Finish,
     Inspected,
@@ -39,21 +40,29 @@ _CALLS = ("function_call", "custom_tool_call")
 
 class _Part(Struct):
     type: Any = None
-    text: Raw = Raw()
+    text: Any = None
 
 
 class _Item(Struct):
     type: str = "message"
     id: str | None = None
     encrypted_content: str | None = None
+    name: Any = None
     arguments: Any = None
     content: list[_Part] | str | None = None
 
     @property
     def says_something(self) -> bool:
         if self.type == "message" and not isinstance(self.content, str):
-            return any(len(part.text) != len(b'""') for part in self.content or ())
+            return any(part.text != "" for part in self.content or ())
         return self.type != "reasoning"
+
+    def event(self) -> Event:
+        if self.type in _CALLS:
+            return ToolCall("", str(self.name), self.arguments if isinstance(self.arguments, str) else "")
+        texts = [part.text for part in self.content] if isinstance(self.content, list) else [self.content]
+        is_text = self.type == "message" and all(isinstance(text, str) for text in texts)
+        return Text("".join(map(str, texts))) if is_text else Opaque()
 
 
 _outline = msgspec.json.Decoder(list[_Item]).decode
@@ -72,7 +81,6 @@ def _only_refuses(response: Json, items: list[_Item]) -> bool:
 
 
 def inspect(body: bytes, retag: Retagger) -> Inspected:
-    """Judge a plain reply without parsing its text."""
     response = split_fields(body)
     if field(response, "error") or field(response, "status") == "failed":
         raise ReportedError({"error": field(response, "error") or "the response failed"})
@@ -82,10 +90,14 @@ def inspect(body: bytes, retag: Retagger) -> Inspected:
     is_finished = field(response, "status") == "completed" and not field(response, "incomplete_details")
     if is_finished:
         judge_ending("completed", [item.arguments for item in items if _is_function_call(item.type, item.arguments)])
-    is_empty = is_finished and not any(item.says_something for item in items)
+    events = [item.event() for item in items if item.says_something]
+    is_empty = is_finished and not events
+    is_cut = dig(field(response, "incomplete_details"), "reason") == "max_output_tokens"
+    usage = read_usage(field(response, "usage"))
     return Inspected(
         body=dumps(retag.reply(response)),
-        usage=read_usage(field(response, "usage")),
+        usage=usage,
+        answer=Answer(events, "length" if is_cut else "stop", usage) if is_finished or is_cut else None,
         signed_reasoning=_bound_to_provider(
             [field(response, "id"), *(value for item in items for value in (item.id, item.encrypted_content))]
         ),
@@ -108,6 +120,7 @@ class ResponsesReader(SseReader):
         super().__init__()
         self._retag = retag
         self._calls: list[str] = []
+        self._has_deltas = False
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame | None:
         event = read_event(name, data)
@@ -116,10 +129,13 @@ class ResponsesReader(SseReader):
             raw = named_event(retagged)
         if kind == "response.output_text.delta":
             piece = required(event, "delta", str)
+            self._has_deltas |= bool(piece)
             return Frame(raw, [Text(piece)] if piece else [])
         if kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
             return Frame(raw, [Thought(required(event, "delta", str))])
         if kind in ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta"):
+            if kind == "response.function_call_arguments.delta":
+                self.arguments.add(str(event.get("delta")))
             return Frame(raw, [ToolArguments("")])
         if kind == "response.refusal.delta":
             return Frame(raw, [Text(required(event, "delta", str)), Opaque(is_refusal=True)])
@@ -151,10 +167,13 @@ class ResponsesReader(SseReader):
         if kind in ("response.completed", "response.incomplete"):
             self.finish = finish_of(response, self._calls, is_incomplete=kind == "response.incomplete")
             self.usage = read_usage(response.get("usage"))
+            self.states_usage = bool(response.get("usage"))
             self.whole = True
             items = _outline(dumps(response.get("output") or []))
             # Some servers send no deltas, and give the answer only here.
-            if any(item.says_something for item in items):
+            said = [item.type for item in items if item.says_something]
+            in_deltas = sum(kind == "message" for kind in said) * self._has_deltas + len(self._calls)
+            if len(said) > in_deltas:
                 events.append(Opaque())
             # The closing event can carry the same reasoning encrypted afresh.
             self.signed_reasoning += _bound_to_provider(item.encrypted_content for item in items)
