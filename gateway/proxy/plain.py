@@ -16,10 +16,9 @@ from gateway.proxy.streaming.downstream import SLICE_BYTES, Downstream
 from gateway.proxy.tiny_call import ran_out_of_cap
 from gateway.proxy.upstream import Prepared, UpstreamCaller, refusal_in_a_200
 from providers.errors import GatewayError
-from providers.formats.chat.endpoint import ChatEndpoint
-from providers.formats.chat.usual_shape import straighten
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import Plan
+from providers.formats.usual_shape import straighten
 from providers.http.transport import Exchange, Reply
 from providers.neutral.types import Answer, Conversation, Inspected, Usage
 from providers.wire import dumps
@@ -111,7 +110,7 @@ class PlainCaller(UpstreamCaller[Inspected]):
         if endpoint.speaks and is_audio(exchange):
             return await self._begin_speech(plan, exchange)
         body = await exchange.read_whole(self._context.lease.hold)
-        may_be_bent = plan.writer is None and isinstance(endpoint, ChatEndpoint) and self._is_backup(attempt.target)
+        may_be_bent = plan.writer is None and self._is_backup(attempt.target)
         inspect = partial(self._in_usual_shape, plan) if may_be_bent else plan.inspect
         reply = await self._context.turns.run(len(body), partial(exchange.judge, body, inspect), is_reply=True)
         if reply.answer and not (reply.usage.input or reply.usage.output):
@@ -120,8 +119,11 @@ class PlainCaller(UpstreamCaller[Inspected]):
 
     def _in_usual_shape(self, plan: Plan, reply: Reply) -> Inspected:
         answer = plan.inspect(reply)
-        created = int(self._context.request.received)
-        return replace(answer, body=straighten(answer.body, plan.draft.destination.model, created))
+        endpoint, created = self._context.endpoint, int(self._context.request.received)
+        if answer.answer is None or endpoint.is_sideline or not isinstance(endpoint, ConversationEndpoint):
+            return answer
+        body = straighten(answer.body, endpoint.format_name, plan.draft.destination.model, created)
+        return replace(answer, body=body)
 
     async def _begin_speech(self, plan: Plan, exchange: Exchange) -> Inspected:
         speech = Speech(exchange)

@@ -273,6 +273,24 @@ async def test_backups_reply_gets_the_usual_shape(route, stream):
         assert (choice.message.role, choice.message.content) == ("assistant", "Hi")
 
 
+@chain(OPENAI, CLAUDE)
+async def test_backups_message_gets_the_usual_shape(route):
+    route.a.will(fails(503))
+    route.b.will(replies(200, {"content": [{"type": "tool_use", "name": "clock"}], "stop_reason": "end_turn"}))
+    async with route.gateway.anthropic() as client:
+        reply = await client.messages.create(model=route.name, messages=HELLO, max_tokens=100)
+    assert (reply.role, reply.stop_reason, reply.usage.input_tokens) == ("assistant", "tool_use", 0)
+    assert (bool(reply.content[0].id), reply.content[0].input) == (True, {})
+
+
+@chain(OPENAI, RESPONSES)
+async def test_backups_response_gets_the_usual_shape(route):
+    route.a.will(fails(503))
+    route.b.will(replies(200, {"id": "resp_1", "status": "completed", "output": [{"content": "Hi"}]}))
+    reply = await route.client.responses.create(model=route.name, input="Hello")
+    assert (reply.object, reply.output_text, reply.output[0].content[0].annotations) == ("response", "Hi", [])
+
+
 @chain(CLAUDE, OPENAI)
 async def test_cap_too_small_for_a_backup_is_a_cut_answer(route):
     route.a.will(fails(503))

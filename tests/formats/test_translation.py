@@ -99,6 +99,7 @@ SETTINGS = {
 @pytest.mark.parametrize("name", SETTINGS)
 async def test_settings_keep_their_meaning(route, name):
     options, expected = SETTINGS[name]
+    route.a.will(says("from a", use("toolu_1", city="Oslo")))
     assert await route.ask(**options) == "from a"
     assert {field: route.a.body.get(field) for field in expected} == expected
 
@@ -131,6 +132,7 @@ AWKWARD = {
 
 @pytest.mark.parametrize("name", AWKWARD)
 async def test_request_that_openai_accepts_is_made_valid_for_claude(route, name):
+    route.a.will(says(use("toolu_1", city="Oslo")))
     reply = await route.post(**{"tools": TOOLS} | AWKWARD[name])
     assert reply.status == 200, await reply.text()
     assert route.calls == [1, 0]
@@ -197,7 +199,8 @@ async def test_schema_beyond_claudes_subset_is_still_answered(route):
         "tags": {"type": "array", "minItems": 2, "items": {"oneOf": [{"type": "string"}, {"type": "null"}]}},
     }
     schema = {"type": "object", "properties": fields, "additionalProperties": False}
-    assert await route.ask(response_format=schema_format(schema)) == "from a"
+    route.a.will(says("{}"))
+    assert await route.ask(response_format=schema_format(schema)) == "{}"
     assert route.a.body["output_config"]["format"]["schema"]["properties"].keys() == fields.keys()
 
 

@@ -1,31 +1,11 @@
-"""Gives a chat reply the shape that OpenAI's has. A client was written for its first choice, and not for a backup."""
+"""Puts right what some servers bend in a chat reply or chunk."""
 
-from providers.formats.chat.reply import arguments_text, events_of
+from providers.formats.chat.reply import events_of
 from providers.formats.finish import meaning_of
-from providers.neutral.history import new_call_id
 from providers.neutral.types import Text, Thought
-from providers.wire import Json, dumps, load_object
-from providers.wire.checked import objects
+from providers.wire import Json
 
 _REASONS = ("stop", "length", "tool_calls", "content_filter", "function_call")
-
-
-def straighten(body: bytes, model: str, created: int) -> bytes:
-    """For a reply that has been found whole."""
-    reply = load_object(body)
-    _fill(reply, id=f"chatcmpl-{new_call_id()}", object="chat.completion", created=created, model=model)
-    for index, choice in enumerate(objects(reply, "choices")):
-        _fill(choice, index=index, finish_reason="stop")
-        straighten_reason(choice)
-        if isinstance(message := choice.get("message"), dict):
-            _fill(message, role="assistant")
-            message.setdefault("content", None)
-            straighten_content(message)
-            for call in objects(message, "tool_calls"):
-                _fill(call, id=new_call_id(), type="function")
-                if isinstance(function := call.get("function"), dict):
-                    function["arguments"] = arguments_text(function) or "{}"
-    return body if reply == load_object(body) else dumps(reply)
 
 
 def straighten_reason(choice: Json) -> bool:
@@ -48,7 +28,3 @@ def straighten_content(message: Json) -> bool:
     if thought := "".join(event.text for event in events if type(event) is Thought):
         message["reasoning_content"] = thought
     return True
-
-
-def _fill(holder: Json, **usual: object) -> None:
-    holder |= {name: value for name, value in usual.items() if holder.get(name) in (None, "")}

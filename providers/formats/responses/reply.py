@@ -10,6 +10,7 @@ from providers.errors import InvalidResponseException
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.finish import judge_ending
 from providers.formats.responses.retag import Retagger
+from providers.http.blanks import StreamedArguments
 from providers.http.reader import PINGS, Frame, SseReader
 from providers.http.sse import named_event
 from providers.neutral.types import (
@@ -159,6 +160,7 @@ class ResponsesReader(SseReader):
             return [Progress()]
         arguments = required(item, "arguments", str) if "arguments" in item else custom_arguments(item)
         self._calls.append(arguments)
+        self.arguments = StreamedArguments()  # the call brings all of them again
         return [ToolCall(required(item, "call_id", str), full_name(item), arguments)]
 
     def _lifecycle(self, kind: str, event: Json) -> Frame:
