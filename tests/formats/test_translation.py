@@ -99,7 +99,7 @@ SETTINGS = {
 @pytest.mark.parametrize("name", SETTINGS)
 async def test_settings_keep_their_meaning(route, name):
     options, expected = SETTINGS[name]
-    route.a.will(says("from a", use("toolu_1", city="Oslo")))
+    route.a.will(says("from a", use("toolu_1", "clock")))
     assert await route.ask(**options) == "from a"
     assert {field: route.a.body.get(field) for field in expected} == expected
 
