@@ -116,3 +116,13 @@ async def test_replicas_agree_weights_hold_and_only_a_failed_peers_conversations
     assert after == await homes(one)
     assert all(old in (new, "c") for old, new in zip(before, after, strict=True))
     assert {new for old, new in zip(before, after, strict=True) if old == "c"} == {"a", "b"}
+
+
+@chain(PEER, PEER)
+async def test_conversation_that_only_the_gateway_stores_keeps_its_peer(route):
+    for number in range(8):
+        reply = await route.client.responses.create(model=route.name, input=[SYSTEM, user(f"Case {number}")])
+        home = reply.output_text
+        for _ in range(3):
+            reply = await route.client.responses.create(model=route.name, input="More", previous_response_id=reply.id)
+            assert reply.output_text == home
