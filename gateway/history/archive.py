@@ -10,7 +10,7 @@ from gateway.history.store import NAME_LENGTH, OVERHEAD_BYTES, Bounds, HistorySt
 from gateway.state.store import StoreError
 from providers.wire import MALFORMED_ERRORS
 
-GATHER_SECONDS = 0.01  # turns that end within this time share one write
+GATHER_SECONDS = 0.05  # turns that end within this time share one write, unless somebody reads
 RETRY_SECONDS = 1.0
 SWEEP_SECONDS = 60.0
 WAIT_SECONDS = 2.0
@@ -33,6 +33,7 @@ class Archive:
         self._used: set[str] = set()
         self._pending_bytes = 0
         self._has_news = asyncio.Event()
+        self._is_wanted = asyncio.Event()
         self._is_failing = False
         self._is_stopping = False
 
@@ -66,6 +67,8 @@ class Archive:
             raise
 
     async def read(self, names: Sequence[str], most_bytes: int) -> dict[str, bytes]:
+        if self._unsealed:
+            self._is_wanted.set()
         since = self._clock.wall() - self.bounds.seconds
         try:
             async with asyncio.timeout(WAIT_SECONDS):
@@ -90,13 +93,15 @@ class Archive:
                 continue
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._has_news.wait(), SWEEP_SECONDS)
-            await self._clock.sleep(GATHER_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._is_wanted.wait(), GATHER_SECONDS)
         if self._pending_bytes:
             await self._save()
         await self._store.close()
 
     async def _save(self) -> None:
         self._has_news.clear()
+        self._is_wanted.clear()
         seals, used, size = self._unsealed, self._used, self._pending_bytes
         self._unsealed, self._used = [], set()
         if seals:

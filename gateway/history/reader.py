@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from gateway.clock import Clock
-from gateway.history.archive import GATHER_SECONDS, WAIT_SECONDS, Archive
+from gateway.history.archive import WAIT_SECONDS, Archive
 from gateway.history.records import Kind, Turn, Vault
 from providers.errors import BadRequestException
 from providers.formats.responses import written_out
@@ -13,6 +13,8 @@ from providers.formats.responses.written_out import Names, Past
 from providers.wire import loads
 
 SHORT_WAIT_SECONDS = 0.25
+FIRST_PAUSE_SECONDS = 0.005
+MAX_NAMES = 20_000  # a shared store does nothing else while it looks them up
 
 # Given a size in bytes, it runs the work where that much holds up nobody else.
 Run = Callable[[int, Callable[[], Any]], Awaitable[Any]]
@@ -44,8 +46,12 @@ class Reader:
             await self._fetch("turn", [asked_for], patience)
             past = await self._run(self.size, partial(self._chain, names.previous))
             patience = SHORT_WAIT_SECONDS
-        await self._fetch("item", names.items[-1:], WAIT_SECONDS)
         item_ids = [*written_out.references_in(past.items), *names.items]
+        if len(item_ids) > MAX_NAMES:
+            raise BadRequestException(
+                f"More than {MAX_NAMES:,} items cannot be written out", code="request_too_complex"
+            )
+        await self._fetch("item", names.items[-1:], WAIT_SECONDS)
         await self._fetch("item", item_ids, SHORT_WAIT_SECONDS)
         past.referenced = await self._run(self.size, partial(self._items, item_ids))
         self._archive.renew(list(self._found))
@@ -72,7 +78,7 @@ class Reader:
         names: set[str] = await self._run(
             100 * len(given_ids), lambda: {self._vault.name(kind, given_id) for given_id in given_ids}
         )
-        until, pause = self._clock.now() + patience, GATHER_SECONDS
+        until, pause = self._clock.now() + patience, FIRST_PAUSE_SECONDS
         while missing := list(names - self._found.keys()):
             self._found |= await self._archive.read(missing, self._most_bytes - self.size)
             self.size = sum(map(len, self._found.values()))

@@ -26,6 +26,10 @@ class Turn(Struct, frozen=True):
     response: Raw  # as the client got it
 
     @property
+    def id(self) -> str:
+        return str(field(split_fields(self.response), "id") or "")
+
+    @property
     def is_finished(self) -> bool:
         """A background response is not, when it is first kept."""
         return field(split_fields(self.response), "status") not in ("queued", "in_progress", "cancelled", "failed")
@@ -48,7 +52,7 @@ class Vault:
         return self._derive("name", kind, given_id).hex()[:NAME_LENGTH]
 
     def turn_record(self, turn: Turn, *, replaces: bool) -> Record:
-        response_id = field(split_fields(turn.response), "id")
+        response_id = turn.id
         sealed = self._cipher("turn", response_id).encrypt(dumps(turn), None)
         parent = self.name("turn", turn.previous) if turn.previous else ""
         return Record(self.name("turn", response_id), sealed, parent, replaces)

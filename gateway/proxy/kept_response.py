@@ -60,7 +60,8 @@ class KeptResponse:
         response = final_response(reply) if self._endpoint.streams else reply
         if self._endpoint.action or not response or b'"background":true' not in response:
             return
-        if not Turn(None, Raw(), Raw(response)).is_finished:
+        fetched = Turn(None, Raw(), Raw(response))
+        if not (fetched.is_finished and fetched.id == self._id):
             return
         with contextlib.suppress(StoreError, BadRequestException):
             begun = await self._reader.turn(self._id, SHORT_WAIT_SECONDS)

@@ -123,8 +123,7 @@ class Recall:
     def _note_if_not_stored(self, turn: Turn) -> None:
         """A server that stores nothing may ignore `previous_response_id`, and answer with no history."""
         try:
-            response = split_fields(turn.response)
-            ids = [str(field(response, "id")), *output_by_id(turn)] if field(response, "store") is False else []
+            ids = [turn.id, *output_by_id(turn)] if field(split_fields(turn.response), "store") is False else []
         except MALFORMED_ERRORS:
             return
         self._memory.note_issuer([SignedReasoning("", one, {}) for one in ids], SPLICED)
@@ -166,6 +165,5 @@ def store_unavailable() -> GatewayError:
 
 def _records(vault: Vault, turn: Turn, *, is_whole: bool) -> list[Record]:
     """Some servers leave the output out of a stream's last event. Such a turn would be kept without its answer."""
-    has_id = isinstance(field(split_fields(turn.response), "id"), str)
-    is_usable = is_whole and has_id and (turn.output or not turn.is_finished)
+    is_usable = is_whole and turn.id and (turn.output or not turn.is_finished)
     return [*vault.item_records(turn), *([vault.turn_record(turn, replaces=False)] if is_usable else [])]

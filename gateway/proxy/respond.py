@@ -42,7 +42,8 @@ async def respond(
             response = await plain.finish(answer)
         if context.kept:
             await context.kept.after_provider(reply.ending)
-        if reply.target:
+        # A rehearsal of a turn whose past was left at its provider would have to read all of that past.
+        if reply.target and not (context.recall and context.recall.homes):
             rehearsals.consider(services, context, served_by=reply.target, usage=reply.usage)
         return response
     except asyncio.CancelledError:

@@ -319,3 +319,5 @@ async def test_past_is_no_larger_than_a_body_may_be(launch, a):
     a.will(says("word " * 2000))
     async with launch(file_for(a, server={"max_body_mb": 1})).client() as client:
         assert (await refusal(turn(client, by_reference(*[await turn(client, "Q1")] * 200)))).status_code == 413
+        many = [{"id": f"msg_gw0{number}"} for number in range(20_001)]
+        assert (await refusal(turn(client, many))).code == "request_too_complex"

@@ -101,7 +101,7 @@ async def _call(services: Services, context: RequestContext, backup: Target) -> 
 def _is_harmless(context: RequestContext) -> bool:
     """Whether a tiny cap makes it cheap, and it neither acts nor stores."""
     endpoint = context.endpoint
-    is_cheap = isinstance(endpoint, ConversationEndpoint) or endpoint.keeps_vector_space
+    is_cheap = (isinstance(endpoint, ConversationEndpoint) and not endpoint.is_sideline) or endpoint.keeps_vector_space
     return is_cheap and context.pin is None and endpoint.may_hedge(context.request)
 
 
