@@ -48,7 +48,6 @@ SUSPECT = 0.25  # of evidence
 FALSE_RECOVERY_CHANCE = 0.01
 MOST_PASSES, MOST_REAL_PASSES, MOST_PASSES_AFTER_QUICK_ERRORS = 24, 4, 3
 FIRST_PAUSE, LONGEST_PAUSE, LONGEST_PAUSE_FOR_REAL_CALLS = 5.0, 10.0, 25.0
-PAUSE_BETWEEN_PASSES = 0.3
 MEMORY_SECONDS = 3600.0  # how long a circuit that nobody probes is remembered
 MAX_TRACKED = 10_000
 
@@ -250,7 +249,7 @@ class Circuits:
         circuit = found.circuit
         circuit.passes += worth
         if circuit.passes < circuit.passes_needed:
-            self._post(found, 0 if circuit.needs_real_calls else PAUSE_BETWEEN_PASSES, now)
+            self._post(found, 0, now)
         elif call.client is None and not circuit.is_seen_by_tests:
             circuit.needs_real_calls, circuit.passes = True, 0
             self._post(found, 0, now)
