@@ -25,7 +25,6 @@ class Draft(Struct):
     unsent_stops: list[str] = []  # the gateway enforces these itself
     is_translated: bool = False
     keeps_history: bool = False  # a history that did not come from elsewhere goes as the client wrote it
-    withholds_repair: bool = False  # for that reason. A refusal is worth another call, with the repair
     hosted_tools: list[HostedTool] = []  # those of the conversation's for which the encoder found a place
     searches_web: bool = False  # the encoder found a place for the conversation's web search
     hides_usage: bool = False  # the gateway, not the client, asked for usage in the stream
@@ -81,10 +80,7 @@ class Draft(Struct):
             encoded = history if isinstance(history, Raw) else Raw(wire.dumps(history))
             try:
                 outlined = outline(encoded)
-                if repair(outlined) == outlined:
-                    return outlined
-                if self.keeps_history and not came_from_elsewhere(outlined):
-                    self.withholds_repair = True
+                if (self.keeps_history and not came_from_elsewhere(outlined)) or repair(outlined) == outlined:
                     return outlined
                 repaired = repair(wire.loads(encoded))
             except wire.MALFORMED_ERRORS:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -197,8 +198,11 @@ class UpstreamCaller(ABC, Generic[T]):
         if stricter:
             return await self._prepare(attempt.deployment, stricter, prepared.trials)
         plan = prepared.plan
-        if is_refusal(error) and isinstance(plan, Plan) and plan.draft.withholds_repair:
-            return await self._prepare(attempt.deployment, prepared.reasoning_filter)
+        if is_refusal(error) and isinstance(plan, Plan) and plan.draft.keeps_history:
+            with suppress(UntranslatableException):  # the provider's own words say more
+                repaired = await self._prepare(attempt.deployment, prepared.reasoning_filter)
+                if isinstance(repaired.plan, Plan) and repaired.plan.call.body != plan.call.body:
+                    return repaired
         may_try_again = is_refusal(error) and len(prepared.trials) < MAX_TRIALS
         if may_try_again and isinstance(plan, Plan) and self._may_adjust(attempt.target, plan):
             read_refusal = partial(adjustment_for, error, plan.call.body, kept=self._kept_fields(attempt.target))

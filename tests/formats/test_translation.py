@@ -279,7 +279,7 @@ async def test_tool_loop_goes_from_claude_to_openai_and_back(route):
 
 AUDIO = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
 INEXPRESSIBLE = {
-    "n": {"n": 2},
+    "n": {"n": 9},
     "logprobs": {"logprobs": True},
     "logit_bias": {"logit_bias": {"50256": -100}},
     "audio": {"messages": [user(AUDIO)]},

@@ -232,3 +232,44 @@ async def test_gemma_gets_a_level_that_it_has(route, effort, level):
 def test_a_code_for_too_many_input_tokens_is_an_overflow(code):
     rule = next(rule for rule in BUILT_IN_RULES if rule.matches(400, frozenset({code}), "no"))
     assert rule.kind is ContextOverflowException
+
+
+@chain(CLAUDE)
+async def test_each_choice_is_a_call_of_its_own(route):
+    route.a.will(answers("One"), answers("Two"), answers("Three"))
+    single = (await (await route.post()).json())["usage"]["prompt_tokens"]
+    reply = await (await route.post(n=2)).json()
+    assert [choice["index"] for choice in reply["choices"]] == [0, 1]
+    assert {choice["message"]["content"] for choice in reply["choices"]} == {"Two", "Three"}
+    assert reply["usage"]["prompt_tokens"] == 2 * single > 0
+
+
+@chain(CLAUDE)
+async def test_background_request_is_answered_only_if_it_can_be_fetched(route):
+    assert (await post(route, "responses", input="Hi", background=True, store=False)).status == 400
+    reply = await post(route, "responses", input="Hi", background=True)
+    assert reply.headers["x-gateway-dropped"] == "background"
+    fetched = await route.client.responses.retrieve((await reply.json())["id"])
+    assert (fetched.status, fetched.output_text) == ("completed", "from a")
+
+
+@chain(CLAUDE)
+@pytest.mark.parametrize(("blocked", "status"), [("other.org", 200), ("old.example.com", 400), ("com", 400)])
+async def test_blocked_domain_outside_the_allowed_ones_rules_no_target_out(route, blocked, status):
+    search = {"type": "web_search", "filters": {"allowed_domains": ["example.com"], "blocked_domains": [blocked]}}
+    assert (await post(route, "responses", input="Hi", tools=[search])).status == status
+
+
+@chain(OPUS)
+async def test_refusal_that_no_repair_could_mend_costs_one_call(route):
+    route.a.will(refusal("messages: something else is wrong"))
+    assert ((await message(route)).status, route.calls) == (400, [1])
+
+
+@chain(LAX | {"type": "openai", "model": "mistral-small-latest", "settings": {"preset": "mistral"}})
+@pytest.mark.parametrize(("call_id", "length"), [("Or5TU38vr", 4), ("call_from_elsewhere", 5)])
+async def test_mistrals_own_history_keeps_its_order(route, call_id, length):
+    call = {"id": call_id, "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    result = {"role": "tool", "tool_call_id": call_id, "content": "Done"}
+    await route.ask([*HELLO, {"role": "assistant", "content": "", "tool_calls": [call]}, result, *HELLO])
+    assert len(route.a.body["messages"]) == length

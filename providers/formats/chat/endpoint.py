@@ -1,17 +1,19 @@
 """/v1/chat/completions."""
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from providers.destination import Destination
 from providers.errors import UntranslatableException
-from providers.formats.chat import CHAT, fitting, reply
+from providers.formats.chat import CHAT, choices, fitting, reply
 from providers.formats.chat.parse import parse_request
 from providers.formats.chat.soundness import split_if_sound
 from providers.formats.chat.writer import ChatWriter
 from providers.formats.conversation import ConversationEndpoint
-from providers.formats.endpoint import ClientRequest, Plan, SplitBody, Upstream, json_call, own_draft
+from providers.formats.endpoint import Batch, ClientRequest, Plan, SplitBody, Upstream, json_call, own_draft
 from providers.formats.responses import RESPONSES, from_chat
 from providers.formats.responses.choice import Need, need_for_responses
+from providers.formats.table import choose_format
 from providers.formats.translate import translate
 from providers.neutral.types import Conversation, Inspected
 from providers.wire import MALFORMED_ERRORS, Json, dig, field
@@ -44,6 +46,23 @@ class ChatEndpoint(ConversationEndpoint):
         if not upstream.destination.profile.stop_strings and field(request.fields, "stop"):
             return self.translated(request, upstream)  # so that the gateway ends the answer at the stop string
         return super().plan(request, upstream)
+
+    def translated(self, request: ClientRequest, upstream: Upstream) -> Plan | Inspected:
+        count = field(request.fields, "n")
+        is_few = type(count) is int and 1 < count <= choices.MAX_CHOICES and "n" not in upstream.destination.drop
+        if not is_few or request.stream or field(request.fields, "seed") is not None:  # a seed would make them alike
+            return super().translated(request, upstream)
+        single = replace(request, fields=request.fields | {"n": 1}, conversation=None)
+        first = super().translated(single, upstream)
+        assert isinstance(first, Plan)
+        conversation = self.conversation(single, upstream.destination)
+        wire_format = choose_format(upstream.destination, conversation)
+        # Each answer needs a writer of its own. The call is shared, so that an adjustment to it reaches them all.
+        rest = [
+            replace(self._translated_plan(single, conversation, wire_format, first.draft), call=first.call)
+            for _ in range(count - 1)
+        ]
+        return replace(first, batch=Batch(rest, choices.join))
 
     def _is_better_in_responses(self, fields: Json, destination: Destination) -> bool:
         need = need_for_responses(

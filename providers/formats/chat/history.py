@@ -6,7 +6,6 @@ from itertools import takewhile
 
 from msgspec import Raw
 
-from providers.destination import Destination
 from providers.draft import Draft
 from providers.formats.chat.reply import detail_signature, thought_signature
 from providers.neutral.history import CARRY_ON, FILLER, fitted_id
@@ -33,7 +32,7 @@ def fit_history(draft: Draft, reasoning_filter: ReasoningFilter | None, *, is_so
         draft.repair_history(
             "messages",
             _read_messages,
-            lambda history: _repair(history, destination, reasoning_filter),
+            lambda history: _repair(history, draft, reasoning_filter),
             lambda history: is_demanding or _has_foreign_reasoning(history, reasoning_filter),
         )
 
@@ -54,7 +53,8 @@ def _read_messages(history: Raw) -> list[Json]:
     return array_of(loads(history), dict, "messages")
 
 
-def _repair(history: list[Json], destination: Destination, reasoning_filter: ReasoningFilter | None) -> list[Json]:
+def _repair(history: list[Json], draft: Draft, reasoning_filter: ReasoningFilter | None) -> list[Json]:
+    destination = draft.destination
     server = destination.server
     valid_id = _MISTRAL_ID if server.strict_turns else _ANY_ID
     uses: Counter[str] = Counter()
@@ -84,7 +84,9 @@ def _repair(history: list[Json], destination: Destination, reasoning_filter: Rea
         repaired.append(fitted)
     if destination.profile.one_system_message:
         repaired = _with_one_system_message(repaired)
-    return _strict_turns(repaired) if server.strict_turns else repaired
+    # Only some of such a server's models mind the order of turns. Ids that it did not issue mark a foreign history.
+    keeps_order = draft.keeps_history and all(old == new for old, new in new_ids.items())
+    return _strict_turns(repaired) if server.strict_turns and not keeps_order else repaired
 
 
 def _filter_reasoning(holder: Json, reasoning_filter: ReasoningFilter) -> None:

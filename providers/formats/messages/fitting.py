@@ -70,9 +70,7 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
     if forced and not profile.forced_tools:
         _ask_for_call(draft.fields)
         forced = False
-    if draft.keeps_history:
-        draft.withholds_repair = _spell_out(dict(draft.fields), profile)
-    elif not draft.is_translated:
+    if not (draft.keeps_history or draft.is_translated):
         _spell_out(draft.fields, profile)
     was_thinking = is_thinking(draft.fields)
     asked = field(draft.fields, "max_tokens")
@@ -97,17 +95,17 @@ def fit(draft: Draft, reasoning_filter: ReasoningFilter | None) -> None:
     fit_sampling(draft, thinking=is_thinking(draft.fields))
 
 
-def _spell_out(fields: Json, profile: ModelProfile) -> bool:
-    """Put what only some Claude models understand in terms that this model has. Return whether there was any."""
-    is_changed = not profile.turn_effort and directives.apply_efforts(fields)
+def _spell_out(fields: Json, profile: ModelProfile) -> None:
+    """Put what only some Claude models understand in terms that this model has."""
+    if not profile.turn_effort:
+        directives.apply_efforts(fields)
     if not profile.system_turns:
-        is_changed |= directives.apply_expiry(fields) | directives.apply_tool_changes(fields)
-    if not profile.is_claude and "tools" in fields:
+        directives.apply_expiry(fields)
+        directives.apply_tool_changes(fields)
+    if not profile.is_claude:
         tools = as_list(field(fields, "tools"))
         if (functions := [as_function(tool) if isinstance(tool, dict) else tool for tool in tools]) != tools:
             fields["tools"] = functions
-            is_changed = True
-    return is_changed
 
 
 def _ask_for_call(fields: Json) -> None:

@@ -135,7 +135,12 @@ class ResponsesEndpoint(ConversationEndpoint):
         return error + failed + DONE
 
     def parse(self, body: Json) -> Conversation:
-        return parse_request(body)
+        """A background request is answered at once, if the client can then fetch the gateway's copy."""
+        can_be_fetched = self.has_archive and body.get("store") is not False
+        was_background = can_be_fetched and body.pop("background", False)
+        conversation = parse_request(body)
+        conversation.ignored += ["background"] if was_background else []
+        return conversation
 
     def _inspect(self, body: bytes, retag: Retagger) -> Inspected:
         return reply.inspect(body, retag)
