@@ -92,7 +92,7 @@ class PlainCaller(UpstreamCaller[Inspected]):
         if answer.answer:
             find_flaw = partial(self._find_flaw, attempt, answer.answer)
             flaw = await self._context.turns.run(len(answer.body), find_flaw, is_reply=True)
-            if flaw and self._can_ask_another(attempt):
+            if flaw and not self._stands(attempt, flaw):
                 raise flaw
         state.health.answered(attempt.call, state.clock.now())
         return answer

@@ -28,6 +28,7 @@ from providers.errors import (
     GatewayError,
     InvalidResponseException,
     LostRaceException,
+    MissingCallException,
     NoAnswerException,
     StoppedException,
     UntranslatableException,
@@ -253,10 +254,17 @@ class UpstreamCaller(ABC, Generic[T]):
             request = replace(request, fields={name: one for name, one in request.fields.items() if name not in waived})
         return find_flaw(answer, endpoint, request)
 
-    def _can_ask_another(self, attempt: Attempt[Prepared, T]) -> bool:
-        """If not, a flawed answer stands: it may be of some use, and an error is of none."""
+    def _stands(self, attempt: Attempt[Prepared, T], flaw: NoAnswerException) -> bool:
+        """With nobody else to ask, a flawed answer may be of some use, and an error is of none.
+
+        But a model that cannot be forced was only asked for its call, so the gateway has to keep that promise.
+        """
+        if self.kind.acts:
+            return True
+        if isinstance(flaw, MissingCallException) and not attempt.target.destination.profile.forced_tools:
+            return False
         may_move = InvalidResponseException.category in self._context.route.policy.failover_on
-        return may_move and not (self.kind.acts or attempt.is_last())
+        return not may_move or attempt.is_last()
 
     async def _refuse_notice(self, attempt: Attempt[Prepared, T], answer: Answer, *, states_usage: bool) -> None:
         wording = wording_of(answer)

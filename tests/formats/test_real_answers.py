@@ -166,6 +166,11 @@ async def test_last_targets_answer_stands(route, stream):
     assert await route.ask(stream=stream, **JSON) == "from b"
 
 
+@chain(CLAUDE | {"model": "claude-sonnet-5-6"})
+async def test_model_that_cannot_be_forced_never_answers_with_prose(route):
+    assert (await refusal(route.ask(**FORCED))).body["error_category"] == "invalid_response"
+
+
 @chain({"target": {"drop": ["response_format"]}}, OPENAI)
 async def test_format_that_the_target_drops_is_not_required(route):
     assert await route.ask(**JSON) == "from a"

@@ -134,7 +134,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
 
     def _judge_whole(self, attempt: Attempt[Prepared, Incoming], answer: Answer) -> None:
         flaw = self._find_flaw(attempt, answer)
-        if flaw is None or not self._can_ask_another(attempt):
+        if flaw is None or self._stands(attempt, flaw):
             return
         if not (flaw.is_doubtful and self._policy.has_shown_output and attempt.won_at is not None):
             raise flaw
