@@ -148,12 +148,12 @@ async def test_reset_inside_a_relays_error_binds(route):
 
 
 async def embeds_its_number(request, hit):
-    return await replies(200, {"embedding": [float(hit.body["inputText"])], "inputTextTokenCount": 1})(request, hit)
+    return await replies(200, {"embedding": [float(hit.body["inputText"]), 1], "inputTextTokenCount": 1})(request, hit)
 
 
 async def embed_numbers(route, count):
     reply = await route.client.embeddings.create(model=route.name, input=[str(n) for n in range(count)])
-    assert [row.embedding for row in reply.data] == [[n] for n in range(count)]
+    assert [row.embedding for row in reply.data] == [[n, 1] for n in range(count)]
 
 
 @chain(TITAN | {"settings": {"max_concurrency": 1}}, timeout=1)
