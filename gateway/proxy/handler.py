@@ -12,28 +12,22 @@ from aiohttp import web
 from gateway.admission import headers as request_headers
 from gateway.admission.auth import ANYONE, Client
 from gateway.admission.body import read_body
-from gateway.admission.capacity import Lease
 from gateway.admission.idempotency import only_one
 from gateway.admission.rates.limiter import RequestRates
 from gateway.admission.turns import HEAVY_BYTES, Turns, new_threads
 from gateway.config.load import Config
 from gateway.events import RequestRefused, Run
 from gateway.globs import is_glob
-from gateway.history.reader import Reader
-from gateway.history.records import Vault
 from gateway.proxy import permitted
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response, json_response
-from gateway.proxy.kept_response import KeptResponse
 from gateway.proxy.model_list import ModelList, model_entry
 from gateway.proxy.paths import api_path, onward_query
-from gateway.proxy.recall import Recall, is_at_no_provider
+from gateway.proxy.placement import Placement
 from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
 from gateway.proxy.unserved import unserved_api_error
-from gateway.routing.balancer import deployment_order, keeps_conversations, pinned_deployments
-from gateway.routing.conversations import conversation_id
 from gateway.state.secret import GeneratedSecret
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.endpoint import ClientRequest, Endpoint, openai_envelope
@@ -119,35 +113,23 @@ class Api:
                 lease.claim(await turns.run_heavy(partial(parsed_bytes, body)))
             rates = RequestRates(services.rates, request, body, runs_model=endpoint.runs_model)
             del body  # a multipart body has been copied into its parts
-            route = permitted.named_route(request.model, config, client) if request.model else None
-            recall, kept = _own_copies(services, http, endpoint, request, config, client, lease, turns, size)
-            if recall and route:
-                await recall.locate(route)
-                if recall.request is not request:
-                    rates = RequestRates(
-                        services.rates, request, dumps(recall.request.fields), runs_model=endpoint.runs_model
-                    )
-                request, pin, size = recall.request, recall.pin, recall.size
-            else:
-                try:
-                    pin = await turns.run(size, partial(endpoint.pin, request, services.reasoning_memory.issuer_of))
-                    route = route or permitted.storing_route(pin, config, client)
-                except BadRequestException as error:
-                    if kept and is_at_no_provider(error) and (answer := await kept.answer()):
-                        return web.Response(body=answer, headers=headers, content_type="application/json")
-                    raise
-            if client.routes is not None:
-                await turns.run(size, partial(permitted.keep_to_routes, request, route, client.routes, config))
+            placement = Placement(services, config, client, endpoint, request, size=size, turns=turns)
+            placement.open_history(http, lease)
+            try:
+                route = await placement.find_route()
+            except BadRequestException as error:
+                if answer := await placement.own_answer(error):
+                    return web.Response(body=answer, headers=headers, content_type="application/json")
+                raise
+            if placement.request is not request:
+                rates = RequestRates(
+                    services.rates, request, dumps(placement.request.fields), runs_model=endpoint.runs_model
+                )
+                request = placement.request
             if config.budgets and (is_glob(route.name) or route.name not in config.router.routes):
                 await services.budgets.learn_prices(client.name, route.targets)
-            identify = partial(conversation_id, client.name, endpoint, request)
-            conversation = await turns.run(size, identify) if keeps_conversations(route) else None
-            deployments = pinned_deployments(route, pin) if pin else deployment_order(route, conversation)
             session = services.sessions.name(client.name, route, request)
-            if session:
-                deployments = services.sessions.prefer(session, deployments, services.clock.now())
-            if recall and recall.homes:
-                deployments = [*recall.homes, *(one for one in deployments if one not in recall.homes)]
+            deployments = await placement.order(route, session)
             treated_as_down = permitted.skipped_targets(http, route, config, client)
             rates.admit(client, services.clock.now())
             run = Run(
@@ -163,21 +145,21 @@ class Api:
                 endpoint=endpoint,
                 request=request,
                 route=route,
-                pin=pin,
+                pin=placement.pin,
                 session=session,
                 treated_as_down=treated_as_down,
                 run=run,
                 lease=lease,
                 turns=turns,
-                body_bytes=size,
+                body_bytes=placement.size,
                 rates=rates,
                 reply_headers=headers,
                 onward_headers=onward_headers,
                 own_timeout=own_timeout,
                 client_timeout=request_headers.client_timeout(http.headers),
                 stalled_client_timeout=config.limits.client_timeout,
-                recall=recall,
-                kept=kept,
+                recall=placement.recall,
+                kept=placement.kept,
             )
             response = await respond(services, context, deployments, self._rehearsals)
             if response.status == 200 and is_glob(route.name) and route.name in config.router.routes:
@@ -205,40 +187,6 @@ class Api:
             return model_entry(name)
         message = f"No such endpoint. The gateway serves /v1/models, {', '.join(self._endpoints)}"
         raise BadRequestException(message, http_status=404, code="unknown_url")
-
-
-def _own_copies(
-    services: Services,
-    http: web.BaseRequest,
-    endpoint: Endpoint,
-    request: ClientRequest,
-    config: Config,
-    client: Client,
-    lease: Lease,
-    turns: Turns,
-    size: int,
-) -> tuple[Recall | None, KeptResponse | None]:
-    """A request's way to what the gateway keeps of its client's conversations."""
-    archive = services.archive
-    if not (isinstance(endpoint, ResponsesEndpoint | stored.StoredResponseEndpoint) and archive.is_on):
-        return None, None
-    vault = Vault(client.name)
-    reader = Reader(archive, vault, services.clock, turns.run, int(config.server.max_body_mb * 2**20))
-    if isinstance(endpoint, stored.StoredResponseEndpoint):
-        return None, KeptResponse(endpoint, http.query, archive, vault, reader)
-    endpoint.has_archive = True
-    recall = Recall(
-        endpoint,
-        request,
-        archive=archive,
-        vault=vault,
-        reader=reader,
-        memory=services.reasoning_memory,
-        lease=lease,
-        turns=turns,
-        body_bytes=size,
-    )
-    return recall, None
 
 
 def _refuse_websocket(http: web.BaseRequest) -> None:

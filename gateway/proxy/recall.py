@@ -121,9 +121,9 @@ class Recall:
         self._archive.keep(partial(_records, self._vault, turn, is_whole=is_whole), self._body_bytes + len(response))
 
     def _note_if_not_stored(self, turn: Turn) -> None:
-        """A server that stores nothing may ignore `previous_response_id`, and answer with no history."""
+        """A server that stores nothing may ignore an `item_reference`, and answer without that item."""
         try:
-            ids = [turn.id, *output_by_id(turn)] if field(split_fields(turn.response), "store") is False else []
+            ids = list(output_by_id(turn)) if field(split_fields(turn.response), "store") is False else []
         except MALFORMED_ERRORS:
             return
         self._memory.note_issuer([SignedReasoning("", one, {}) for one in ids], SPLICED)

@@ -240,6 +240,19 @@ async def test_summary_that_is_cut_short_is_no_answer(route):
     assert route.calls == [1, 1]
 
 
+@both_ways
+async def test_id_from_a_server_that_stores_nothing_is_not_sent_to_it_after_a_restart(launch, a, tmp_path, stream):
+    config = file_for(a, storing=[a], server={"state_dir": str(tmp_path)})
+    a.will(stores("A1", store=False))
+    before = launch(config)
+    async with before.client() as client:
+        first = await turn(client, "Q1", stream=stream)
+    before.close()
+    async with launch(config).client() as client:
+        await turn(client, "Q2", first)
+    assert was_sent(a, "Q1", "A1", "Q2")
+
+
 async def test_copy_is_its_clients_own_outlives_a_restart_and_shows_no_prompt(launch, a, tmp_path):
     config = file_for(a, clients=TEAMS, server={"state_dir": str(tmp_path)})
     before = launch(config)

@@ -27,6 +27,8 @@ from providers.formats.responses.seal import Opener, Sealer, decrypt
 PREFIX = "resp_gw"
 CURRENT_PREFIX = f"{PREFIX}2_"
 
+NOT_STORED = "000000"  # in place of a key digest, for a response that its server says it did not store
+
 _NAMED_PREFIX = f"{PREFIX}1_"
 _UNOWNED = re.compile(rf"{PREFIX}1([a-z2-7]+)_([0-9a-f]{{6}})_(.+)")
 _ITEM_KIND = re.compile(r"[a-z]{1,8}(?=_)")

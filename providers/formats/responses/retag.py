@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from providers.formats.responses.ids import Location, ResponseIds
+from providers.formats.responses.ids import NOT_STORED, Location, ResponseIds
 from providers.wire import Json, field
 from providers.wire.checked import checked
 
@@ -29,6 +29,8 @@ class Retagger:
 
     def reply(self, fields: Json) -> Json:
         """A response, or a page of its input items. The values may be unparsed."""
+        if field(fields, "store") is False and not field(fields, "background"):
+            self._note_not_stored(fields)
         changed: Json = {
             name: self._response_id(checked(own_id, str, name))
             for name in ("id", "previous_response_id")
@@ -69,6 +71,12 @@ class Retagger:
                     self._item_ids[own_id] = self._ids.write_item(Location(*self._place, own_id))
                 changed[name] = self._item_ids[own_id]
         return changed
+
+    def _note_not_stored(self, fields: Json) -> None:
+        """Such a server may ignore `previous_response_id`, and answer with no history. The id has to warn of that."""
+        own_id = field(fields, "id")
+        if isinstance(own_id, str) and own_id not in self._response_ids:
+            self._response_ids[own_id] = self._ids.write(Location(self._place[0], NOT_STORED, own_id))
 
     def _response_id(self, own_id: str) -> str:
         if own_id not in self._response_ids:

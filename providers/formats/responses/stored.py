@@ -9,7 +9,7 @@ from providers.errors import BadRequestException, GatewayError, UntranslatableEx
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin, Plan, Upstream
 from providers.formats.responses import reply
 from providers.formats.responses.fitting import OWN_ID_MARK
-from providers.formats.responses.ids import CURRENT_PREFIX, PREFIX, ResponseIds, digest_of_account
+from providers.formats.responses.ids import CURRENT_PREFIX, NOT_STORED, PREFIX, ResponseIds, digest_of_account
 from providers.formats.responses.retag import Retagger
 from providers.formats.writer import WallClock
 from providers.http.transport import Reply
@@ -45,7 +45,8 @@ class NamedResponse:
         self.as_sent = {self.own_id: response_id} if self._location else {}
 
     def pin(self, issuer_of: IssuerOf) -> Pin:
-        if self._is_gateways_own or issuer_of(self._id) == SPLICED:
+        is_not_stored = self._location is not None and self._location.key_digest == NOT_STORED
+        if self._is_gateways_own or is_not_stored or issuer_of(self._id) == SPLICED:
             raise never_stored(_RESPONSE, self._param)
         # Anyone can write the older forms round a provider's id, so what is remembered of that id counts too.
         if not self._id.startswith(CURRENT_PREFIX) and issuer_of(self.own_id) == ANOTHER_CLIENT:
