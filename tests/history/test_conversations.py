@@ -247,6 +247,7 @@ async def test_id_from_a_server_that_stores_nothing_is_not_sent_to_it_after_a_re
     before = launch(config)
     async with before.client() as client:
         first = await turn(client, "Q1", stream=stream)
+        await client.responses.retrieve(first.id)  # which waits until the copy is written
     before.close()
     async with launch(config).client() as client:
         await turn(client, "Q2", first)
