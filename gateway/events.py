@@ -25,6 +25,7 @@ class Run(Struct, frozen=True):
     trace: Trace | None = None
     client: str = ""  # who authenticated; no header can change it
     is_game_day: bool = False  # it asked for providers to be skipped, so it says nothing of their health
+    team: str = ""  # the client's
 
 
 # Why a call was made. All but the first are what failover itself costs.
@@ -164,6 +165,7 @@ class Charged(Struct, frozen=True, kw_only=True):
     """What one call to a provider used."""
 
     client: str  # empty where there are no client keys, and for calls that are billed to no client
+    team: str = ""  # the client's, when the call was made
     route: str
     target: Target
     purpose: Purpose

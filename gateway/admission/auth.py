@@ -22,6 +22,7 @@ class Client:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     may_skip: bool = False
+    team: str = ""
 
     def may_use(self, route: str) -> bool:
         return self.routes is None or route in self.routes

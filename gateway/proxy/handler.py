@@ -138,6 +138,7 @@ class Api:
                 route=route.name,
                 trace=services.tracer.begin(endpoint.operation, http.headers) if services.tracer else None,
                 client=client.name,
+                team=client.team,
                 is_game_day=bool(treated_as_down),
             )
             context = RequestContext(

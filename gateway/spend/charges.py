@@ -31,7 +31,7 @@ class Charges:
     def listen(self, event: events.Event, when: float) -> None:
         if type(event) is events.AttemptEnded:
             costs = self._costs.setdefault(id(event.run), [])
-            self._charge(event.run.client, event.run.route, event.target, event.bill, when, costs)
+            self._charge(event.run.client, event.run.route, event.target, event.bill, when, costs, event.run.team)
         elif type(event) is events.Rehearsed:
             self._charge("", event.run.route, event.target, event.bill, when, [])
         elif type(event) is events.TestCallEnded:
@@ -49,18 +49,26 @@ class Charges:
         then(replace(request, cost=sum(known) if known else None), when)
 
     def _charge(
-        self, client: str, route: str, target: Target, bill: Bill | None, when: float, costs: list[float | None]
+        self,
+        client: str,
+        route: str,
+        target: Target,
+        bill: Bill | None,
+        when: float,
+        costs: list[float | None],
+        team: str = "",
     ) -> None:
         if bill is None:
             return
         cost = cost_of(bill.usage, target, self._listings, when)
         if cost is None and self._listings.want(target.destination):
-            self._listings.after_next_look_up(partial(self._charge, client, route, target, bill, when, costs))
+            self._listings.after_next_look_up(partial(self._charge, client, route, target, bill, when, costs, team))
             return
         costs.append(cost)
         self._emit(
             events.Charged(
                 client=client,
+                team=team,
                 route=route,
                 target=target,
                 purpose=bill.purpose,

@@ -13,7 +13,7 @@ from gateway.spend.records import Record, RecordKey
 
 
 class Spender(Struct, frozen=True):
-    kind: Literal["client", "provider"]
+    kind: Literal["client", "team", "provider"]
     name: str
 
 
