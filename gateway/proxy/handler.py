@@ -98,7 +98,8 @@ class Api:
         onward_headers = request_headers.onward_headers(http.headers, self._gateway_id)
         own_timeout = request_headers.own_timeout(http.headers)
         if endpoint.runs_model:  # the others run no model, and cost nothing
-            services.budgets.admit(client.name)
+            every_target = (target for route in config.router.routes.values() for target in route.targets)
+            services.budgets.admit(client.name, every_target)
         services.rates.admit_request(client, services.clock.now())
         turns = self._turns[client.name]
         lease = services.capacity.admit(config.limits, client.name)
@@ -130,6 +131,8 @@ class Api:
                 await services.budgets.learn_prices(client.name, route.targets)
             session = services.sessions.name(client.name, route, request)
             deployments = await placement.order(route, session)
+            if endpoint.runs_model:
+                deployments = services.budgets.affordable(client.name, deployments)
             treated_as_down = permitted.skipped_targets(http, route, config, client)
             rates.admit(client, services.clock.now())
             run = Run(

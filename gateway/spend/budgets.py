@@ -9,13 +9,15 @@ from msgspec import Struct
 
 from gateway.clock import Clock
 from gateway.condition import CLIENT_BUDGET, Condition, State
-from gateway.routes import Target
+from gateway.routes import Deployment, Target
 from gateway.spend.ledger import Ledger, Spender
 from gateway.spend.periods import Per, day_of, end_of, period_around
 from gateway.spend.pricing import cost_of
 from gateway.state.listings import Listings
 from providers.errors import ClientBudgetException
 from providers.neutral.types import Usage
+
+_EVERY_KIND_OF_TOKEN = Usage(input=3000, output=1000, cached=1000, cache_written=1000)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +58,17 @@ class Budgets:
     def uses(self) -> list[BudgetUse]:
         return [self._use(spender) for spender in self._budgets]
 
-    def admit(self, client: str) -> None:
-        if self._budgets and (spent := self._spent_client(client)):
+    def admit(self, client: str, targets: Iterable[Target]) -> None:
+        """Refuse a client whose budget is spent, unless one of these targets is free."""
+        if self._budgets and (spent := self._spent_client(client)) and not any(map(self._is_free, targets)):
             raise ClientBudgetException(spent.reason)
+
+    def affordable(self, client: str, deployments: list[Deployment]) -> list[Deployment]:
+        """All of them, or the free ones once the client's budget is spent. If there are none, it is refused."""
+        if not (self._budgets and self._spent_client(client)):
+            return deployments
+        self.admit(client, (deployment.target for deployment in deployments))
+        return [deployment for deployment in deployments if self._is_free(deployment.target)]
 
     async def learn_prices(self, client: str, targets: Iterable[Target]) -> None:
         """Wait until the catalog has been asked about the models that a client has named, if a budget needs that."""
@@ -76,11 +86,18 @@ class Budgets:
         """Why this client may not call this target now, if it may not."""
         if not self._budgets:
             return None
-        return self._spent_client(client) or self._spent_provider(target) or self._unpriced(client, target)
+        obstacle = self._spent_client(client) or self._spent_provider(target) or self._unpriced(client, target)
+        return None if obstacle and self._is_free(target) else obstacle
 
     def shown_condition(self, target: Target, health: Condition) -> Condition:
         """A target's condition for the status page and the metrics."""
-        return (target.enabled and self._spent_provider(target)) or health
+        return (target.enabled and not self._is_free(target) and self._spent_provider(target)) or health
+
+    def _is_free(self, target: Target) -> bool:
+        """Only the file can say so. A model that the catalog gives no price for tokens may be billed by the second."""
+        if not target.enabled or target.price is None:
+            return False
+        return cost_of(_EVERY_KIND_OF_TOKEN, target, self._listings, self._clock.wall()) == 0
 
     def _spent_provider(self, target: Target) -> Condition | None:
         use = self._if_spent(Spender("provider", target.provider))
