@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from gateway.globs import ModelPattern
 from providers.destination import Destination
-from providers.profiles.catalog import Prices
 from providers.provider import Provider
 
 
@@ -28,6 +27,16 @@ class RateLimit(NamedTuple):
             requests=min(filter(None, (self.requests, other.requests)), default=None),
             tokens=min(filter(None, (self.tokens, other.tokens)), default=None),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Prices:
+    """For a million tokens, in the file's own currency. Where a cache price is None, that of input applies."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
+    cache_write: float | None = None
 
 
 @dataclass(slots=True, eq=False, kw_only=True)

@@ -16,7 +16,7 @@ from gateway.proxy.tiny_call import tiny_call
 from gateway.routes import Deployment, Route, Target
 from providers.errors import GatewayError
 from providers.http.transport import Transport
-from providers.profiles.catalog import CatalogError, Listing, ModelAddress, look_up
+from providers.profiles.catalog import look_up
 from providers.profiles.retirements import retirement_of
 
 CALLS_AT_ONCE = 8
@@ -47,10 +47,9 @@ _PROBES = (
 
 def check(source: Source, *, live: bool) -> int:
     config = source.load()
-    listings = _listings(config)
     for route in config.router.routes.values():
         print(f"{route.name}: {_chain(route)}")
-        for weakness in (*_weaknesses(route), *_model_weaknesses(route, listings, date.today())):
+        for weakness in (*_weaknesses(route), *_model_weaknesses(route, date.today())):
             print(f"  warning: {weakness}")
     if config.access.is_locked and not config.server.admin_key:
         print("warning: with client keys and no server.admin_key, nobody can read /metrics or /status")
@@ -90,27 +89,18 @@ def _weaknesses(route: Route) -> Iterator[str]:
         yield f"if {enabled[0]} hangs, its timeout uses up the deadline and no backup is tried"
 
 
-def _listings(config: Config) -> dict[ModelAddress, Listing]:
-    targets = [target for route in config.router.routes.values() for target in route.targets if target.model]
-    try:
-        return look_up(target.destination.catalog_address for target in targets)
-    except CatalogError as error:
-        print(f"warning: {error}")
-        return {}
-
-
-def _model_weaknesses(route: Route, listings: dict[ModelAddress, Listing], today: date) -> Iterator[str]:
+def _model_weaknesses(route: Route, today: date) -> Iterator[str]:
     enabled = [target for target in route.targets if target.enabled]
     first_window = None
     for target in enabled:
-        listing = listings.get(target.destination.catalog_address)
+        listing = look_up(target.destination.catalog_address)
         retirement = retirement_of(target.model)
         if retirement:
             tense = "was" if retirement <= today else "will be"
             yield f"the model of {target} {tense} retired by its maker on {retirement}"
-        elif listing and listing.deprecated:
+        elif listing and listing.model.deprecated:
             yield f"the model of {target} is deprecated, and may be retired already"
-        window = listing.context_window if listing else None
+        window = listing.model.context_window if listing else None
         if target is enabled[0]:
             first_window = window
         elif window and first_window and window < first_window * LIKE_WINDOW:

@@ -9,10 +9,9 @@ from gateway.config.problems import MAX_PROBLEMS, KeyPath, SettingError, noted_i
 from gateway.config.resolve_providers import ProviderResolver
 from gateway.config.schema import Price, RouteDefaults, Settings, TargetSettings
 from gateway.globs import ModelPattern, count_stars, is_glob
-from gateway.routes import Policy, Rank, RateLimit, Route, Target
+from gateway.routes import Policy, Prices, Rank, RateLimit, Route, Target
 from gateway.routing.router import Link
 from providers.destination import Destination
-from providers.profiles.catalog import Prices, Rate
 
 DEFAULT_DEADLINE = 600
 
@@ -174,12 +173,7 @@ class RouteResolver:
 
 
 def _prices(given: Price) -> Prices:
-    return Prices(
-        input=Rate(given.input),
-        output=Rate(given.output),
-        cache_read=None if given.cached_input is None else Rate(given.cached_input),
-        cache_write=None if given.cache_write is None else Rate(given.cache_write),
-    )
+    return Prices(given.input, given.output, given.cached_input, given.cache_write)
 
 
 def _model_pattern(path: KeyPath, model: str, route_name: str) -> ModelPattern | None:

@@ -16,7 +16,6 @@ from gateway.spend.sqlite_store import SqliteSpendStore
 from gateway.spend.store import SpendStore
 from gateway.state.sqlite import SqliteDurableStore
 from gateway.state.store import DurableStore
-from providers.profiles.catalog import CatalogError
 
 
 def budgets_of(settings: Settings) -> dict[Spender, Budget]:
@@ -37,10 +36,7 @@ def unpriced_budgets(routes: Iterable[Route], settings: Settings) -> list[Settin
             path = ("providers", target.provider, "budget") if has_own else of_client
             if path and target.enabled:
                 budget_paths[target] = path
-    try:
-        return [SettingError(budget_paths[target], _no_price(target)) for target in unpriced(budget_paths)]
-    except CatalogError as error:
-        return [SettingError(next(iter(budget_paths.values())), f"cannot be checked, since {error}")]
+    return [SettingError(budget_paths[target], _no_price(target)) for target in unpriced(budget_paths)]
 
 
 def _may_use(client: ClientSettings, route: Route) -> bool:

@@ -127,8 +127,6 @@ class Api:
                     services.rates, request, dumps(placement.request.fields), runs_model=endpoint.runs_model
                 )
                 request = placement.request
-            if config.budgets and (is_glob(route.name) or route.name not in config.router.routes):
-                await services.budgets.learn_prices(client.name, route.targets)
             session = services.sessions.name(client.name, route, request)
             deployments = await placement.order(route, session)
             if endpoint.runs_model:

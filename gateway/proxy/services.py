@@ -17,7 +17,6 @@ from gateway.proxy.streaming.finish_reasons import FinishReasons
 from gateway.routes import Deployment
 from gateway.routing.affinity import Sessions
 from gateway.spend.budgets import Budgets
-from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry.tracing import Tracer
 from providers.http.transport import Transport
@@ -39,7 +38,6 @@ class Services:
     finish_reasons: FinishReasons
     archive: Archive
     notices: Notices
-    listings: Listings
     sessions: Sessions
     quotas: list[Quota]
     budgets: Budgets

@@ -112,8 +112,6 @@ class UpstreamCaller(ABC, Generic[T]):
 
     async def send(self, attempt: Attempt[Prepared, T]) -> T:
         """A call that is refused for signed reasoning or for a tuning field is repeated without, in one attempt."""
-        if attempt.target.price is None:
-            self._services.listings.want(attempt.target.destination)  # so that the price is there when the call ends
         headers = self._context.onward_headers
         if trace := self._context.run.trace:
             headers = headers | trace.begin_attempt(attempt.target)

@@ -67,7 +67,7 @@ class Gateway:
         tables = SharedTables()
         self.telemetry = Telemetry(log, tracer, tables, clock)
         self._totals = Totals()
-        budgets = Budgets(self.telemetry.ledger, self.telemetry.listings, clock)
+        budgets = Budgets(self.telemetry.ledger, clock)
         self.spend_sync = SpendSync(
             self.telemetry.ledger,
             spend_store(config.shared_state, config.state_dir),
@@ -94,7 +94,6 @@ class Gateway:
             finish_reasons=FinishReasons(tables.finish_reasons, store, clock),
             archive=Archive(history_store(config.shared_state, config.state_dir), self.telemetry.emit, clock),
             notices=tester.notices,
-            listings=self.telemetry.listings,
             sessions=Sessions(tables.sessions, health),
             budgets=budgets,
             quotas=[partial(budget_obstacle, budgets), rate_obstacle],
@@ -113,11 +112,6 @@ class Gateway:
         self.services.archive.bounds = Bounds(config.server.history_ttl, int(config.server.history_mb * 2**20))
         self.services.budgets.configure(config.budgets)
         routes = config.router.routes.values()
-        destinations = [target.destination for route in routes for target in route.targets if target.model]
-        self.services.listings.configure(destinations)
-        if config.budgets:  # or the first calls would count against no budget until their prices were read
-            for destination in destinations:
-                self.services.listings.want(destination)
         self.services.rates.configure(target for route in routes for target in route.targets)
 
     def emit(self, event: Event) -> None:

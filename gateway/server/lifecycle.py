@@ -10,6 +10,7 @@ from aiohttp import web
 from gateway.server.app import Gateway
 from gateway.server.connections import HttpServer
 from gateway.server.tuning import IS_WINDOWS
+from providers.profiles import catalog
 
 QUIET_SECONDS = 1
 FINAL_ERRORS_SECONDS = 1  # for the requests that are cut to send their errors
@@ -51,6 +52,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     server = HttpServer(gateway.handle, listener, services.capacity.max_connections, services.clock)
     runner = web.ServerRunner(server, shutdown_timeout=0.25)
     await runner.setup()
+    await asyncio.to_thread(catalog.vendors)  # or the first call to be priced would stall all the others
     await asyncio.gather(gateway.spend_sync.start(), gateway.id_secret.start(), services.finish_reasons.load())
     services.archive.start()
     server.start_accepting()
@@ -80,7 +82,6 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     await runner.cleanup()
     services.failover.monitor.close()
     await services.transport.close()
-    await services.listings.close()  # so that the last calls are charged before the spend is saved
     await asyncio.gather(gateway.spend_sync.stop(), gateway.id_secret.stop(), services.archive.stop())
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)

@@ -1,6 +1,5 @@
 """Whether a client or a provider may spend more, by the ledger in memory."""
 
-import asyncio
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -12,12 +11,8 @@ from gateway.condition import CLIENT_BUDGET, Condition, State
 from gateway.routes import Deployment, Target
 from gateway.spend.ledger import Ledger, Spender
 from gateway.spend.periods import Per, day_of, end_of, period_around
-from gateway.spend.pricing import cost_of
-from gateway.state.listings import Listings
+from gateway.spend.pricing import is_free, unpriced
 from providers.errors import ClientBudgetException
-from providers.neutral.types import Usage
-
-_EVERY_KIND_OF_TOKEN = Usage(input=3000, output=1000, cached=1000, cache_written=1000)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +41,8 @@ class BudgetUse(Struct, frozen=True, kw_only=True):
 
 
 class Budgets:
-    def __init__(self, ledger: Ledger, listings: Listings, clock: Clock) -> None:
+    def __init__(self, ledger: Ledger, clock: Clock) -> None:
         self._ledger = ledger
-        self._listings = listings
         self._clock = clock
         self._budgets: Mapping[Spender, Budget] = {}
 
@@ -70,18 +64,6 @@ class Budgets:
         self.admit(client, (deployment.target for deployment in deployments))
         return [deployment for deployment in deployments if self._is_free(deployment.target)]
 
-    async def learn_prices(self, client: str, targets: Iterable[Target]) -> None:
-        """Wait until the catalog has been asked about the models that a client has named, if a budget needs that."""
-        wanted = [target.destination for target in targets if self._needs_listed_price(client, target)]
-        while True:
-            # Each is asked for before the wait, so that one look-up serves them all.
-            wanted = [destination for destination in wanted if self._listings.want(destination)]
-            if not wanted:
-                return
-            looked_up = asyncio.Event()
-            self._listings.after_next_look_up(looked_up.set)
-            await looked_up.wait()
-
     def obstacle(self, client: str, target: Target) -> Condition | None:
         """Why this client may not call this target now, if it may not."""
         if not self._budgets:
@@ -95,9 +77,7 @@ class Budgets:
 
     def _is_free(self, target: Target) -> bool:
         """Only the file can say so. A model that the catalog gives no price for tokens may be billed by the second."""
-        if not target.enabled or target.price is None:
-            return False
-        return cost_of(_EVERY_KIND_OF_TOKEN, target, self._listings, self._clock.wall()) == 0
+        return target.enabled and is_free(target)
 
     def _spent_provider(self, target: Target) -> Condition | None:
         use = self._if_spent(Spender("provider", target.provider))
@@ -108,10 +88,8 @@ class Budgets:
         return _over_budget(use, CLIENT_BUDGET, f"Client '{client}' has spent its {use.allowance}") if use else None
 
     def _unpriced(self, client: str, target: Target) -> Condition | None:
-        """For the models that clients name. The file's own were checked at load, so they need not await the catalog."""
-        if not self._needs_listed_price(client, target) or self._listings.want(target.destination):
-            return None
-        if cost_of(Usage(), target, self._listings, self._clock.wall()) is not None:
+        """For the models that clients name. The file's own were checked at load."""
+        if not self._needs_listed_price(client, target) or not unpriced([target]):
             return None
         reason = "it has no known price, so a budget could not count it"
         return Condition(State.DISABLED, category="invalid_request", reason=reason, is_quota=True)

@@ -12,7 +12,6 @@ from gateway.routes import Target
 from gateway.spend.charges import Charges
 from gateway.spend.ledger import Ledger
 from gateway.state.bounded import BoundedDict
-from gateway.state.listings import Listings
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry import catalog
 from gateway.telemetry.listeners import Listener, tell
@@ -29,8 +28,7 @@ class Telemetry:
         self._log = log
         self._clock = clock
         self._metrics = Metrics(tables, clock)
-        self.listings = Listings()
-        self._charges = Charges(self.listings, self.emit)
+        self._charges = Charges(self.emit)
         self.ledger = Ledger(writer=secrets.token_hex(8))
         self._recorder = Recorder()
         self.notifier = Notifier(tables, self.emit, clock)
@@ -69,7 +67,7 @@ class Telemetry:
 
     def _write_log(self, event: Event, when: float) -> None:
         if isinstance(event, RequestFinished):
-            self._charges.with_cost(event, when, self._log.listen)
+            self._log.listen(self._charges.with_cost(event), when)
         elif isinstance(event, TestCallEnded):  # of a run of answered test calls, only the first is news
             if event.error or not self._passed_last_test.get(event.target.circuit):
                 self._log.listen(event, when)

@@ -3,7 +3,7 @@
 A long history has many thousands of parts. They form no cycles, so the garbage collector is spared the frequent ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from providers.errors import UntranslatableException
 from providers.wire import Json
+
+MAX_TOKENS = 100_000_000  # in one call; more is the provider's mistake, and would use up a budget
 
 EFFORT_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
 
@@ -191,6 +193,21 @@ class Conversation(Struct):
         return self.thinking_budget or EFFORT_BUDGETS.get(self.effort or "", 8192)
 
 
+class Receipt(Struct, frozen=True, kw_only=True):
+    """What a reply says of its bill, beyond the totals of tokens."""
+
+    shape: str = ""  # the format that `usage` is in
+    usage: Any = None  # as the provider wrote it, for the kinds of token
+    units: Mapping[str, float] = {}  # seconds, characters and tool calls, under the catalog's names
+    cost: float | None = None  # in US dollars, where the vendor states it
+    model: str = ""
+    is_fallback: bool = False  # the vendor had `model` answer in place of the one asked for
+    service_tier: str = ""
+    speed: str = ""
+    geography: str = ""
+    steps: tuple["Usage", ...] = ()  # billed too, and left out of the totals
+
+
 class Usage(Struct, frozen=True):
     """`input` includes cache reads and writes, and `output` includes reasoning."""
 
@@ -200,9 +217,16 @@ class Usage(Struct, frozen=True):
     cache_written: int = 0
     cache_written_1h: int = 0  # the part of `cache_written` that is kept for an hour, at a higher price
     reasoning: int = 0
+    receipt: Receipt | None = None
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in self.__struct_fields__})
+        """A receipt is for one reply, so a sum has none."""
+        counts = (name for name in self.__struct_fields__ if name != "receipt")
+        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in counts})
+
+    def with_steps(self) -> "Usage":
+        """All the tokens that are billed."""
+        return sum(self.receipt.steps, self) if self.receipt else self
 
 
 class Answer(Struct, frozen=True):
@@ -236,4 +260,4 @@ def only_refuses(events: Sequence[Event], finish: Finish | None) -> bool:
 
 def count(value: Any) -> int:
     """A token count as a provider reported it. Odd usage is no reason to lose an answer."""
-    return value if type(value) is int and 0 < value < 2**40 else 0
+    return value if type(value) is int and 0 < value <= MAX_TOKENS else 0

@@ -49,6 +49,5 @@ def test_current_models_are_in_the_catalog_and_not_retiring():
         for vendor, models in CURRENT_MODELS.items()
         for model in models
     ]
-    listings = look_up(addresses)
-    assert [one for one in addresses if one not in listings or listings[one].deprecated] == []
+    assert [one for one in addresses if not look_up(one) or look_up(one).model.deprecated] == []
     assert not any(retirement_of(one.model) for one in addresses)

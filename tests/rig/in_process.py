@@ -30,4 +30,3 @@ async def client_of_gateway(settings, folder):
             yield sdk
         gateway.services.failover.monitor.close()
         await gateway.services.transport.close()
-        await gateway.services.listings.close()

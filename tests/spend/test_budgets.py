@@ -10,7 +10,6 @@ import yaml
 from gateway.clock import Clock
 from gateway.spend.budgets import Budget, Budgets
 from gateway.spend.ledger import Ledger, Spender
-from gateway.state.listings import Listings
 from gateway.telemetry.notify.budgets import BudgetWatch
 from tests.rig import HELLO, after, eventually, fails, run_cli, says
 from tests.rig.budgets import admin, charge, gauge, post, priced_file, spend_rows
@@ -166,7 +165,7 @@ def test_a_budget_covers_its_calendar_period(per, first, last):
     ledger.listen(charge(cost=1), moment(first))
 
     def used_at(wall):
-        budgets = Budgets(ledger, Listings(), Clock(wall=lambda: wall))
+        budgets = Budgets(ledger, Clock(wall=lambda: wall))
         budgets.configure({Spender("client", "team"): Budget(5, per)})
         return budgets.uses()[0].used
 
@@ -175,7 +174,7 @@ def test_a_budget_covers_its_calendar_period(per, first, last):
 
 def test_each_threshold_is_told_once_and_not_again_after_a_restart():
     ledger = Ledger("writer")
-    budgets = Budgets(ledger, Listings(), Clock(wall=lambda: 0))
+    budgets = Budgets(ledger, Clock(wall=lambda: 0))
     budgets.configure({Spender("client", "team"): Budget(1, "day")})
     told = []
     watch = BudgetWatch(budgets, lambda notice: told.append((notice.event, notice.fields["used"])))

@@ -1,4 +1,3 @@
-import asyncio
 import time
 from datetime import UTC, datetime
 
@@ -7,7 +6,6 @@ import yaml
 
 from gateway.config.load import Source
 from gateway.spend.pricing import cost_of, unpriced
-from gateway.state.listings import Listings
 from providers.neutral.types import Usage
 
 NOWHERE = "http://127.0.0.1:9"
@@ -36,21 +34,13 @@ def test_targets_with_no_price_in_the_file_or_the_catalog_are_named(targets):
     assert [str(target) for target in found] == ["anthropic/unheard-of", "own/m", "own/*"]
 
 
-async def test_a_long_prompt_pays_its_tier_on_every_token(targets):
+def test_a_long_prompt_pays_its_tier_on_every_token(targets):
     (target,) = targets("gemini/gemini-2.5-pro")
-    listings = Listings()
-    known = asyncio.Event()
-    assert listings.want(target.destination)
-    listings.after_next_look_up(known.set)
-    await known.wait()
-    await listings.close()
     when = datetime(2026, 6, 1, tzinfo=UTC).timestamp()
-    costs = [cost_of(Usage(input=tokens), target, listings, when) for tokens in (100_000, 1_000_000)]
+    costs = [cost_of(Usage(input=tokens), target, when).amount for tokens in (100_000, 1_000_000)]
     assert costs == pytest.approx([0.125, 2.5])
 
 
-async def test_the_catalog_is_not_read_for_ones_own_server(targets):
+def test_ones_own_server_has_no_price(targets):
     (target,) = targets("own/m")
-    running = asyncio.all_tasks()
-    assert cost_of(Usage(input=1), target, Listings(), time.time()) is None
-    assert asyncio.all_tasks() == running
+    assert cost_of(Usage(input=1), target, time.time()) is None

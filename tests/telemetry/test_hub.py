@@ -18,5 +18,4 @@ async def test_only_the_first_of_a_run_of_answered_test_calls_is_logged(tmp_path
     telemetry = Telemetry(log, None, SharedTables(), Clock())
     for error in (None, None, None, DOWN, DOWN, None, None):
         telemetry.emit(events.TestCallEnded(target, events.Verdict("failed" if error else "ok"), error, 0.1, None))
-    await telemetry.listings.close()
     assert [event.error for event in logged if isinstance(event, events.TestCallEnded)] == [None, DOWN, DOWN, None]

@@ -19,6 +19,7 @@ from providers.errors import BadRequestException, GatewayError, UntranslatableEx
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan
 from providers.neutral.types import Inspected, Usage
+from providers.profiles.catalog import look_up
 from providers.wire import field
 
 DEADLINE = 60.0
@@ -97,8 +98,9 @@ def _bill(journal: Journal) -> Bill | None:
 async def _obstacle(services: Services, context: RequestContext, target: Target, usage: Usage | None) -> str | None:
     if context.pin:
         return "they name state that one provider stores"
-    listing = services.listings.get(target.destination)
-    if usage and listing and listing.context_window and usage.input > TOKENIZER_SLACK * listing.context_window:
+    listing = look_up(target.destination.catalog_address)
+    window = listing.model.context_window if listing else None
+    if usage and window and usage.input > TOKENIZER_SLACK * window:
         return "they are too long"
     try:
         await RehearsalCaller(services, context).prepare(target.deployments[0])

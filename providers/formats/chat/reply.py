@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from providers.errors.fault import ReportedError
 from providers.formats.chat import citations
 from providers.formats.finish import judge_ending
+from providers.formats.receipts import audio_seconds, label, stated_cost
 from providers.neutral.history import new_call_id
 from providers.neutral.types import (
     Answer,
@@ -16,6 +17,7 @@ from providers.neutral.types import (
     Inspected,
     Media,
     Opaque,
+    Receipt,
     SignedReasoning,
     Text,
     Thought,
@@ -37,12 +39,16 @@ from providers.wire.checked import (
 _FAILED = ("error", "insufficient_system_resource", "aborted")  # the provider's failure, and not this answer's alone
 
 
-def read_usage(usage: Any) -> Usage:
+def read_usage(usage: Any, model: Any = None, service_tier: Any = None) -> Usage:
     if type(usage) is not dict:
         return Usage()
     prompt = count(usage.get("prompt_tokens"))
-    # xAI counts reasoning in the total only.
-    completion = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
+    completion = count(usage.get("completion_tokens"))
+    only_in_total = max(count(usage.get("total_tokens")) - prompt - completion, 0)
+    if usage.get("prompt_audio_seconds"):  # Mistral's audio
+        prompt += only_in_total
+    else:  # xAI's reasoning
+        completion += only_in_total
     of_prompt = as_dict(usage.get("prompt_tokens_details"))
     of_completion = as_dict(usage.get("completion_tokens_details"))
     return Usage(
@@ -51,7 +57,23 @@ def read_usage(usage: Any) -> Usage:
         cached=count(of_prompt.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
         cache_written=count(of_prompt.get("cache_write_tokens")),
         reasoning=count(of_completion.get("reasoning_tokens")),
+        receipt=Receipt(
+            shape="chat",
+            usage=usage,
+            units=audio_seconds(usage.get("prompt_audio_seconds")),
+            cost=stated_cost(usage),
+            model=label(model),
+            service_tier=label(service_tier or usage.get("service_tier")),
+        ),
     )
+
+
+def read_input_usage(usage: Any) -> Usage:
+    """For a call that writes no text. Some servers give only a total."""
+    if type(usage) is not dict:
+        return Usage()
+    tokens = count(usage.get("prompt_tokens")) or count(usage.get("input_tokens")) or count(usage.get("total_tokens"))
+    return Usage(input=tokens, receipt=Receipt(cost=stated_cost(usage)))
 
 
 def thought_signature(holder: Json) -> str:
@@ -111,6 +133,8 @@ class _Choice(Struct):
 class _Completion(Struct):
     choices: list[_Choice]
     usage: Any = None
+    model: Any = None
+    service_tier: Any = None
     error: Any = None
 
 
@@ -124,7 +148,7 @@ def inspect(body: bytes) -> Inspected:
     signed_reasoning: list[SignedReasoning] = []
     wrong_reasons = []
     empty_choices = refusals = 0
-    usage = read_usage(reply.usage)
+    usage = read_usage(reply.usage, reply.model, reply.service_tier)
     answer = None
     for position, choice in enumerate(reply.choices):
         raise_failure(choice.error, choice.finish_reason)
@@ -190,7 +214,7 @@ def decode(reply: Json) -> Answer:
     if not (events or reason):
         raise MalformedError("no content")
     finish = judge_ending(reason or "stop", [call.arguments for call in calls])
-    return Answer(events, finish, read_usage(reply.get("usage")))
+    return Answer(events, finish, read_usage(reply.get("usage"), reply.get("model"), reply.get("service_tier")))
 
 
 def _tool_call(call: Json) -> ToolCall:

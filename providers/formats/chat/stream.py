@@ -75,6 +75,7 @@ class ChatReader(SseReader):
         super().__init__()
         self._expected_choices = _count_choices(draft.fields)
         self._hides_usage = draft.hides_usage
+        self._service_tier: object = None
         self._sends_finish_reason = draft.destination.server.sends_finish_reason
         self._sources: list[Citation] = []
         self._reasons: dict[int, str | None] = {}
@@ -120,8 +121,9 @@ class ChatReader(SseReader):
     def _read_chunk(self, chunk: Json, raw: bytes) -> Frame | None:
         raise_failure(dig(chunk, "x_groq", "error"), None)
         usage = chunk.get("usage")
-        if usage:
-            self.usage, self.states_usage = read_usage(usage), True
+        self._service_tier = chunk.get("service_tier") or self._service_tier
+        if counts := usage or dig(chunk, "x_groq", "usage"):
+            self.usage, self.states_usage = read_usage(counts, chunk.get("model"), self._service_tier), True
         if "citations" in chunk or "search_results" in chunk:
             self._sources = citations.of_reply(chunk) or self._sources
         choices = objects(chunk, "choices")

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator
 
 from providers.formats.finish import judge_ending
+from providers.formats.receipts import label
 from providers.http.eventstream import EventStreamDecoder, raise_if_error
 from providers.http.reader import Frame, StreamReader
 from providers.neutral.types import (
@@ -12,6 +13,7 @@ from providers.neutral.types import (
     Event,
     Opaque,
     Progress,
+    Receipt,
     SignedReasoning,
     Text,
     Thought,
@@ -35,7 +37,7 @@ def decode(reply: Json) -> Answer:
     message = required(required(reply, "output", dict), "message", dict)
     events = [event for block in required_objects(message, "content") for event in _events_of_block(block)]
     calls = [event.arguments for event in events if type(event) is ToolCall]
-    return Answer(events, judge_ending(required(reply, "stopReason", str), calls), _usage(reply.get("usage")))
+    return Answer(events, judge_ending(required(reply, "stopReason", str), calls), _usage(reply))
 
 
 def _events_of_block(block: Json) -> list[Event]:
@@ -89,7 +91,7 @@ class BedrockReader(StreamReader):
             self.finish = judge_ending(required(event, "stopReason", str), calls)
             return [Progress()]
         if kind == "metadata":
-            self.usage = _usage(event.get("usage"))
+            self.usage = _usage(event)
             self._has_usage = True
         return []
 
@@ -167,7 +169,8 @@ def _other_output(block: Json) -> Opaque:
     return Opaque("" if "toolResult" in block else "a part that is not text")
 
 
-def _usage(usage: object) -> Usage:
+def _usage(holder: Json) -> Usage:
+    usage = holder.get("usage")
     cached = count(dig(usage, "cacheReadInputTokens"))
     cache_written = count(dig(usage, "cacheWriteInputTokens"))
     writes = as_list(dig(usage, "cacheDetails"))
@@ -178,4 +181,5 @@ def _usage(usage: object) -> Usage:
         cached=cached,
         cache_written=cache_written,
         cache_written_1h=min(written_1h, cache_written),
+        receipt=Receipt(service_tier=label(dig(holder, "serviceTier", "type"))),
     )

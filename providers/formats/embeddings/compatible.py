@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from providers.errors import EmbeddingsCountMismatchException
-from providers.formats.chat.reply import read_usage
+from providers.formats.chat.reply import read_input_usage
 from providers.formats.embeddings.vectors import judge_vector
 from providers.neutral.types import Inspected
 from providers.wire import Json, dumps, field, loads
@@ -48,7 +48,7 @@ def inspect(body: bytes, request: Json) -> Inspected:
         for row in whole["data"]:
             row["embedding"] = encoded(row["embedding"], packed)
         body = dumps(whole)
-    return Inspected(body, read_usage(reply.usage))
+    return Inspected(body, read_input_usage(reply.usage))
 
 
 def _input_count(given: Raw) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from providers.errors import ContentFilterException
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.finish import judge_ending
+from providers.formats.receipts import label
 from providers.http.reader import Frame, SseReader
 from providers.neutral.history import new_call_id
 from providers.neutral.types import (
@@ -14,6 +15,7 @@ from providers.neutral.types import (
     Media,
     Opaque,
     Progress,
+    Receipt,
     SignedReasoning,
     Text,
     Thought,
@@ -21,7 +23,7 @@ from providers.neutral.types import (
     Usage,
     count,
 )
-from providers.wire import Json, dig, dumps, loads
+from providers.wire import Json, as_list, dig, dumps, loads
 from providers.wire.checked import (
     checked,
     objects,
@@ -47,6 +49,8 @@ class GeminiReader(SseReader):
         super().__init__()
         self._reason: str | None = None
         self._calls: list[str] = []
+        self._counts: object = None
+        self._searches = 0
 
     def read(self, name: bytes, data: bytes, raw: bytes) -> Frame:
         reply = loads(data)
@@ -63,9 +67,12 @@ class GeminiReader(SseReader):
     def read_reply(self, reply: Json) -> list[Event]:
         if is_error(reply):
             raise ReportedError(reply)
-        if reply.get("usageMetadata"):
-            self.usage = _usage(reply["usageMetadata"])
         candidates = objects(reply, "candidates")
+        queries = as_list(dig(candidates[0], "groundingMetadata", "webSearchQueries")) if candidates else ()
+        self._searches = len(queries) or self._searches
+        self._counts = reply.get("usageMetadata") or self._counts
+        if self._counts:
+            self.usage = _usage(self._counts, reply.get("modelVersion"), self._searches)
         if not candidates:
             _raise_if_blocked(reply)
             return []
@@ -120,11 +127,16 @@ def _sources(candidate: Json) -> list[Citation]:
     return [Citation(required(page, "uri", str), str(page.get("title") or "")) for page in pages if dig(page, "uri")]
 
 
-def _usage(usage: object) -> Usage:
+def _usage(usage: object, model: object, searches: int) -> Usage:
+    tier = label(dig(usage, "serviceTier") or dig(usage, "trafficType")).removeprefix("on_demand_")
+    name = label(model)
+    if name.startswith("gemini-2"):  # these bill a grounded prompt once, however many searches it took
+        searches = min(searches, 1)
     thoughts = count(dig(usage, "thoughtsTokenCount"))
     return Usage(
         input=count(dig(usage, "promptTokenCount")) + count(dig(usage, "toolUsePromptTokenCount")),
         output=count(dig(usage, "candidatesTokenCount")) + thoughts,
         cached=count(dig(usage, "cachedContentTokenCount")),
         reasoning=thoughts,
+        receipt=Receipt(shape="gemini", usage=usage, units={"web_searches": searches}, model=name, service_tier=tier),
     )

@@ -31,7 +31,7 @@ class MediaEndpoint(Endpoint):
         self.default_model = default_model
         self.is_costly = operation.startswith(("images/", "audio/speech"))
         self.speaks = operation == "audio/speech"
-        inspect = partial(reply.inspect, answer_fields=answer_fields, may_be_raw=may_be_raw)
+        inspect = partial(reply.inspect, operation=operation, answer_fields=answer_fields, may_be_raw=may_be_raw)
         self._inspect = reply.inspect_ranking if operation == "rerank" else inspect
 
     def read(self, body: bytes, headers: Mapping[str, str], wall_clock: WallClock) -> ClientRequest:
@@ -52,7 +52,7 @@ class MediaEndpoint(Endpoint):
     def plan(self, request: ClientRequest, upstream: Upstream) -> Plan:
         draft = compatible_draft(request, upstream.destination, self.operation)
         call = self._form_call(request, draft) if request.form else json_call(draft, self.operation)
-        return Plan(call=call, draft=draft, inspect=self._inspect, reader=reply.MediaReader)
+        return Plan(call=call, draft=draft, inspect=self._inspect, reader=partial(reply.MediaReader, self.operation))
 
     def _form_call(self, request: ClientRequest, draft: Draft) -> Call:
         """The client's parts pass as they came, but for the model and what the target drops or overrides."""

@@ -1,12 +1,14 @@
 """Reads the replies of the image, audio, moderation and rerank endpoints."""
 
+from msgspec.structs import replace
+
 from providers.draft import Draft
 from providers.errors.fault import ReportedError, is_error
-from providers.formats.chat.reply import read_usage
+from providers.formats.media.usage import MAX_IMAGES, reported
 from providers.http.reader import Frame, SseReader
 from providers.http.transport import Reply
-from providers.neutral.types import Inspected, Opaque, Usage, count
-from providers.wire import Json, dig, dumps, field, loads, present, split_fields
+from providers.neutral.types import Inspected, Opaque, Usage
+from providers.wire import Json, dumps, field, loads, present, split_fields
 from providers.wire.checked import (
     MalformedError,
     array_of,
@@ -15,7 +17,7 @@ from providers.wire.checked import (
 )
 
 
-def inspect(reply: Reply, answer_fields: tuple[str, ...], *, may_be_raw: bool) -> Inspected:
+def inspect(reply: Reply, operation: str, answer_fields: tuple[str, ...], *, may_be_raw: bool) -> Inspected:
     """A JSON reply must hold one of `answer_fields`. `may_be_raw` allows audio or plain text instead."""
     content_type = reply.content_type if reply.content_type.isascii() else ""
     if may_be_raw and "json" not in content_type and not reply.body.startswith(b'{"error"'):
@@ -30,13 +32,13 @@ def inspect(reply: Reply, answer_fields: tuple[str, ...], *, may_be_raw: bool) -
         raise MalformedError("no answer")
     if "data" in fields and len(fields["data"]) < 16 and not field(fields, "data"):
         raise MalformedError("no images")
-    return Inspected(reply.body, _usage(field(fields, "usage")))
+    return Inspected(reply.body, reported(operation, field(fields, "usage"), field(fields, "duration")))
 
 
 def inspect_ranking(reply: Reply) -> Inspected:
     """SGLang and Text Embeddings Inference send a bare list, which gets the shape that the other rerankers share."""
     if not reply.body.lstrip().startswith(b"["):
-        return inspect(reply, ("results", "data"), may_be_raw=False)
+        return inspect(reply, "rerank", ("results", "data"), may_be_raw=False)
     results = [_ranked(row) for row in array_of(loads(reply.body), dict, "ranking")]
     if not results:
         raise MalformedError("no ranking")
@@ -57,8 +59,9 @@ class MediaReader(SseReader):
 
     trailer_is_optional = True
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, operation: str, draft: Draft) -> None:
         super().__init__()
+        self._operation = operation
         asked = str(field(draft.fields, "n"))
         self._awaited = int(asked) if asked.isdecimal() and len(asked) < 10 else 1
 
@@ -72,12 +75,14 @@ class MediaReader(SseReader):
             raise ReportedError(event)
         if str(checked(event, dict, "data").get("type")).endswith((".done", ".completed")):
             self._awaited -= 1
-            self.usage += _usage(event.get("usage"))
+            self._add(reported(self._operation, event.get("usage")))
             self.finish = "stop" if self._awaited <= 0 else None
         return Frame(raw, [Opaque()])
 
-
-def _usage(usage: object) -> Usage:
-    if dig(usage, "input_tokens") is None:
-        return read_usage(usage)
-    return Usage(input=count(dig(usage, "input_tokens")), output=count(dig(usage, "output_tokens")))
+    def _add(self, usage: Usage) -> None:
+        """Each image's event counts that image alone."""
+        if self.usage.receipt is None:
+            self.usage = usage
+        elif usage.receipt:
+            steps = (*self.usage.receipt.steps, usage)[:MAX_IMAGES]
+            self.usage = replace(self.usage, receipt=replace(self.usage.receipt, steps=steps))

@@ -10,6 +10,7 @@ from providers.draft import Draft
 from providers.errors import InvalidResponseException
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.finish import judge_ending
+from providers.formats.messages.usage import read_usage
 from providers.http.reader import PINGS, Frame, SseReader
 from providers.http.sse import named_event
 from providers.neutral.types import (
@@ -24,10 +25,8 @@ from providers.neutral.types import (
     Thought,
     ToolArguments,
     ToolCall,
-    Usage,
-    count,
 )
-from providers.wire import Json, dig, dumps, load_object
+from providers.wire import Json, dumps, load_object
 from providers.wire.checked import (
     MalformedError,
     objects,
@@ -64,6 +63,7 @@ class _Message(Struct):
     content: list[_Block]
     stop_reason: str | None = None
     usage: Any = None
+    model: Any = None
 
 
 _outline = msgspec.json.Decoder(_Message).decode
@@ -76,7 +76,7 @@ def inspect(body: bytes) -> Inspected:
     finish = judge_ending(reply.stop_reason or "end_turn", (), may_be_new=True)
     events = [block.event() for block in reply.content if block.says_something]
     is_silent = not events
-    usage = _usage(reply.usage)
+    usage = read_usage(reply.usage, reply.model)
     signed_reasoning = [
         SignedReasoning("messages", str(block.signature or block.data), {})
         for block in reply.content
@@ -99,7 +99,7 @@ def decode(reply: Json) -> Answer:
         raise MalformedError("no content")
     events = _events_of_blocks(blocks)
     calls = [event.arguments for event in events if type(event) is ToolCall]
-    return Answer(events, judge_ending(reason or "end_turn", calls), _usage(reply.get("usage")))
+    return Answer(events, judge_ending(reason or "end_turn", calls), read_usage(reply.get("usage"), reply.get("model")))
 
 
 class MessagesReader(SseReader):
@@ -108,6 +108,7 @@ class MessagesReader(SseReader):
         # Claude always ends with message_stop. Other servers of this API may not.
         self.trailer_is_optional = not draft.destination.profile.is_claude
         self._passes_bytes = not draft.is_translated
+        self._model: object = None
         self._counts: Json = {}
         self._block: Json = {}
         self._thinking: list[str] = []
@@ -204,9 +205,10 @@ class MessagesReader(SseReader):
     def _update_usage(self, holder: Json) -> None:
         """Later counts replace earlier ones: they are running totals."""
         usage = holder.get("usage")
+        self._model = holder.get("model") or self._model
         if isinstance(usage, dict):
             self._counts |= {name: value for name, value in usage.items() if value}
-            self.usage, self.states_usage = _usage(self._counts), True
+            self.usage, self.states_usage = read_usage(self._counts, self._model), True
 
 
 def _events_of_blocks(blocks: list[Json]) -> list[Event]:
@@ -238,16 +240,3 @@ def _source(citation: Json) -> Event:
     if not url:
         return Opaque()  # a place in one of the request's documents
     return Citation(url, title=str(citation.get("title") or ""), quote=str(citation.get("cited_text") or ""))
-
-
-def _usage(usage: object) -> Usage:
-    cached = count(dig(usage, "cache_read_input_tokens"))
-    cache_written = count(dig(usage, "cache_creation_input_tokens"))
-    return Usage(
-        input=count(dig(usage, "input_tokens")) + cached + cache_written,
-        output=count(dig(usage, "output_tokens")),
-        cached=cached,
-        cache_written=cache_written,
-        cache_written_1h=min(count(dig(usage, "cache_creation", "ephemeral_1h_input_tokens")), cache_written),
-        reasoning=count(dig(usage, "output_tokens_details", "thinking_tokens")),
-    )

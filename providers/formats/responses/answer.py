@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from providers.errors import InvalidResponseException
-from providers.formats.responses.reply import custom_arguments, finish_of, full_name, read_event, read_usage
+from providers.formats.responses.reply import custom_arguments, finish_of, full_name, read_event
+from providers.formats.responses.usage import read_usage
 from providers.http.reader import PINGS, Frame, SseReader
 from providers.neutral.types import (
     Answer,
@@ -77,7 +78,7 @@ class AnswerReader(SseReader):
         if self._open_call:
             arguments.append("".join(self._open_call.pieces))
         self.finish = finish_of(response, arguments, is_incomplete=is_incomplete)
-        self.usage = read_usage(response.get("usage"))
+        self.usage = read_usage(response)
         self.whole = True
         return events + self._waiting_calls
 

@@ -10,6 +10,7 @@ from providers.errors import InvalidResponseException
 from providers.errors.fault import ReportedError, is_error
 from providers.formats.finish import judge_ending
 from providers.formats.responses.retag import Retagger
+from providers.formats.responses.usage import BILLING_FIELDS, read_usage
 from providers.http.blanks import StreamedArguments
 from providers.http.reader import PINGS, Frame, SseReader
 from providers.http.sse import named_event
@@ -25,8 +26,6 @@ from providers.neutral.types import (
     Thought,
     ToolArguments,
     ToolCall,
-    Usage,
-    count,
 )
 from providers.wire import Json, dig, dumps, field, load_object, split_fields
 from providers.wire.checked import (
@@ -47,6 +46,7 @@ class _Part(Struct):
 class _Item(Struct):
     type: str = "message"
     id: str | None = None
+    action: Any = None
     encrypted_content: str | None = None
     name: Any = None
     arguments: Any = None
@@ -94,7 +94,8 @@ def inspect(body: bytes, retag: Retagger) -> Inspected:
     events = [item.event() for item in items if item.says_something]
     is_empty = is_finished and not events
     is_cut = dig(field(response, "incomplete_details"), "reason") == "max_output_tokens"
-    usage = read_usage(field(response, "usage"))
+    billed = {name: field(response, name) for name in BILLING_FIELDS}
+    usage = read_usage(billed, ((item.type, item.action) for item in items))
     return Inspected(
         body=dumps(retag.reply(response)),
         usage=usage,
@@ -168,7 +169,7 @@ class ResponsesReader(SseReader):
         events: list[Event] = []
         if kind in ("response.completed", "response.incomplete"):
             self.finish = finish_of(response, self._calls, is_incomplete=kind == "response.incomplete")
-            self.usage = read_usage(response.get("usage"))
+            self.usage = read_usage(response)
             self.states_usage = bool(response.get("usage"))
             self.whole = True
             items = _outline(dumps(response.get("output") or []))
@@ -222,13 +223,3 @@ def full_name(tool: Json) -> str:
 def custom_arguments(call: Json) -> str:
     """A custom tool's free text, as the arguments of a function of one string."""
     return dumps({"input": required(call, "input", str)}).decode()
-
-
-def read_usage(usage: object) -> Usage:
-    return Usage(
-        input=count(dig(usage, "input_tokens")),
-        output=count(dig(usage, "output_tokens")),
-        cached=count(dig(usage, "input_tokens_details", "cached_tokens")),
-        cache_written=count(dig(usage, "input_tokens_details", "cache_write_tokens")),
-        reasoning=count(dig(usage, "output_tokens_details", "reasoning_tokens")),
-    )
