@@ -38,6 +38,7 @@ class Bill(Struct, frozen=True):
     purpose: Purpose
     usage: Usage
     is_estimate: bool
+    is_provisional: bool = False  # it is only logged, and `BilledLate` brings the one that is charged
 
 
 class Verdict(Struct, frozen=True):
@@ -161,6 +162,16 @@ class Rehearsed(Struct, frozen=True):
     bill: Bill | None = None
 
 
+class BilledLate(Struct, frozen=True, kw_only=True):
+    """What a call used became known only after its request had ended."""
+
+    client: str
+    team: str
+    route: str
+    target: Target
+    bill: Bill
+
+
 class Charged(Struct, frozen=True, kw_only=True):
     """What one call to a provider used."""
 
@@ -257,6 +268,7 @@ Event = (
     | RequestHedged
     | TestCallEnded
     | Rehearsed
+    | BilledLate
     | Charged
     | CircuitChanged
     | RequestFinished
