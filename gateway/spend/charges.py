@@ -25,6 +25,8 @@ class Charges:
         if type(event) is events.AttemptEnded:
             costs = self._costs.setdefault(id(event.run), [])
             self._charge(event.run.client, event.run.route, event.target, event.bill, when, costs, event.run.team)
+        elif type(event) is events.BilledLate:
+            self._charge(event.client, event.route, event.target, event.bill, when, [], event.team)
         elif type(event) is events.Rehearsed:
             self._charge("", event.run.route, event.target, event.bill, when, [])
         elif type(event) is events.TestCallEnded:
@@ -49,6 +51,8 @@ class Charges:
             return
         cost = cost_of(bill.usage, target, when)
         costs.append(cost.amount if cost else None)
+        if bill.is_provisional:
+            return
         self._emit(
             events.Charged(
                 client=client,

@@ -12,6 +12,8 @@ def describe(event: events.Event) -> Json | None:
     match event:
         case events.AttemptEnded() | events.Charged() | events.TargetSkipped() | events.Rehearsed(reason=None):
             return None
+        case events.BilledLate():
+            return None
         case events.RequestFinished():
             return _request_finished(event)
         case events.ProviderFailedOver(error=error):
