@@ -241,6 +241,18 @@ class SpendStoreChanged(Struct, frozen=True):
     reason: str | None
 
 
+class SpendCarriedOver(Struct, frozen=True):
+    source: str
+    destination: str
+    records: int
+
+
+class BudgetsInDoubt(Struct, frozen=True):
+    """Budgets may leave out some of what was spent."""
+
+    reason: str
+
+
 class DurableStoreChanged(Struct, frozen=True):
     up: bool
     reason: str | None
@@ -277,6 +289,8 @@ Event = (
     | ConfigRejected
     | SharedStateChanged
     | SpendStoreChanged
+    | SpendCarriedOver
+    | BudgetsInDoubt
     | DurableStoreChanged
     | WebhookCalled
     | WorkerReplaced
