@@ -13,6 +13,7 @@ from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.config.load import Config
 from gateway.config.spend import durable_store, history_store, spend_store
+from gateway.config.spend_places import moves_of
 from gateway.events import Event, RequestRefused
 from gateway.failover.shared import FailoverState
 from gateway.history.archive import Archive
@@ -31,6 +32,7 @@ from gateway.routing.affinity import Sessions
 from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_page
 from gateway.server.tuning import open_files_limit
 from gateway.spend.budgets import Budgets
+from gateway.spend.spend_clock import SpendClock
 from gateway.spend.sync import SpendSync
 from gateway.state.rate_buckets import RateBuckets, TableRateBuckets
 from gateway.state.secret import GeneratedSecret
@@ -67,13 +69,16 @@ class Gateway:
         tables = SharedTables()
         self.telemetry = Telemetry(log, tracer, tables, clock)
         self._totals = Totals()
-        budgets = Budgets(self.telemetry.ledger, clock)
+        spend_clock = SpendClock(clock, self.telemetry.emit)
+        budgets = Budgets(self.telemetry.ledger, Clock(clock.now, spend_clock.wall, clock.sleep))
         self.spend_sync = SpendSync(
             self.telemetry.ledger,
             spend_store(config.shared_state, config.state_dir),
             after_each=BudgetWatch(budgets, self.telemetry.notifier.send_once).review,
             emit=self.telemetry.emit,
-            clock=clock,
+            clock=spend_clock,
+            moves=moves_of(config),
+            has_budgets=bool(config.budgets),
         )
         store = durable_store(config.shared_state, config.state_dir)
         self.id_secret = GeneratedSecret("ids", store, self.telemetry.emit)

@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.spend.periods import days_between
-from gateway.spend.records import VERSION, Record
+from gateway.spend.records import STORE_VERSION, Record
 from gateway.state.redis import connect
 from gateway.state.redis_durable import disconnect, own_errors
 from gateway.state.store import NewerVersionError, StoreError
@@ -24,13 +23,18 @@ redis.call('SETNX', prefix .. 'version', version)
 local exchanges = redis.call('INCR', prefix .. 'session:' .. session)
 redis.call('EXPIRE', prefix .. 'session:' .. session, 60)
 
+local function outranks(one, other)
+  if one.calls ~= other.calls then return one.calls > other.calls end
+  return (one.version or 1) > (other.version or 1)
+end
+
 local found = {}
 for index = 6, #ARGV do
   local text = ARGV[index]
   local record = cjson.decode(text)
   local name = record.writer .. ':' .. record.client
   local stored = redis.call('HGET', prefix .. record.day, name)
-  if stored and cjson.decode(stored).calls >= record.calls then
+  if stored and not outranks(record, cjson.decode(stored)) then
     table.insert(found, stored)
   else
     redis.call('HSET', prefix .. record.day, name, text)
@@ -40,7 +44,7 @@ for index = 6, #ARGV do
 end
 
 local revision = tonumber(redis.call('GET', prefix .. 'revision') or 0)
-if revision ~= since then
+if exchanges > 1 and revision ~= since then
   for _, day in ipairs(cjson.decode(ARGV[5])) do
     for _, name in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'changes:' .. day, since + 1, '+inf')) do
       table.insert(found, redis.call('HGET', prefix .. day, name) or nil)
@@ -64,13 +68,14 @@ class RedisSpendStore:
         self._redis: Any = connect(url, ca_file)
         self._script = self._redis.register_script(_EXCHANGE)
         self._prefix = f"{prefix}:spend:"
+        self.place = f"shared_state with the prefix {prefix}"
         self._session = _Session()
 
     async def exchange(self, records: Sequence[Record], days: Sequence[date]) -> list[Record]:
         session = self._session
         texts = map(msgspec.json.encode, [days, *records])
         with own_errors():
-            reply = await self._script(args=[self._prefix, VERSION, session.name, session.revision, *texts])
+            reply = await self._script(args=[self._prefix, STORE_VERSION, session.name, session.revision, *texts])
             version, exchanges, session.revision, found = reply
             _check_version(version)
             session.exchanges += 1
@@ -78,13 +83,15 @@ class RedisSpendStore:
                 raise StoreError("shared_state has lost data")
             return [_read_record(text) for text in found]
 
-    async def read(self, first: date, last: date) -> list[Record]:
+    async def days(self) -> list[date]:
         with own_errors():
-            _check_version(int(await self._redis.get(f"{self._prefix}version") or VERSION))
-            async with self._redis.pipeline(transaction=False) as pipeline:
-                for day in days_between(first, last):
-                    pipeline.hvals(f"{self._prefix}{day}")
-                return [_read_record(text) for texts in await pipeline.execute() for text in texts]
+            _check_version(int(await self._redis.get(f"{self._prefix}version") or STORE_VERSION))
+            keys = self._redis.scan_iter(match=f"{self._prefix}????-??-??", count=5000)
+            return sorted({date.fromisoformat(key.removeprefix(self._prefix)) async for key in keys})
+
+    async def read(self, day: date) -> list[Record]:
+        with own_errors():
+            return [_read_record(text) for text in await self._redis.hvals(f"{self._prefix}{day}")]
 
     async def close(self) -> None:
         self._session = _Session()
@@ -92,5 +99,5 @@ class RedisSpendStore:
 
 
 def _check_version(version: int) -> None:
-    if version > VERSION:
-        raise NewerVersionError("shared_state", "spend", version, VERSION)
+    if version > STORE_VERSION:
+        raise NewerVersionError("shared_state", "spend", version, STORE_VERSION)

@@ -1,23 +1,15 @@
-"""Stored spend, summed up by client, target and purpose, as a table or as CSV."""
+"""Stored spend, summed up by the columns that were asked for, as a table or as CSV."""
 
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 
 from gateway.spend.records import Line, Record
 
-NO_CLIENT = "(none)"
+NONE = "(none)"
 _FORMULA_STARTS = ("=", "+", "-", "@")
-
-
-class Group(NamedTuple):
-    client: str
-    provider: str
-    model: str
-    purpose: str
 
 
 @dataclass
@@ -31,49 +23,73 @@ class Sum:
     unpriced_calls: int = 0
 
     def add(self, other: "Line | Sum") -> None:
-        for field in fields(self):
-            setattr(self, field.name, getattr(self, field.name) + getattr(other, field.name))
+        for name in _FIGURES:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
-def summed(records: Iterable[Record]) -> dict[Group, Sum]:
-    sums: dict[Group, Sum] = defaultdict(Sum)
-    for record in records:
-        for line in record.lines:
-            sums[Group(record.client, line.provider, line.model, line.purpose)].add(line)
-    return dict(sorted(sums.items()))
+_FIGURES = tuple(field.name for field in fields(Sum))
 
 
-def as_csv(sums: dict[Group, Sum]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow([*Group._fields, *(field.name for field in fields(Sum))])
-    for group, total in sums.items():
-        writer.writerow([*map(_inert_cell, group), *(round(number, 9) for number in astuple(total))])
-    return text.getvalue()
+class Report:
+    def __init__(self, by: Sequence[str] | None = None) -> None:
+        """By default the table is by client and target, and the CSV by purpose too."""
+        self._by = by or ("client", "target")
+        self._csv_by = by or ("client", "target", "purpose")
+        self._columns = _columns([*self._by, "purpose"])
+        self._sums: dict[tuple[str, ...], Sum] = defaultdict(Sum)
+
+    def add(self, records: Iterable[Record]) -> None:
+        for record in records:
+            of_record = {"day": str(record.day), "client": record.client}
+            for line in record.lines:
+                names = tuple(of_record[name] if name in of_record else getattr(line, name) for name in self._columns)
+                self._sums[names].add(line)
+
+    def as_csv(self) -> str:
+        columns = _columns(self._csv_by)
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow([*columns, *_FIGURES])
+        for names, total in self._summed(columns):
+            writer.writerow([*map(_inert_cell, names), *(round(getattr(total, name), 9) for name in _FIGURES)])
+        return text.getvalue()
+
+    def as_table(self) -> str:
+        columns = _columns(self._by)
+        rows = [(self._cells(dict(zip(columns, names, strict=True))), total) for names, total in self._summed(columns)]
+        everything = _total(rows)
+        last_row = ("Total", *[""] * (len(self._by) - 1)), everything
+        parts = [_table(tuple(map(str.capitalize, self._by)), [*rows, last_row])]
+        failover = [row for row in self._summed(["purpose"]) if row[0] != ("first_choice",)]
+        if failover:
+            parts.append(_table(("Of that, failover",), [*failover, (("Total",), _total(failover))]))
+        if everything.estimated_calls:
+            estimates = f"{everything.estimated_cost:,.4f} for {everything.estimated_calls:,} of the calls"
+            parts.append(f"~ Includes estimates: {estimates}.")
+        if everything.unpriced_calls:
+            parts.append(f"? Leaves out calls with no price: {everything.unpriced_calls:,}.")
+        return "\n\n".join(parts) + "\n"
+
+    def _summed(self, columns: Sequence[str]) -> list[tuple[tuple[str, ...], Sum]]:
+        places = [self._columns.index(column) for column in columns]
+        sums: dict[tuple[str, ...], Sum] = defaultdict(Sum)
+        for names, total in self._sums.items():
+            sums[tuple(names[place] for place in places)].add(total)
+        return sorted(sums.items())
+
+    def _cells(self, names: dict[str, str]) -> tuple[str, ...]:
+        return tuple("/".join(names[column] for column in _columns([group])) or NONE for group in self._by)
 
 
-def as_table(sums: dict[Group, Sum]) -> str:
-    by_target: dict[tuple[str, str], Sum] = defaultdict(Sum)
-    by_purpose: dict[str, Sum] = defaultdict(Sum)
-    everything = Sum()
-    failover = Sum()
-    for group, total in sums.items():
-        by_target[group.client or NO_CLIENT, f"{group.provider}/{group.model}"].add(total)
-        everything.add(total)
-        if group.purpose != "first_choice":
-            by_purpose[group.purpose].add(total)
-            failover.add(total)
-    parts = [_table(("Client", "Target"), [*by_target.items(), (("Total", ""), everything)])]
-    if by_purpose:
-        rows = [((purpose,), total) for purpose, total in sorted(by_purpose.items())]
-        parts.append(_table(("Of that, failover",), [*rows, (("Total",), failover)]))
-    if everything.estimated_calls:
-        parts.append(
-            f"~ Includes estimates: {everything.estimated_cost:,.4f} for {everything.estimated_calls:,} of the calls."
-        )
-    if everything.unpriced_calls:
-        parts.append(f"? Leaves out calls with no price: {everything.unpriced_calls:,}.")
-    return "\n\n".join(parts) + "\n"
+def _columns(by: Iterable[str]) -> list[str]:
+    return [column for group in by for column in (("provider", "model") if group == "target" else (group,))]
+
+
+def _total(rows: Iterable[tuple[tuple[str, ...], Sum]]) -> Sum:
+    total = Sum()
+    for _, part in rows:
+        total.add(part)
+    return total
 
 
 def _table(headings: tuple[str, ...], rows: Iterable[tuple[tuple[str, ...], Sum]]) -> str:

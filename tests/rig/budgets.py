@@ -1,15 +1,20 @@
 """Each call to a fake provider uses 11 input tokens, and is priced at 1."""
 
+import asyncio
 import csv
 import secrets
+import signal
 import time
 from datetime import timedelta
 from types import SimpleNamespace
+
+from msgspec.structs import replace
 
 from gateway.clock import Clock
 from gateway.events import Charged
 from gateway.spend.ledger import Ledger, Spender
 from gateway.spend.periods import day_of
+from gateway.spend.spend_clock import SpendClock
 from gateway.spend.sync import SpendSync
 from providers.neutral.types import Usage
 from tests.rig import HELLO, run_cli
@@ -29,11 +34,12 @@ def charge(*, cost=1.0, client="team", model="m", purpose="first_choice", is_est
 class Counting:
     """The ledger of one process, kept in step with a store by hand."""
 
-    def __init__(self, store):
+    def __init__(self, store, clock=None):
         self.store = store
         self.events = []
         self.ledger = Ledger(secrets.token_hex(8))
-        self.sync = SpendSync(self.ledger, store, after_each=list, emit=self.events.append, clock=Clock()).sync
+        spend_clock = SpendClock(clock or Clock(), self.events.append)
+        self.sync = SpendSync(self.ledger, store, after_each=list, emit=self.events.append, clock=spend_clock).sync
 
     async def spend(self, cost):
         self.ledger.listen(charge(cost=cost), time.time())
@@ -43,6 +49,31 @@ class Counting:
     def total(self):
         today = day_of(time.time())
         return self.ledger.cost(Spender("client", "team"), [today - timedelta(1), today])
+
+
+async def team_survives_an_older_refill(process, lose_data):
+    writer, older, reader = process(), process(), process()
+    writer.ledger.listen(replace(charge(), team="web"), time.time())
+    (record,) = writer.ledger.unsaved()
+    await writer.sync()
+    lose_data()
+    stripped = replace(record, version=1, lines=[replace(line, team="", route="") for line in record.lines])
+    await older.store.exchange([stripped], [])
+    await reader.sync()
+    await writer.sync()
+    await older.store.exchange([stripped], [])
+    await reader.sync()
+    assert (reader.total, reader.ledger.cost(Spender("team", "web"), [record.day])) == (1, 1)
+    assert await reader.store.read(record.day) == [record]
+
+
+async def run_until_spent(launch, config, **options):
+    """Return the number of answers that a gateway gave, and the gateway, which has stopped."""
+    gateway = launch(config, **options)
+    answers = [(await post(gateway)).status for _ in range(3)].count(200)
+    gateway.signal(signal.SIGTERM)
+    await asyncio.to_thread(gateway.process.wait, 20)
+    return answers, gateway
 
 
 def priced_file(*providers, client=None, budgets=None, **sections):

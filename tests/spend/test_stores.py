@@ -3,19 +3,22 @@ import csv
 import shutil
 import sqlite3
 import time
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
+from gateway.clock import Clock
 from gateway.config.spend import state_folder
-from gateway.spend import report
-from gateway.spend.ledger import Ledger
+from gateway.spend.ledger import Ledger, Spender
 from gateway.spend.records import MAX_LINES
+from gateway.spend.report import Report
 from gateway.spend.sqlite_store import FILE_NAME, SqliteSpendStore
 from gateway.state.store import StoreError
 from tests.rig import eventually, run_cli
-from tests.rig.budgets import Counting, charge, gauge, priced_file, spend_rows
+from tests.rig.budgets import Counting, charge, gauge, priced_file, spend_rows, team_survives_an_older_refill
 from tests.rig.fleet import ask
 
 
@@ -23,8 +26,8 @@ from tests.rig.fleet import ask
 async def process(tmp_path):
     started = []
 
-    def start():
-        started.append(Counting(SqliteSpendStore(tmp_path / "state")))
+    def start(clock=None):
+        started.append(Counting(SqliteSpendStore(tmp_path / "state"), clock))
         return started[-1]
 
     yield start
@@ -141,8 +144,10 @@ def test_spend_creates_nothing_and_says_where_it_looked(tmp_path, a):
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@A1", " =1", "\t=1", "a;=1", 'a";"=1', "a\r=1", "\ud800"])
 def test_no_name_becomes_a_formula(name):
     ledger = Ledger("writer")
-    ledger.listen(charge(model=name), 0)
-    text = report.as_csv(report.summed(ledger.unsaved()))
+    ledger.listen(replace(charge(model=name), route=name, team=name), 0)
+    report = Report(["target", "route", "team"])
+    report.add(ledger.unsaved())
+    text = report.as_csv()
     for delimiter in ",;":
         cells = [cell for row in csv.reader(text.splitlines(), delimiter=delimiter) for cell in row]
         assert not any(cell.strip().startswith(tuple("=+-@")) for cell in cells)
@@ -165,3 +170,83 @@ def test_each_priority_file_has_its_own_default_folder():
     assert len(folders) == 3
     assert {folder.parent for folder in folders} == {Path("/state/llm-gateway")}
     assert state_folder("~/books", files[0], environ) == Path("/home/me/books")
+
+
+async def test_version_1_counts_beside_new_spend_and_under_no_team_or_route(process, tmp_path, a):
+    run_sql(tmp_path / "state", Path(__file__).with_name("version_1.sql").read_text())
+    now = datetime(2026, 11, 2, tzinfo=UTC).timestamp()
+    writer = process(Clock(wall=lambda: now))
+    writer.ledger.listen(replace(charge(client="search"), team="web"), now)
+    writer.ledger.listen(replace(charge(client="search", cost=2), team="apps"), now)
+    await writer.sync()
+    spenders = [Spender("client", "search"), Spender("team", "web"), Spender("team", "apps")]
+    assert [writer.ledger.cost(one, [date(2026, 11, 2)]) for one in spenders] == [4.75, 1, 2]
+
+    table = spend(tmp_path, a, "--until", "2026-11-30", "--by", "Team, route,day").stdout
+    rows = [line.split() for line in table.splitlines()]
+    assert ["(none)", "(none)", "2026-11-02", "6", "4,020", "30", "?~1.7500"] in rows
+    assert ["web", "chat", "2026-11-02", "1", "11", "7", "1.0000"] in rows
+    text = spend(tmp_path, a, "--until", "2026-11-30", "--by", "target,team", "--csv").stdout
+    rows = [(row["provider"], row["team"], float(row["cost"])) for row in csv.DictReader(text.splitlines())]
+    assert rows == [("a", "", 1.75), ("a", "apps", 2), ("a", "web", 1), ("b", "", 0)]
+
+
+async def test_a_copy_that_an_older_gateway_refilled_gets_its_team_back(process, tmp_path):
+    await team_survives_an_older_refill(process, lambda: shutil.rmtree(tmp_path / "state"))
+
+
+def test_spend_needs_no_key_but_that_of_its_store(tmp_path):
+    run_sql(tmp_path / "state", Path(__file__).with_name("version_1.sql").read_text())
+    clients = "".join(f"  c{number}: {{key: '${{KEY_{number}}}'}}\n" for number in range(300))
+    file = tmp_path / "gateway.yaml"
+    file.write_text(
+        f"providers: {{openai: {{key: '${{file:gone}}'}}}}\nServer: {{state-dir: state}}\nclients:\n{clients}"
+    )
+    assert "search" in run_cli("spend", "--until", "2026-11-30", cwd=tmp_path).stdout
+    file.write_text(file.read_text() + "shared_state: {url: '${REDIS}'}")
+    result = run_cli("spend", cwd=tmp_path)
+    assert (result.returncode, "shared_state: needs a variable" in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("jump", [-40, -1, 2, 40])
+async def test_spend_under_a_wrong_clock_counts_once_it_is_right(process, jump):
+    days = 0
+    clock = Clock(wall=lambda: time.time() + days * 86_400)
+    writer, reader = process(clock), process()
+    await writer.spend(1)
+    for days in (jump, 0):  # noqa: B007 - the clock reads it
+        await writer.sync()
+        writer.ledger.listen(charge(cost=2), clock.wall())
+        await writer.sync()
+    await reader.sync()
+    assert (writer.total, reader.total) == (5, 5)
+    assert await stored_cost(reader.store) == 5
+    assert ["clock jumped" in event.reason for event in writer.events] == [True, True]
+
+
+async def test_a_clock_that_was_ahead_at_the_start_is_followed_back(process):
+    await process().spend(1)
+    days = 40
+    clock = Clock(wall=lambda: time.time() + days * 86_400)
+    writer = process(clock)
+    await writer.sync()
+    writer.ledger.listen(charge(cost=2), clock.wall())
+    await writer.sync()
+    days = 0
+    await writer.sync()
+    assert (writer.total, await stored_cost(writer.store)) == (3, 3)
+
+
+async def test_past_days_refill_a_store_too(process, tmp_path):
+    gone, survivor, reader = process(), process(), process()
+    gone.ledger.listen(charge(), time.time() - 86_400)
+    await gone.sync()
+    await survivor.sync()
+    shutil.rmtree(tmp_path / "state")
+    await survivor.sync()
+    await reader.sync()
+    assert reader.total == 1
+
+
+async def stored_cost(store):
+    return sum([line.cost for day in await store.days() for record in await store.read(day) for line in record.lines])
