@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from providers.neutral.types import Receipt, Usage
+from providers.neutral.types import Billing, Usage
 from providers.profiles.catalog import Listing, vendors
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ MAX_TOOL_CALLS = 1000  # of one kind in one call; a higher count is the provider
 _EXTRACTORS = {
     "chat": ("openai", "chat", "usage"),
     "images": ("openai", "images", "usage"),
-    "messages": ("anthropic", "default", "usage"),
     "gemini": ("google", "default", "usageMetadata"),
 }
 # US dollars for one use of a hosted tool that the catalog has no price for: about what OpenAI asks.
@@ -38,13 +37,17 @@ class Cost(Struct, frozen=True):
 
 
 def list_price(usage: Usage, listing: Listing, when: float) -> Cost:
-    receipt = usage.receipt or Receipt()
-    asked = {"service_tier": receipt.service_tier, "speed": receipt.speed}
+    billing = usage.billing or Billing()
+    asked = {"service_tier": billing.service_tier, "speed": billing.speed}
     context = {name: value for name, value in asked.items() if value}
     moment = datetime.fromtimestamp(when, UTC)
     totals = _totals(usage)
-    units = _kinds_of_token(receipt) | totals | dict(receipt.units)
+    units = _kinds_of_token(billing) | totals | dict(billing.units)
     units |= {tool: min(units[tool], MAX_TOOL_CALLS) for tool in _USUAL_FEES.keys() & units.keys()}
+    standard = listing.model.get_prices(moment)
+    if units.get("audio_seconds") and standard.audio_hours and not standard.input_audio_mtok:
+        # Audio that is sold by the second is not paid for again as tokens.
+        units["input_tokens"] = max(usage.input - int(units.pop("input_audio_tokens", 0)), 0)
     is_estimate = False
     try:
         price = listing.model.calc_price(units, listing.vendor, genai_request_timestamp=moment, price_context=context)
@@ -54,7 +57,7 @@ def list_price(usage: Usage, listing: Listing, when: float) -> Cost:
         )
         is_estimate = True
     if any(value not in _STANDARD for value in context.values()):
-        is_estimate |= price.model_price == listing.model.get_prices(moment)  # the catalog lacks this tier
+        is_estimate |= price.model_price == standard  # the catalog lacks this tier
     fees = sum(
         fee * float(units[tool])
         for tool, fee in _USUAL_FEES.items()
@@ -83,12 +86,12 @@ def _of_no_kind(totals: dict[str, float | Decimal]) -> dict[str, float | Decimal
     return {name: totals[name] for name in ("input_tokens", "output_tokens", "cache_read_tokens")}
 
 
-def _kinds_of_token(receipt: Receipt) -> dict[str, float | Decimal]:
-    if receipt.shape not in _EXTRACTORS:
+def _kinds_of_token(billing: Billing) -> dict[str, float | Decimal]:
+    if billing.shape not in _EXTRACTORS:
         return {}
-    vendor, flavor, field = _EXTRACTORS[receipt.shape]
+    vendor, flavor, field = _EXTRACTORS[billing.shape]
     try:
-        _, usage = _vendor(vendor).extract_usage({field: receipt.usage}, api_flavor=flavor)
+        _, usage = _vendor(vendor).extract_usage({field: billing.usage}, api_flavor=flavor)
     except (ValueError, TypeError, AttributeError, ArithmeticError):  # a provider can put anything there
         return {}
     return dict(vars(usage))

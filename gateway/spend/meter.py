@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from gateway.events import Bill, Purpose
 from providers.errors import GatewayError, InvalidResponseException, ProviderConnectionException, StoppedException
+from providers.formats.media import usage as media
 from providers.formats.token_estimate import tokens_in_json, tokens_in_text
 from providers.http.reader import StreamReader
 from providers.neutral.types import Inspected, Usage
@@ -26,7 +27,7 @@ class Meter(Struct):
         """None if nothing was used."""
         reported = self._reported()
         usage = self._with_estimates(reported, operation, error)
-        return Bill(purpose, usage, is_estimate=usage != reported) if usage.input or usage.output else None
+        return None if usage.is_blank else Bill(purpose, usage, is_estimate=usage != reported)
 
     def _reported(self) -> Usage:
         source = self.answer or self.stream
@@ -37,9 +38,12 @@ class Meter(Struct):
         return usage
 
     def _with_estimates(self, usage: Usage, operation: str, error: GatewayError | None) -> Usage:
-        if not self.sent or operation.startswith(_NOT_SIZED_BY_TEXT):
+        if not self.sent:
             return usage
         is_whole = self.answer is not None or (self.stream is not None and self.stream.whole)
+        if operation.startswith(_NOT_SIZED_BY_TEXT):
+            was_served = is_whole or isinstance(error, CUT_SHORT)
+            return media.estimated(operation, self.sent[-1]) if was_served and usage.is_blank else usage
         if operation in _WRITES_TEXT and not (is_whole and usage.output):
             usage = replace(usage, output=max(usage.output, self._output_seen()))
         if not usage.input and (is_whole or usage.output or isinstance(error, CUT_SHORT)):

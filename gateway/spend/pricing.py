@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from gateway.routes import Prices, Target
 from gateway.spend.list_price import Cost, list_price
-from providers.neutral.types import Receipt, Usage
+from providers.formats.media.usage import of_transcript
+from providers.neutral.types import Billing, Usage
 from providers.profiles.catalog import Listing, look_up
 
 REGIONAL_PREMIUM = 1.1  # for Claude that is kept to one geography; the catalog has it only for Bedrock
@@ -33,38 +34,54 @@ def is_free(target: Target) -> bool:
 
 def cost_of(usage: Usage, target: Target, when: float) -> Cost | None:
     """None where the target has no price and its vendor states none."""
-    receipt = usage.receipt or Receipt()
+    cost = _as_counted(usage, target, when)
+    seconds = usage.billing.units.get("audio_seconds") if usage.billing else None
+    if cost and not cost.amount and seconds and not usage.input:  # counted in seconds, but sold by the token
+        cost = _as_counted(of_transcript(seconds), target, when)
+        return cost and Cost(cost.amount, is_estimate=cost.amount > 0)
+    return cost
+
+
+def _as_counted(usage: Usage, target: Target, when: float) -> Cost | None:
+    billing = usage.billing or Billing()
     if target.price:
         # The file's currency is not known, so no price in dollars is mixed in, not even an advisor's.
-        has_advisor = any(step.receipt and step.receipt.model for step in receipt.steps)
+        has_advisor = any(step.billing and step.billing.model for step in billing.steps)
         return Cost(_at_written_price(usage.with_steps(), target.price), is_estimate=has_advisor)
-    if receipt.cost is not None:
-        return Cost(receipt.cost)
-    address = target.destination.catalog_address
-    listing = look_up(address) or _named_listing(receipt, target)
+    if billing.cost is not None:
+        return Cost(billing.cost)
+    listing = _listing(billing, target)
     if listing is None:
         return None
-    costs = [list_price(usage, (receipt.is_fallback and _named_listing(receipt, target)) or listing, when)]
-    for step in receipt.steps:
-        is_by_another_model = bool(step.receipt and step.receipt.model)
-        own = _named_listing(step.receipt, target) if step.receipt else None
+    costs = [list_price(usage, listing, when)]
+    for step in billing.steps:
+        is_by_another_model = bool(step.billing and step.billing.model)
+        own = _named_listing(step.billing, target) if step.billing else None
         cost = list_price(step, own or listing, when)
         costs.append(replace(cost, is_estimate=True) if is_by_another_model and not own else cost)
-    premium = REGIONAL_PREMIUM if _is_regional(receipt, target) else 1
+    premium = REGIONAL_PREMIUM if _is_regional(billing, target) else 1
     return Cost(premium * sum(cost.amount for cost in costs), any(cost.is_estimate for cost in costs))
 
 
-def _named_listing(receipt: Receipt, target: Target) -> Listing | None:
-    """That of the model which the reply names, as it does behind an Azure deployment's own name."""
-    return look_up(replace(target.destination.catalog_address, model=receipt.model)) if receipt.model else None
+def _listing(billing: Billing, target: Target) -> Listing | None:
+    """The target's own name says more than the reply's, such as a region, unless another model answered."""
+    asked = look_up(target.destination.catalog_address)
+    is_alias = target.model.endswith("latest") or not any(map(str.isdigit, target.model))
+    if asked and not (is_alias or billing.is_fallback):
+        return asked
+    return _named_listing(billing, target) or asked
 
 
-def _is_regional(receipt: Receipt, target: Target) -> bool:
+def _named_listing(billing: Billing, target: Target) -> Listing | None:
+    return look_up(replace(target.destination.catalog_address, model=billing.model)) if billing.model else None
+
+
+def _is_regional(billing: Billing, target: Target) -> bool:
     provider = target.destination.provider
     if provider.vendor.name == "vertex":
         is_in_a_region = "/locations/" in provider.base_url and "/locations/global" not in provider.base_url
         return is_in_a_region and "claude" in target.model.lower()
-    return receipt.geography == "us"
+    return billing.geography == "us"
 
 
 def _at_written_price(usage: Usage, prices: Prices) -> float:

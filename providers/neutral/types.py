@@ -193,7 +193,7 @@ class Conversation(Struct):
         return self.thinking_budget or EFFORT_BUDGETS.get(self.effort or "", 8192)
 
 
-class Receipt(Struct, frozen=True, kw_only=True):
+class Billing(Struct, frozen=True, kw_only=True):
     """What a reply says of its bill, beyond the totals of tokens."""
 
     shape: str = ""  # the format that `usage` is in
@@ -217,16 +217,23 @@ class Usage(Struct, frozen=True):
     cache_written: int = 0
     cache_written_1h: int = 0  # the part of `cache_written` that is kept for an hour, at a higher price
     reasoning: int = 0
-    receipt: Receipt | None = None
+    billing: Billing | None = None
 
     def __add__(self, other: "Usage") -> "Usage":
-        """A receipt is for one reply, so a sum has none."""
-        counts = (name for name in self.__struct_fields__ if name != "receipt")
+        """Billing is by the reply, so a sum has none."""
+        counts = (name for name in self.__struct_fields__ if name != "billing")
         return Usage(**{name: getattr(self, name) + getattr(other, name) for name in counts})
+
+    @property
+    def is_blank(self) -> bool:
+        """It holds nothing to bill."""
+        billing = self.billing
+        has_more = billing and (billing.cost or billing.steps or any(billing.units.values()))
+        return not (self.input or self.output or has_more)
 
     def with_steps(self) -> "Usage":
         """All the tokens that are billed."""
-        return sum(self.receipt.steps, self) if self.receipt else self
+        return sum(self.billing.steps, self) if self.billing else self
 
 
 class Answer(Struct, frozen=True):

@@ -12,6 +12,8 @@ NOWHERE = "http://127.0.0.1:9"
 PROVIDERS = {
     "anthropic": {"base_url": NOWHERE, "api_key": "unused"},
     "gemini": {"base_url": NOWHERE, "api_key": "unused"},
+    "openai": {"base_url": NOWHERE, "api_key": "unused"},
+    "mistral": {"base_url": NOWHERE, "api_key": "unused"},
     "own": {"type": "openai", "base_url": NOWHERE},
 }
 

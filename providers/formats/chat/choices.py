@@ -19,10 +19,23 @@ def join(answers: list[Inspected]) -> Inspected:
     return replace(
         answers[0],
         body=dumps(joined),
-        usage=sum((answer.usage for answer in answers), Usage()),
+        usage=_usage_of_all([answer.usage for answer in answers]),
         is_empty=any(answer.is_empty for answer in answers),
         is_refusal=all(answer.is_refusal for answer in answers),
     )
+
+
+def _usage_of_all(usages: list[Usage]) -> Usage:
+    """The calls were alike, so the first speaks for the tier and the place of them all."""
+    billings = [usage.billing for usage in usages if usage.billing]
+    total = sum(usages, Usage())
+    if not billings:
+        return total
+    costs = [billing.cost for billing in billings if billing.cost is not None]
+    units = {name: sum(billing.units.get(name, 0) for billing in billings) for one in billings for name in one.units}
+    steps = tuple(step for billing in billings for step in billing.steps)
+    cost = sum(costs) if len(costs) == len(usages) else None
+    return replace(total, billing=replace(billings[0], shape="", usage=None, units=units, cost=cost, steps=steps))
 
 
 def _total(counts: list[Any]) -> Any:

@@ -7,17 +7,17 @@ from msgspec import Raw, Struct
 from msgspec.structs import asdict
 
 from providers.errors.fault import ReportedError
+from providers.formats.billing import audio_seconds, label, stated_cost
 from providers.formats.chat import citations
 from providers.formats.finish import judge_ending
-from providers.formats.receipts import audio_seconds, label, stated_cost
 from providers.neutral.history import new_call_id
 from providers.neutral.types import (
     Answer,
+    Billing,
     Event,
     Inspected,
     Media,
     Opaque,
-    Receipt,
     SignedReasoning,
     Text,
     Thought,
@@ -45,7 +45,9 @@ def read_usage(usage: Any, model: Any = None, service_tier: Any = None) -> Usage
     prompt = count(usage.get("prompt_tokens"))
     completion = count(usage.get("completion_tokens"))
     only_in_total = max(count(usage.get("total_tokens")) - prompt - completion, 0)
-    if usage.get("prompt_audio_seconds"):  # Mistral's audio
+    units = audio_seconds(usage.get("prompt_audio_seconds"))
+    if units and only_in_total:  # Mistral's audio
+        units["input_audio_tokens"] = only_in_total
         prompt += only_in_total
     else:  # xAI's reasoning
         completion += only_in_total
@@ -57,10 +59,10 @@ def read_usage(usage: Any, model: Any = None, service_tier: Any = None) -> Usage
         cached=count(of_prompt.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
         cache_written=count(of_prompt.get("cache_write_tokens")),
         reasoning=count(of_completion.get("reasoning_tokens")),
-        receipt=Receipt(
+        billing=Billing(
             shape="chat",
             usage=usage,
-            units=audio_seconds(usage.get("prompt_audio_seconds")),
+            units=units,
             cost=stated_cost(usage),
             model=label(model),
             service_tier=label(service_tier or usage.get("service_tier")),
@@ -73,7 +75,7 @@ def read_input_usage(usage: Any) -> Usage:
     if type(usage) is not dict:
         return Usage()
     tokens = count(usage.get("prompt_tokens")) or count(usage.get("input_tokens")) or count(usage.get("total_tokens"))
-    return Usage(input=tokens, receipt=Receipt(cost=stated_cost(usage)))
+    return Usage(input=tokens, billing=Billing(cost=stated_cost(usage)))
 
 
 def thought_signature(holder: Json) -> str:

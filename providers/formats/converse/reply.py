@@ -3,17 +3,17 @@
 import base64
 from collections.abc import Iterator
 
+from providers.formats.billing import label
 from providers.formats.finish import judge_ending
-from providers.formats.receipts import label
 from providers.http.eventstream import EventStreamDecoder, raise_if_error
 from providers.http.reader import Frame, StreamReader
 from providers.neutral.types import (
     Answer,
+    Billing,
     Citation,
     Event,
     Opaque,
     Progress,
-    Receipt,
     SignedReasoning,
     Text,
     Thought,
@@ -181,5 +181,5 @@ def _usage(holder: Json) -> Usage:
         cached=cached,
         cache_written=cache_written,
         cache_written_1h=min(written_1h, cache_written),
-        receipt=Receipt(service_tier=label(dig(holder, "serviceTier", "type"))),
+        billing=Billing(service_tier=label(dig(holder, "serviceTier", "type"))),
     )

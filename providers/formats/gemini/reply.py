@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from providers.errors import ContentFilterException
 from providers.errors.fault import ReportedError, is_error
+from providers.formats.billing import label
 from providers.formats.finish import judge_ending
-from providers.formats.receipts import label
 from providers.http.reader import Frame, SseReader
 from providers.neutral.history import new_call_id
 from providers.neutral.types import (
     Answer,
+    Billing,
     Citation,
     Event,
     Media,
     Opaque,
     Progress,
-    Receipt,
     SignedReasoning,
     Text,
     Thought,
@@ -138,5 +138,5 @@ def _usage(usage: object, model: object, searches: int) -> Usage:
         output=count(dig(usage, "candidatesTokenCount")) + thoughts,
         cached=count(dig(usage, "cachedContentTokenCount")),
         reasoning=thoughts,
-        receipt=Receipt(shape="gemini", usage=usage, units={"web_searches": searches}, model=name, service_tier=tier),
+        billing=Billing(shape="gemini", usage=usage, units={"web_searches": searches}, model=name, service_tier=tier),
     )

@@ -81,8 +81,8 @@ class MediaReader(SseReader):
 
     def _add(self, usage: Usage) -> None:
         """Each image's event counts that image alone."""
-        if self.usage.receipt is None:
+        if self.usage.billing is None:
             self.usage = usage
-        elif usage.receipt:
-            steps = (*self.usage.receipt.steps, usage)[:MAX_IMAGES]
-            self.usage = replace(self.usage, receipt=replace(self.usage.receipt, steps=steps))
+        elif usage.billing:
+            steps = (*self.usage.billing.steps, usage)[:MAX_IMAGES]
+            self.usage = replace(self.usage, billing=replace(self.usage.billing, steps=steps))

@@ -1,13 +1,14 @@
 """What an image, audio or rerank call used: as its reply says, or else as its request suggests."""
 
+import math
 import re
 
 from msgspec.structs import replace
 
+from providers.formats.billing import audio_seconds, stated_cost
 from providers.formats.chat.reply import read_input_usage, read_usage
-from providers.formats.receipts import audio_seconds, stated_cost
 from providers.formats.token_estimate import tokens_in_text
-from providers.neutral.types import Receipt, Usage, count
+from providers.neutral.types import Billing, Usage, count
 from providers.wire import as_dict, dig, field, split_fields
 
 # The guesses, for replies that count nothing.
@@ -37,11 +38,15 @@ def reported(operation: str, given: object, duration: object = None) -> Usage:
         units |= {"input_audio_tokens": count(heard)} if count(heard) else {}
     elif tokens.output and "output_tokens_details" not in usage:
         units = {"output_image_tokens": tokens.output}
-    cost = stated_cost(usage)
-    if not (tokens.input or tokens.output or units or cost):
-        return Usage()
     shape = "images" if operation.startswith("images/") else ""
-    return replace(tokens, receipt=Receipt(shape=shape, usage=usage, units=units, cost=cost))
+    return replace(tokens, billing=Billing(shape=shape, usage=usage, units=units, cost=stated_cost(usage)))
+
+
+def of_transcript(seconds: float) -> Usage:
+    heard = math.ceil(seconds * AUDIO_TOKENS_PER_SECOND)
+    written = tokens_in_text(math.ceil(seconds * SPOKEN_CHARACTERS_PER_SECOND))
+    units = audio_seconds(seconds) | {"input_audio_tokens": heard}
+    return Usage(input=heard, output=written, billing=Billing(units=units))
 
 
 def estimated(operation: str, request: bytes) -> Usage:
@@ -52,15 +57,11 @@ def estimated(operation: str, request: bytes) -> Usage:
         characters = len(str(field(fields, "input") or ""))
         spoken = characters * AUDIO_TOKENS_PER_SECOND // SPOKEN_CHARACTERS_PER_SECOND
         units: dict[str, float] = {"input_characters": characters, "output_audio_tokens": spoken}
-        return Usage(input=tokens_in_text(characters), output=spoken, receipt=Receipt(units=units))
+        return Usage(input=tokens_in_text(characters), output=spoken, billing=Billing(units=units))
     if operation.startswith("audio/"):
-        seconds = max(len(request) // AUDIO_BYTES_PER_SECOND, 1)
-        heard = seconds * AUDIO_TOKENS_PER_SECOND
-        units = audio_seconds(seconds) | {"input_audio_tokens": heard}
-        written = tokens_in_text(seconds * SPOKEN_CHARACTERS_PER_SECOND)
-        return Usage(input=heard, output=written, receipt=Receipt(units=units))
+        return of_transcript(max(len(request) // AUDIO_BYTES_PER_SECOND, 1))
     in_form = None if is_json else _IMAGES_IN_FORM.search(request)
     images = int(in_form[1]) if in_form else count(field(fields, "n"))
     drawn = min(images or 1, MAX_IMAGES) * IMAGE_TOKENS
     prompt = tokens_in_text(len(str(field(fields, "prompt") or "")))
-    return Usage(input=prompt, output=drawn, receipt=Receipt(units={"output_image_tokens": drawn}))
+    return Usage(input=prompt, output=drawn, billing=Billing(units={"output_image_tokens": drawn}))

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from providers.formats.receipts import label, stated_cost
-from providers.neutral.types import Receipt, Usage, count
+from providers.formats.billing import label, stated_cost
+from providers.neutral.types import Billing, Usage, count
 from providers.wire import Json, as_list, dig
 
 MAX_STEPS = 200
@@ -17,9 +17,8 @@ def read_usage(usage: object, model: object) -> Usage:
     iterations = [step for step in as_list(usage.get("iterations"))[:MAX_STEPS] if type(step) is dict]
     fallback = next((step.get("model") for step in iterations if step.get("type") == "fallback_message"), None)
     speed = label(usage.get("speed"))
-    receipt = Receipt(
-        shape="messages",
-        usage=usage,
+    billing = Billing(
+        units={"web_searches": count(dig(usage, "server_tool_use", "web_search_requests"))},
         cost=stated_cost(usage),
         model=label(fallback or model),
         is_fallback=bool(fallback),
@@ -28,13 +27,13 @@ def read_usage(usage: object, model: object) -> Usage:
         geography=label(usage.get("inference_geo")),
         steps=tuple(_step(step, speed) for step in iterations if step.get("type") not in _IN_TOTALS),
     )
-    return replace(_tokens(usage), receipt=receipt)
+    return replace(_tokens(usage), billing=billing)
 
 
 def _step(step: Json, speed: str) -> Usage:
     """An advisor names its own model, which runs at the usual speed."""
     model = label(step.get("model"))
-    return replace(_tokens(step), receipt=Receipt(model=model, speed="" if model else speed))
+    return replace(_tokens(step), billing=Billing(model=model, speed="" if model else speed))
 
 
 def _tokens(usage: Json) -> Usage:

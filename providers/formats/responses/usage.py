@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from providers.formats.receipts import label, stated_cost
-from providers.neutral.types import Receipt, Usage, count
+from providers.formats.billing import label, stated_cost
+from providers.neutral.types import Billing, Usage, count
 from providers.wire import Json, as_list, dig
 
 BILLING_FIELDS = ("usage", "model", "service_tier", "tool_usage")
@@ -33,7 +33,7 @@ def read_usage(response: Json, items: Iterable[tuple[object, object]] | None = N
         cached=count(dig(usage, "input_tokens_details", "cached_tokens")),
         cache_written=count(dig(usage, "input_tokens_details", "cache_write_tokens")),
         reasoning=count(dig(usage, "output_tokens_details", "reasoning_tokens")),
-        receipt=Receipt(
+        billing=Billing(
             units=calls,
             cost=stated_cost(usage),
             model=label(response.get("model")),
