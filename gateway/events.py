@@ -212,6 +212,7 @@ class RequestFinished(Struct, frozen=True):
     faults: dict[Target, str]  # the targets that failed it or were skipped for their health, each with why
     diverted_from: Target | None  # the first choice, if its fault made a backup answer
     cost: float | None = None  # of all its calls; it is filled in for the log alone
+    cost_is_estimate: bool = False  # a price was guessed, even if the tokens were not
 
 
 class RequestRefused(Struct, frozen=True):

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from gateway import events
 from gateway.events import Bill
 from gateway.routes import Target
+from gateway.spend.list_price import Cost
 from gateway.spend.pricing import cost_of
 from gateway.state.bounded import BoundedDict
 from providers.errors import ProviderTimeoutException
@@ -19,7 +20,7 @@ class Charges:
     def __init__(self, emit: events.Emit) -> None:
         self._emit = emit
         # The costs of each running request's calls. It is known by its `Run` itself, since clients choose the ids.
-        self._costs: BoundedDict[int, list[float | None]] = BoundedDict(MAX_REQUESTS)
+        self._costs: BoundedDict[int, list[Cost | None]] = BoundedDict(MAX_REQUESTS)
 
     def listen(self, event: events.Event, when: float) -> None:
         if type(event) is events.AttemptEnded:
@@ -35,7 +36,8 @@ class Charges:
     def with_cost(self, request: events.RequestFinished) -> events.RequestFinished:
         """The request with the sum of its calls' charges."""
         known = [cost for cost in self._costs.pop(id(request.run), ()) if cost is not None]
-        return replace(request, cost=sum(known) if known else None)
+        total = sum(cost.amount for cost in known) if known else None
+        return replace(request, cost=total, cost_is_estimate=any(cost.is_estimate for cost in known))
 
     def _charge(
         self,
@@ -44,13 +46,13 @@ class Charges:
         target: Target,
         bill: Bill | None,
         when: float,
-        costs: list[float | None],
+        costs: list[Cost | None],
         team: str = "",
     ) -> None:
         if bill is None:
             return
         cost = cost_of(bill.usage, target, when)
-        costs.append(cost.amount if cost else None)
+        costs.append(cost)
         if bill.is_provisional:
             return
         self._emit(

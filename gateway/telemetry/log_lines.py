@@ -68,12 +68,12 @@ def _request_finished(event: events.RequestFinished) -> Json:
     target = event.served_by
     receipt = None
     usage: Usage | None = None
-    is_estimate = False
+    is_estimate = event.cost_is_estimate
     for outcome in event.outcomes:
         if not outcome.skipped:
             receipt = outcome.receipt  # the call that answered is the last to end, after any that it overtook
         if outcome.bill:
-            usage = usage + outcome.bill.usage if usage else outcome.bill.usage
+            usage = (usage or Usage()) + outcome.bill.usage.with_steps()
             is_estimate |= outcome.bill.is_estimate
     return {
         **_line(event, "info"),
