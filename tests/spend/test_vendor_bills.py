@@ -57,6 +57,8 @@ async def test_no_dollars_are_mixed_into_a_price_from_the_file(route):
     route.a.will(says("Hi", usage=TOKENS | more))
     await route.ask()
     assert await cost(route) == 3 * (1000 * 2 + 100 * 10) / 1e6
+    line = await finished(route)
+    assert (line["input_tokens"], line["estimated"]) == (3000, True)
 
 
 @chain(SONNET)
@@ -68,12 +70,11 @@ async def test_several_choices_keep_their_searches_and_their_geography(route):
 
 @chain(VERTEX | {"model": "claude-sonnet-4-6"})
 async def test_claude_in_a_region_of_vertex_costs_a_tenth_more(route):
-    route.a.will(says("Hi", usage=TOKENS))
     await route.ask()
-    assert await cost(route) == 1.1 * ON_SONNET
+    assert await cost(route) == 1.1 * (11 * 3 + 7 * 15) / 1e6
 
 
-@chain({"type": "openai"})
+@chain({"type": "openai", "settings": {"stream_usage": True}})
 @pytest.mark.parametrize(
     "stated",
     [
@@ -91,7 +92,7 @@ async def test_a_stated_cost_is_believed(route, stated):
 
 @chain(preset("openai", "tts-1"))
 async def test_speech_is_paid_for_by_the_character(route):
-    route.a.will(replies(200, b"sound", headers={"content-type": "audio/mpeg"}))
+    route.a.will(replies(200, b"sound", content_type="audio/mpeg"))
     await route.client.audio.speech.create(model=route.name, input="a" * 1000, voice="alloy")
     assert await cost(route) == 0.015
 
@@ -165,9 +166,7 @@ def test_odd_usage_neither_crashes_nor_poisons_a_budget(targets):  # noqa: F811
     odd = [-5, 10**11, 10**400, 1e300, float("nan"), float("inf"), "7", True, None, [], [1], {}, {"a": 1}, 0, 2.5, 900]
     details = {"audio_tokens": 9, "cached_tokens": 9, "text_tokens": 9, "image_tokens": 9, "reasoning_tokens": 9}
     by_kind = [{"modality": "AUDIO", "tokenCount": 9}, {"modality": "IMAGE", "tokenCount": 9}]
-    whole = (
-        TOKENS | CHAT_TOKENS | {"total_tokens": 1200, "prompt_audio_seconds": 3, "iterations": STEPS, "speed": "fast"}
-    )
+    whole = TOKENS | CHAT_TOKENS | {"total_tokens": 1200, "prompt_audio_seconds": 3, "iterations": STEPS}
     whole |= {f"{side}_tokens_details": details for side in ("prompt", "completion", "input", "output")}
     whole |= {f"{side}TokensDetails": by_kind for side in ("prompt", "candidates", "cache")}
     whole |= {"promptTokenCount": 99, "candidatesTokenCount": 99, "cachedContentTokenCount": 30, "cost": None}
