@@ -226,10 +226,13 @@ class RequestRefused(Struct, frozen=True):
 
 class ConfigReloaded(Struct, frozen=True):
     restart_needed: list[str]  # changed settings that are not in force
+    locked_out: list[str] = []  # each client whose key could not be read, and why
 
 
 class ConfigRejected(Struct, frozen=True):
     reason: str
+    locked_out: list[str] = []  # the clients that have lost a key all the same
+    disabled_providers: list[str] = []
 
 
 class SharedStateChanged(Struct, frozen=True):

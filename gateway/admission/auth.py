@@ -2,11 +2,13 @@
 
 import base64
 import contextlib
-import hashlib
+import copy
 import ipaddress
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from gateway.admission.keys import hash_of_sent, hash_of_written
 from providers.errors import BadRequestException
 
 _EXPOSED = (
@@ -23,6 +25,9 @@ class Client:
     tokens_per_minute: int | None = None
     may_skip: bool = False
     team: str = ""
+    team_requests_per_minute: int | None = None
+    team_tokens_per_minute: int | None = None
+    works_until: float = math.inf  # by the wall clock; minus infinity if it is disabled or revoked
 
     def may_use(self, route: str) -> bool:
         return self.routes is None or route in self.routes
@@ -36,29 +41,41 @@ class Access:
 
     def __init__(
         self,
-        clients_by_key: Mapping[str, Client],
+        clients_by_key_hash: Mapping[str, Client],
         *,
+        is_locked: bool,
         admin_key: str | None,
         any_host: bool,
         allowed_hosts: Iterable[str],
         cors_origins: Iterable[str],
     ) -> None:
-        self.clients = {_digest(key): client for key, client in clients_by_key.items()}
-        self.is_locked = bool(self.clients)
-        self._admin = _digest(admin_key) if admin_key else None
+        """A gateway that has clients is locked, even if none of them has a key that works."""
+        self.clients = clients_by_key_hash
+        self.is_locked = is_locked
+        self._admin = hash_of_written(admin_key) if admin_key else None
         self._any_host = any_host
         self._hosts = {"localhost", "127.0.0.1", *(host.lower() for host in allowed_hosts)}
         self._origins = {origin.lower().rstrip("/") for origin in cors_origins}
 
-    def client(self, headers: Mapping[str, str]) -> Client:
+    def revoking(self, ends_by_key_hash: Mapping[str, float]) -> "Access":
+        access = copy.copy(self)
+        access.clients = {
+            key: replace(client, works_until=ends_by_key_hash[key]) if key in ends_by_key_hash else client
+            for key, client in self.clients.items()
+        }
+        return access
+
+    def client(self, headers: Mapping[str, str], wall: float) -> Client:
         if not self.is_locked:
             self._refuse_web_pages(headers)
             return ANYONE
-        for key in (_credentials(headers, "bearer"), headers.get("x-api-key"), headers.get("api-key")):
-            client = self.clients.get(_digest(key)) if key else None
-            if client:
-                return client
         message = "Send a key from the gateway's 'clients' as 'Authorization: Bearer', 'x-api-key' or 'api-key'"
+        for key in (_credentials(headers, "bearer"), headers.get("x-api-key"), headers.get("api-key")):
+            client = self.clients.get(hash_of_sent(key)) if key else None
+            if client and wall < client.works_until:
+                return client
+            if client:
+                message = "This key has expired" if math.isfinite(client.works_until) else "This key has been revoked"
         raise BadRequestException(message, http_status=401, code="invalid_api_key")
 
     def admit_admin(self, headers: Mapping[str, str]) -> None:
@@ -67,7 +84,7 @@ class Access:
         key = _credentials(headers, "bearer")
         with contextlib.suppress(ValueError):
             key = key or base64.b64decode(_credentials(headers, "basic")).decode().partition(":")[2]
-        if _digest(key) != self._admin:
+        if not key or hash_of_sent(key) != self._admin:
             how = "as a Bearer token or a Basic password" if self._admin else "which the priority file does not set yet"
             raise BadRequestException(f"This needs server.admin_key, {how}", http_status=401, code="invalid_admin_key")
         return None
@@ -109,7 +126,3 @@ def is_loopback(host: str) -> bool:
 def _credentials(headers: Mapping[str, str], scheme: str) -> str:
     given, _, credentials = headers.get("authorization", "").partition(" ")
     return credentials.strip() if given.lower() == scheme else ""
-
-
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from gateway.config.problems import MAX_PROBLEMS, UNSET, KeyPath, Problem
+from gateway.config.problems import MAX_PROBLEMS, UNSET, KeyPath, Problem, report
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
@@ -59,14 +59,28 @@ class Document:
         self.path = path
         self.files: Snapshot = {}  # the priority file and those it names, for the watcher
         self.problems: list[Problem] = []  # those that did not stop the reading
+        self.unread_keys: list[tuple[str, Problem]] = []  # of clients, each with its name; they are not in `problems`
         self._already_read = already_read
         self._environ = environ
         self._lines: dict[KeyPath, int] = {}
         self._anchors: dict[str, _Anchor] = {}
         self._values = 0
+        self._has_duplicates = False
 
     def load(self) -> Any:
-        content = self.read(self.path)
+        return self._parse(self.read(self.path))
+
+    def parse_fragment(self, content: bytes) -> Any:
+        """A duplicate key is an error here, since it would hide what the first one holds."""
+        self.problems.clear()
+        self._values = 0
+        self._has_duplicates = False
+        value = self._parse(content)
+        if self._has_duplicates:
+            raise ConfigError(report(self.problems))
+        return value
+
+    def _parse(self, content: bytes) -> Any:
         try:
             self._parser: Any = yaml.CSafeLoader(content)
             while self._parser.check_event(yaml.StreamStartEvent) or self._parser.check_event(yaml.DocumentStartEvent):
@@ -114,7 +128,7 @@ class Document:
             value = anchor.value
             self._values += anchor.size
         elif isinstance(event, yaml.ScalarEvent):
-            value = self._scalar(event)
+            value = self._scalar(event, path)
         elif depth >= MAX_DEPTH:
             raise self._error(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
         elif isinstance(event, yaml.MappingStartEvent):
@@ -141,6 +155,7 @@ class Document:
                 raise self._error(event, "a key must be plain text; put it in quotes")
             key = event.value.strip()
             if key in own:
+                self._has_duplicates = True
                 first = self._lines[_fold((*path, key))]
                 self._note(event, f"duplicate key '{key}', first given on line {first}; remove or rename one")
             self._lines.setdefault(_fold((*path, key)), _line(event))
@@ -153,13 +168,13 @@ class Document:
                     raise self._error(event, "'<<' needs the alias of a mapping")
                 inherited = parent | inherited
 
-    def _scalar(self, event: yaml.ScalarEvent) -> str | None:
+    def _scalar(self, event: yaml.ScalarEvent, path: KeyPath) -> str | None:
         if not event.style and event.value.lower() in ("", "~", "null"):
             return None
-        value = _VARIABLE.sub(lambda found: self._fill(found, event), event.value).strip()
+        value = _VARIABLE.sub(lambda found: self._fill(found, event, path), event.value).strip()
         return value if event.style else Unquoted(value)
 
-    def _fill(self, found: re.Match[str], event: yaml.Event) -> str:
+    def _fill(self, found: re.Match[str], event: yaml.Event, path: KeyPath) -> str:
         dollar, file, name, default, malformed = found.groups()
         if dollar:
             return dollar
@@ -168,8 +183,11 @@ class Document:
                 raise ConfigError("a variable is written ${NAME}, ${NAME:-default} or ${file:path}")
             return self._file_content(file.strip()) if file else self._variable(name, default)
         except ConfigError as error:
-            self._note(event, str(error))
-            return f"{UNSET}-{len(self.problems)}"
+            if _is_client_key(path) and not malformed:
+                self.unread_keys.append((str(path[1]), Problem(_line(event), str(self._error(event, str(error))))))
+            else:
+                self._note(event, str(error))
+            return f"{UNSET}-{len(self.problems) + len(self.unread_keys)}"
 
     def _file_content(self, name: str) -> str:
         try:
@@ -183,7 +201,8 @@ class Document:
     def _variable(self, name: str, default: str | None) -> str:
         value = self._environ.get(name, "").strip() or default
         if value is None:
-            hint = did_you_mean(name, set(self._environ) - {name})
+            is_reported = len(self.unread_keys) < MAX_PROBLEMS  # the search is too slow for thousands
+            hint = did_you_mean(name, set(self._environ) - {name}) if is_reported else ""
             fix = f"export it, pass --env-file, or write ${{{name}:-default}}"
             raise ConfigError(f"the variable {name} is not set; {fix}{hint}")
         return value
@@ -207,6 +226,11 @@ def _syntax_hint(content: bytes, line: int) -> str:
         if odd:
             return f"line {number} holds U+{ord(odd[0]):04X}, which only looks like a space; retype it"
     return "check the indentation (spaces, not tabs), and quote values that hold *, : or ${...}"
+
+
+def _is_client_key(path: KeyPath) -> bool:
+    steps = _fold(path)
+    return len(steps) > 1 and steps[0] == "clients" and steps[2:3] in ((), ("key",))
 
 
 def _line(event: yaml.Event) -> int:

@@ -22,13 +22,13 @@ class Listed(NamedTuple):
     is_included: bool
 
 
-class RouteNames:
+class NamesInAnyCase:
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
         self._by_lower_case = {name.lower(): name for name in reversed(list(names))}
 
     def find(self, given: str) -> str | None:
-        """In any letter case. Of two routes that differ only in case, the exact one, or else the first."""
+        """In any letter case. Of two names that differ only in case, the exact one, or else the first."""
         return given if given in self._names else self._by_lower_case.get(given.lower())
 
 

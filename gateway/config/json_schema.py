@@ -22,6 +22,7 @@ def json_schema() -> Json:
     kinds["RouteSettings"] = {"anyOf": [kinds["RouteSettings"], route_targets, {"type": "string"}]}
     kinds["ClientSettings"] = {"anyOf": [kinds["ClientSettings"], {"type": "string"}]}
     kinds["ProviderSettings"]["type"] = ["object", "null"]
+    kinds["TeamSettings"]["type"] = ["object", "null"]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "llm-gateway priority file"}
 
 

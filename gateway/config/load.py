@@ -1,21 +1,21 @@
 """Builds a Config from the priority file, or from the environment when there is none."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.admission.auth import Access, Client, is_loopback
+from gateway.admission.auth import Access, is_loopback
 from gateway.admission.limits import Limits
-from gateway.config.document import ConfigError, Document, Snapshot, did_you_mean
+from gateway.config.document import ConfigError, Document, Snapshot
 from gateway.config.environment import VARIABLES, variables_set
-from gateway.config.includes import RouteNames
 from gateway.config.placeholders import fault_in_own_key
 from gateway.config.problems import UNSET, Problem, SettingError, noted_in, report
 from gateway.config.resolve import RouteResolver
+from gateway.config.resolve_clients import KeyHolder, resolve_clients
 from gateway.config.resolve_providers import ProviderResolver
 from gateway.config.salvage import salvage
 from gateway.config.schema import ClientSettings, ServerSettings, Settings, SharedStateSettings
@@ -46,6 +46,8 @@ class Config:
     limits: Limits
     webhooks: list[Webhook]
     budgets: dict[Spender, Budget]
+    teams: dict[str, str]  # by client
+    unread_keys: list[str]  # for each client key that could not be read, whose it is and why
     state_dir: Path
     files: Snapshot
     fixed_at_start: dict[str, Any]  # the settings that a reload cannot change
@@ -60,7 +62,8 @@ class Source:
     def document(self, already_read: Snapshot | None = None) -> Document:
         return Document(self.path or Path("the environment"), self.environ, already_read or {})
 
-    def load(self, document: Document | None = None) -> Config:
+    def load(self, document: Document | None = None, *, is_running: bool = False) -> Config:
+        """Once the gateway runs, a client's key that cannot be read is no mistake: it is how a key is revoked."""
         document = document or self.document()
         content = self._content(document)
         faulty_providers: Sequence[str] = ()
@@ -70,7 +73,7 @@ class Source:
             document.problems += schema_problems(invalid, document)
             salvaged = salvage(content)
             if salvaged is None:
-                raise ConfigError(report(document.problems)) from None
+                raise ConfigError(report(document.problems + [one for _, one in document.unread_keys])) from None
             settings = salvaged.settings
             faulty_providers = salvaged.faulty_providers
         errors: list[SettingError] = []
@@ -78,6 +81,8 @@ class Source:
         with noted_in(errors):
             config = self._config(settings, document, providers, errors)
         located = [document.locate(error.path, str(error)) for error in errors if UNSET not in str(error)]
+        if not is_running:
+            document.problems += [problem for _, problem in _unread_keys(document, settings.clients)]
         if document.problems or errors:
             raise ConfigError(report(document.problems + located))
         return config
@@ -87,6 +92,7 @@ class Source:
             content = document.load() if self.path else self._from_environment()
         except ConfigError as error:  # nothing past it can be read, so it comes last
             _refuse_litellm_file(document)
+            document.problems += [problem for _, problem in document.unread_keys]
             last_line = max((problem.line for problem in document.problems), default=0)
             raise ConfigError(report([*document.problems, Problem(last_line, str(error))])) from None
         _refuse_litellm_file(document)
@@ -99,12 +105,7 @@ class Source:
             errors.append(SettingError(("routes",), "missing; add a route such as 'chat: [openai/gpt-6.2-sol]'"))
         admin_key = settings.server.admin_key or self._key_variable("GATEWAY_ADMIN_KEY", document) or None
         server = settings.server.model_copy(update={**self.flags, "admin_key": admin_key})
-        clients = dict(settings.clients)
-        shortcut = self._key_variable("GATEWAY_API_KEY", document)
-        if shortcut and not any(shortcut in client.key for client in clients.values()):
-            clients.setdefault("default", ClientSettings.model_construct(key=[shortcut]))
-        errors += _shared_keys(clients)
-        clients = {name: _with_exact_routes(name, client, settings, errors) for name, client in clients.items()}
+        clients = resolve_clients(settings, self._key_variable("GATEWAY_API_KEY", document), errors)
         if not (clients or server.open or is_loopback(server.host)):
             problem = (
                 f"anyone who can reach {server.host} could spend your credits; add 'clients' with keys,"
@@ -138,6 +139,8 @@ class Source:
                 for number, given in enumerate(settings.notify, 1)
             ],
             budgets=budgets_of(settings),
+            teams={holder.client.name: holder.client.team for holder in clients if holder.client.team},
+            unread_keys=[f"{name}: {problem.text}" for name, problem in _unread_keys(document, settings.clients)],
             state_dir=state_folder(server.state_dir, self.path, self.environ),
             files=document.files,
             fixed_at_start=fixed,
@@ -171,9 +174,10 @@ def _refuse_litellm_file(document: Document) -> None:
         raise ConfigError(f"{document.path}: this is a LiteLLM file; convert it with: {command}") from None
 
 
-def _access(clients: Mapping[str, ClientSettings], server: ServerSettings) -> Access:
+def _access(holders: list[KeyHolder], server: ServerSettings) -> Access:
     return Access(
-        {key: _client(name, given) for name, given in clients.items() for key in given.key},
+        {key_hash: holder.client for holder in holders for key_hash in holder.key_hashes},
+        is_locked=bool(holders),
         admin_key=server.admin_key,
         any_host=server.open,
         allowed_hosts=server.allowed_hosts,
@@ -181,45 +185,15 @@ def _access(clients: Mapping[str, ClientSettings], server: ServerSettings) -> Ac
     )
 
 
-def _client(name: str, given: ClientSettings) -> Client:
-    return Client(
-        name,
-        routes=None if given.routes is None else frozenset(given.routes),
-        requests_per_minute=given.requests_per_minute,
-        tokens_per_minute=given.tokens_per_minute,
-        may_skip=given.may_skip,
-    )
-
-
-def _keyring(clients: Mapping[str, ClientSettings], providers: Iterable[Provider], server: ServerSettings) -> Keyring:
+def _keyring(holders: list[KeyHolder], providers: Iterable[Provider], server: ServerSettings) -> Keyring:
     return Keyring(
         server.response_id_secret,
         provider_keys=[(digest_of_account(account_name(one, key)), key) for one in providers for key in one.keys],
-        client_keys=[client.key for client in clients.values()],
+        client_keys=[holder.key_hashes for holder in holders],
+        are_client_keys_secret=len(holders) < 2 or sum(holder.has_plain_key for holder in holders) > 1,
     )
 
 
-def _shared_keys(clients: Mapping[str, ClientSettings]) -> Iterator[SettingError]:
-    owners: dict[str, str] = {}
-    for name, client in clients.items():
-        for key in client.key:
-            if owners.setdefault(key, name) != name and key != UNSET:
-                yield SettingError(("clients", name, "key"), f"is also the key of '{owners[key]}'; give each its own")
-
-
-def _with_exact_routes(
-    name: str, client: ClientSettings, settings: Settings, errors: list[SettingError]
-) -> ClientSettings:
-    """A route may be named in any letter case. If two routes differ only in case, naming one allows only that one."""
-    if client.routes is None:
-        return client
-    names = RouteNames(settings.routes)
-    exact = []
-    for given in client.routes:
-        route = names.find(given)
-        if route is None:
-            hint = did_you_mean(given, settings.routes) or "; remove 'routes' to allow them all"
-            errors.append(SettingError(("clients", name, "routes"), f"no route named '{given}'{hint}"))
-        else:
-            exact.append(route)
-    return client.model_copy(update={"routes": exact})
+def _unread_keys(document: Document, clients: Mapping[str, ClientSettings]) -> list[tuple[str, Problem]]:
+    """A disabled client needs no key."""
+    return [(name, problem) for name, problem in document.unread_keys if name not in clients or clients[name].enabled]

@@ -6,6 +6,9 @@ Each pattern must match the whole value, so that no real secret is refused for w
 import re
 from urllib.parse import unquote, urlsplit
 
+from gateway.admission.keys import HASH_PREFIX, is_hashed
+from gateway.config.problems import UNSET
+
 _SECRET_WORD = r"(?:key|token|secret|password)"
 _NAME_OF_SECRET = re.compile(r"(?:[A-Z][A-Z0-9]{0,15}_)+(?:API)?(?:KEY|TOKEN|SECRET|PASSWORD|URL)(?:_[A-Z]{1,8}|_?\d)?")
 _SAYS_NONE_IS_NEEDED = re.compile(r"(?:no|not|dummy|fake|unused|empty)[_-]", re.IGNORECASE)
@@ -54,6 +57,8 @@ def fault_in_provider_key(value: str) -> str | None:
 
 def fault_in_own_key(value: str) -> str | None:
     """For the secrets that protect the gateway itself."""
+    if value.lower().startswith(HASH_PREFIX) and not is_hashed(value) and UNSET not in value:
+        return f"is not a whole hash; {HASH_PREFIX} is followed by 64 hex digits, as 'llm-gateway key' prints them"
     return _advice("a placeholder") if _FILLER.fullmatch(value) else fault_in_provider_key(value)
 
 

@@ -4,7 +4,7 @@ import math
 
 from gateway.config import includes
 from gateway.config.document import did_you_mean
-from gateway.config.includes import Listed, RouteNames
+from gateway.config.includes import Listed, NamesInAnyCase
 from gateway.config.problems import MAX_PROBLEMS, KeyPath, SettingError, noted_in
 from gateway.config.resolve_providers import ProviderResolver
 from gateway.config.schema import Price, RouteDefaults, Settings, TargetSettings
@@ -22,7 +22,7 @@ class RouteResolver:
     def __init__(self, settings: Settings, providers: ProviderResolver, errors: list[SettingError]) -> None:
         self._errors = errors
         self._providers = providers
-        self._route_names = RouteNames(settings.routes)
+        self._route_names = NamesInAnyCase(settings.routes)
         self._routes: dict[str, Route] = {}
         self._included_count = 0
         self._settings = settings

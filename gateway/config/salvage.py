@@ -14,6 +14,7 @@ from gateway.config.schema import (
     ServerSettings,
     Settings,
     TargetSettings,
+    TeamSettings,
 )
 from gateway.config.values import Section
 from providers.wire import as_dict
@@ -28,7 +29,7 @@ class Salvaged(NamedTuple):
 
 def salvage(content: Any) -> Salvaged | None:
     """None if there are no providers or no routes to check names against."""
-    sections = _folded(content)
+    sections = folded(content)
     providers = {name: _valid(ProviderSettings, given) for name, given in as_dict(sections.get("providers")).items()}
     routes = {name: _route(given) for name, given in as_dict(sections.get("routes")).items()}
     if not (providers and routes):
@@ -37,13 +38,14 @@ def salvage(content: Any) -> Salvaged | None:
         providers={name: provider for name, provider in providers.items() if provider},
         routes=routes,
         clients={name: _client(given) for name, given in as_dict(sections.get("clients")).items()},
+        teams={name: TeamSettings() for name in as_dict(sections.get("teams"))},
         server=_valid(ServerSettings, sections.get("server")) or ServerSettings(),
     )
     return Salvaged(settings, [name for name, provider in providers.items() if not provider])
 
 
 def _route(given: Any) -> RouteSettings:
-    targets = _folded(RouteSettings.from_short_form(given)).get("targets")
+    targets = folded(RouteSettings.from_short_form(given)).get("targets")
     listed = targets if isinstance(targets, list) else [targets]
     return RouteSettings.model_construct(targets=[_target(target) for target in listed])
 
@@ -69,8 +71,8 @@ def _valid(kind: type[S], given: Any) -> S | None:
 
 
 def _only(given: Any, *keys: str) -> dict[str, Any]:
-    return {key: value for key, value in _folded(given).items() if key in keys}
+    return {key: value for key, value in folded(given).items() if key in keys}
 
 
-def _folded(given: Any) -> dict[str, Any]:
+def folded(given: Any) -> dict[str, Any]:
     return {fold_key(key): value for key, value in as_dict(given).items()}

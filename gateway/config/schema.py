@@ -9,6 +9,7 @@ from gateway.config.placeholders import fault_in_header
 from gateway.config.values import (
     AnyCase,
     Duration,
+    Expiry,
     HeaderText,
     HedgeAfter,
     LongDuration,
@@ -160,8 +161,17 @@ class RouteSettings(RouteDefaults):
         return {"targets": value} if isinstance(value, list | str) else value
 
 
+class TeamSettings(Section):
+    requests_per_minute: Positive | None = None
+    tokens_per_minute: Positive | None = None
+    budget: BudgetSettings | None = None
+
+
 class ClientSettings(Section):
     key: OneOrMore[Annotated[Secret, Field(min_length=1)]] = Field(min_length=1, repr=False)
+    enabled: bool = True
+    expires: Expiry | None = None
+    team: Name | None = None
     routes: OneOrMore[Name] | None = None
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
@@ -224,6 +234,7 @@ class Settings(Section):
     routes: dict[Name, RouteSettings] = Field(default_factory=dict)
     defaults: RouteDefaults = Field(default_factory=RouteDefaults)
     allow_chains: bool = False
+    teams: dict[Name, TeamSettings] = Field(default_factory=dict)
     clients: dict[Name, ClientSettings] = Field(default_factory=dict)
     server: ServerSettings = Field(default_factory=ServerSettings)
     shared_state: SharedStateSettings | None = None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from gateway.config.includes import NamesInAnyCase
 from gateway.config.problems import KeyPath, SettingError
 from gateway.config.schema import ClientSettings, Settings, SharedStateSettings
 from gateway.history.sqlite_store import SqliteHistoryStore
@@ -20,6 +21,7 @@ from gateway.state.store import DurableStore
 
 def budgets_of(settings: Settings) -> dict[Spender, Budget]:
     given = {Spender("client", name): client.budget for name, client in settings.clients.items()}
+    given |= {Spender("team", name): team.budget for name, team in settings.teams.items()}
     given |= {Spender("provider", name): provider.budget for name, provider in settings.providers.items()}
     return {spender: Budget(budget.amount, budget.per) for spender, budget in given.items() if budget}
 
@@ -27,9 +29,9 @@ def budgets_of(settings: Settings) -> dict[Spender, Budget]:
 def unpriced_budgets(routes: Iterable[Route], settings: Settings) -> list[SettingError]:
     """A target with no price would use up no budget, however much it was called."""
     budget_paths: dict[Target, KeyPath] = {}
-    clients = {name: client for name, client in settings.clients.items() if client.budget}
+    clients = _clients_with_budgets(settings)
     for route in routes:
-        users = (("clients", name, "budget") for name, client in clients.items() if _may_use(client, route))
+        users = (path for path, client in clients if _may_use(client, route))
         of_client = next(users, None)
         for target in route.targets:
             has_own = settings.providers[target.provider].budget
@@ -37,6 +39,19 @@ def unpriced_budgets(routes: Iterable[Route], settings: Settings) -> list[Settin
             if path and target.enabled:
                 budget_paths[target] = path
     return [SettingError(budget_paths[target], _no_price(target)) for target in unpriced(budget_paths)]
+
+
+def _clients_with_budgets(settings: Settings) -> list[tuple[KeyPath, ClientSettings]]:
+    """Each with the place of its own budget, or else of its team's."""
+    teams = NamesInAnyCase(settings.teams)
+    found: list[tuple[KeyPath, ClientSettings]] = []
+    for name, client in settings.clients.items():
+        team = teams.find(client.team or "")
+        if client.budget:
+            found.append((("clients", name, "budget"), client))
+        elif team and settings.teams[team].budget:
+            found.append((("teams", team, "budget"), client))
+    return found
 
 
 def _may_use(client: ClientSettings, route: Route) -> bool:

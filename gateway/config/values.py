@@ -1,8 +1,10 @@
 """The kinds of value in the priority file, each read as people really write it."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
@@ -88,6 +90,18 @@ def _seconds(value: Any) -> Any:
     return float(amount) * {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}[unit]
 
 
+def _expiry(value: Any) -> datetime:
+    """A date alone lasts to the end of that day. The year must come first, since 01/02/2027 can be read in two ways."""
+    found = re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ] *(\d\d?:.+))?", str(value).upper())
+    if found:
+        with contextlib.suppress(ValueError):
+            year, month, day, clock_time = found.groups()
+            written = re.sub(r"^(?=\d:)", "0", clock_time or "").replace(" ", "").replace("UTC", "Z")
+            moment = time.fromisoformat(written) if written else time.max
+            return datetime.combine(date(int(year), int(month), int(day)), moment, moment.tzinfo or UTC)
+    raise problem("should be a date with the year first, such as 2027-06-30, or a time such as 2027-06-30T17:00+02:00")
+
+
 def _is_http_url(value: str) -> bool:
     try:
         parts = urlsplit(value)
@@ -163,6 +177,11 @@ LongDuration = Annotated[
     Field(ge=0, le=366 * 86_400),
     BeforeValidator(_seconds),
     WithJsonSchema({"type": ["number", "string"], "description": "seconds, or such as 12h or 7d"}),
+]
+Expiry = Annotated[
+    datetime,
+    BeforeValidator(_expiry),
+    WithJsonSchema({"type": "string", "description": "the last day, in UTC, such as 2027-06-30; or a date and time"}),
 ]
 Timeout = Annotated[Duration, Field(gt=0)]
 Positive = Annotated[int, Field(gt=0)]

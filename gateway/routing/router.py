@@ -43,6 +43,22 @@ class Router:
         self._found: BoundedDict[str, Route] = BoundedDict(MAX_REMEMBERED)
         self._models: dict[frozenset[str], set[str]] = {}
 
+    def without(self, providers: frozenset[str]) -> "Router":
+        """The same routes, with these providers disabled. Their names are in lower case."""
+
+        def disabled(route: Route) -> Route:
+            targets = [
+                replace(one, enabled=False) if one.provider.lower() in providers else one for one in route.targets
+            ]
+            return replace(route, targets=targets)
+
+        return Router(
+            [disabled(route) for route in self.routes.values()],
+            self.providers,
+            lambda name, links: disabled(self._build_chain(name, links)),
+            allow_chains=self._allow_chains,
+        )
+
     def find(self, model: str) -> Route | None:
         """An exact name wins, then a chain, then the first glob in the file."""
         if route := self._found.get(model):

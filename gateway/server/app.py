@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -12,6 +13,7 @@ from gateway.admission.capacity import Capacity
 from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.config.load import Config
+from gateway.config.revocations import Revocations
 from gateway.config.spend import durable_store, history_store, spend_store
 from gateway.config.spend_places import moves_of
 from gateway.events import Event, RequestRefused
@@ -109,13 +111,15 @@ class Gateway:
             tracer=tracer,
         )
         self._api = Api(self.services, self.id_secret, gateway_id)
-        self.configure(config)
+        self.config = config
+        self.configure(config, Revocations())
 
-    def configure(self, config: Config) -> None:
+    def configure(self, config: Config, revoked: Revocations) -> None:
+        config = replace(revoked.applied_to(config), keyring=config.keyring.following(self.config.keyring))
         self.config = config
         self.telemetry.configure(config)
         self.services.archive.bounds = Bounds(config.server.history_ttl, int(config.server.history_mb * 2**20))
-        self.services.budgets.configure(config.budgets)
+        self.services.budgets.configure(config.budgets, config.teams)
         routes = config.router.routes.values()
         self.services.rates.configure(target for route in routes for target in route.targets)
 

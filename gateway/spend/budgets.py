@@ -1,8 +1,9 @@
-"""Whether a client or a provider may spend more, by the ledger in memory."""
+"""Whether a client, a team or a provider may spend more, by the ledger in memory."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import Literal
 
 from msgspec import Struct
 
@@ -24,7 +25,7 @@ class Budget:
 class BudgetUse(Struct, frozen=True, kw_only=True):
     """How much of one budget the whole gateway has used in the current period."""
 
-    kind: str
+    kind: Literal["client", "team", "provider"]
     name: str
     amount: float
     per: Per
@@ -45,12 +46,25 @@ class Budgets:
         self._ledger = ledger
         self._clock = clock
         self._budgets: Mapping[Spender, Budget] = {}
+        self._teams: Mapping[str, str] = {}
 
-    def configure(self, budgets: Mapping[Spender, Budget]) -> None:
+    def configure(self, budgets: Mapping[Spender, Budget], teams_by_client: Mapping[str, str]) -> None:
         self._budgets = budgets
+        self._teams = teams_by_client
 
-    def uses(self) -> list[BudgetUse]:
-        return [self._use(spender) for spender in self._budgets]
+    def spenders(self) -> list[Spender]:
+        return list(self._budgets)
+
+    def uses(self, spenders: Iterable[Spender] | None = None) -> list[BudgetUse]:
+        """Of those of these spenders that have a budget, or of all."""
+        return [self._use(one) for one in (self._budgets if spenders is None else spenders) if one in self._budgets]
+
+    def uses_binding(self, client: str) -> list[BudgetUse]:
+        """Of its own budget, and of its team's."""
+        return self.uses(self._payers(client))
+
+    def spent_by(self, client: str, per: Per) -> float:
+        return self._ledger.cost(Spender("client", client), period_around(day_of(self._clock.wall()), per))
 
     def admit(self, client: str, targets: Iterable[Target]) -> None:
         """Refuse a client whose budget is spent, unless one of these targets is free."""
@@ -84,8 +98,14 @@ class Budgets:
         return _over_budget(use, "billing", f"its {use.allowance} is spent") if use else None
 
     def _spent_client(self, client: str) -> Condition | None:
-        use = self._if_spent(Spender("client", client))
-        return _over_budget(use, CLIENT_BUDGET, f"Client '{client}' has spent its {use.allowance}") if use else None
+        spent = [use for use in self.uses_binding(client) if use.has_reached(100)]
+        if not spent:
+            return None
+        use = max(spent, key=lambda use: use.seconds_left)
+        return _over_budget(use, CLIENT_BUDGET, f"{use.kind.capitalize()} '{use.name}' has spent its {use.allowance}")
+
+    def _payers(self, client: str) -> tuple[Spender, Spender]:
+        return Spender("client", client), Spender("team", self._teams.get(client, ""))
 
     def _unpriced(self, client: str, target: Target) -> Condition | None:
         """For the models that clients name. The file's own were checked at load."""
@@ -95,7 +115,7 @@ class Budgets:
         return Condition(State.DISABLED, category="invalid_request", reason=reason, is_quota=True)
 
     def _needs_listed_price(self, client: str, target: Target) -> bool:
-        spenders = (Spender("client", client), Spender("provider", target.provider))
+        spenders = (*self._payers(client), Spender("provider", target.provider))
         return target.price is None and any(spender in self._budgets for spender in spenders)
 
     def _if_spent(self, spender: Spender) -> BudgetUse | None:

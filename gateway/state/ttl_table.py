@@ -74,6 +74,7 @@ class SharedTables:
         self.issuers = TtlTable("issuers", 40_000)
         # The values that clients chose for the metrics' labels.
         self.agents = TtlTable("agents")
+        self.clients = TtlTable("clients")
         self.models = TtlTable("models")
         self.chains = TtlTable("chains")
         self.sessions = TtlTable("sessions")

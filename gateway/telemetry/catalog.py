@@ -6,6 +6,7 @@ from typing import ClassVar
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)  # of every histogram, in seconds
+MAX_NAMED_CLIENTS = 100  # more would multiply the series
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +85,7 @@ CLIENT_TOKENS = Counter(
     "client_tokens", "Tokens by authenticated client", labels=("route", "client", "provider", "model", "kind")
 )
 CLIENT_COST = Counter("client_cost", "Cost by authenticated client", labels=("route", "client", "provider", "model"))
+TEAM_COST = Counter("team_cost", "Cost by the team of the authenticated client", labels=("team",))
 FAILOVER_COST = Counter(
     "failover_cost",
     "The part of the cost that is failover's: backup, failed, lost_race, test_call or rehearsal",
@@ -104,9 +106,14 @@ CONFIG_LAST_RELOAD_SUCCESSFUL = Gauge(
     "config_last_reload_successful", "0 while the priority file on disk is broken and the last good one is in use"
 )
 CONFIG_RESTART_NEEDED = Gauge("config_restart_needed", "1 while the file holds a change that only a restart applies")
+CONFIG_CLIENTS_LOCKED_OUT = Gauge(
+    "config_clients_locked_out", "Clients whose key could not be read, or that a rejected file has revoked"
+)
 SHARED_STATE_UP = Gauge("shared_state_up", "0 while the store is out of reach and this replica carries on alone")
 SPEND_STORE_FAILING = Gauge("spend_store_failing", "Processes that cannot save spend, and count it in memory only")
-BUDGET_USED = Gauge("budget_used", "What a client or provider has spent in this period", labels=("kind", "name", "per"))
+BUDGET_USED = Gauge(
+    "budget_used", "What a client, team or provider has spent in this period", labels=("kind", "name", "per")
+)
 BUDGET_AMOUNT = Gauge("budget_amount", "What it may spend", labels=("kind", "name", "per"))
 WORKERS = Gauge("workers", "Worker processes that are serving, with --workers")
 ROUTE_TARGETS = Gauge("route_targets", "Enabled targets", labels=("route",))

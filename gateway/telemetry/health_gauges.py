@@ -1,6 +1,7 @@
 """The gauges that are read from the targets' health and the budgets at each scrape."""
 
 from collections.abc import Callable, Iterator
+from heapq import nlargest
 
 from gateway.condition import HEALTHY, Condition, State
 from gateway.routes import Route, Target
@@ -40,7 +41,12 @@ def state_samples(routes: list[Route], condition_of: Callable[[Target], Conditio
 
 
 def budget_samples(uses: list[BudgetUse]) -> Iterator[Sample]:
-    for use in uses:
+    """Of clients' budgets, only the fullest, since those are the ones to alert on."""
+    of_clients = (use for use in uses if use.kind == "client")
+    fullest = nlargest(
+        catalog.MAX_NAMED_CLIENTS, of_clients, key=lambda use: use.used / use.amount if use.amount else 1
+    )
+    for use in (*fullest, *(use for use in uses if use.kind != "client")):
         yield Sample.of(catalog.BUDGET_USED, (use.kind, use.name, use.per), value=use.used)
         yield Sample.of(catalog.BUDGET_AMOUNT, (use.kind, use.name, use.per), value=use.amount)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, permutations, product
 
+from gateway.admission.auth import Client
 from gateway.config.load import Config
 from gateway.routes import Route
 from gateway.telemetry import catalog
@@ -18,7 +19,7 @@ _FAILOVER_PURPOSES = ("backup", "failed", "lost_race", "test_call", "rehearsal")
 _SKIP_REASONS = ("rate_limited", "circuit_open", "billing", "auth", "busy", "degraded")
 
 
-def initial_series(config: Config) -> Iterator[Series]:
+def initial_series(config: Config, named_clients: set[str]) -> Iterator[Series]:
     """A large file would have too many to scrape, and gets only those that say which routes and targets there are.
 
     The dashboard and the alerts allow for a series that appears later.
@@ -31,16 +32,20 @@ def initial_series(config: Config) -> Iterator[Series]:
         yield from _each(catalog.REQUESTS, [route.name], _REQUEST_OUTCOMES)
         for target in route.targets:
             yield from _each(catalog.ATTEMPTS, [route.name], [target.provider], [target.model or "other"], ["success"])
-    every_detail = chain.from_iterable(_detailed(route, config) for route in routes)
+    yield from _each(catalog.TEAM_COST, set(config.teams.values()))
+    clients = [client for client in config.access.clients.values() if client.name in named_clients]
+    every_detail = chain.from_iterable(
+        _detailed(route, clients if config.access.is_locked else None) for route in routes
+    )
     detailed = list(islice(every_detail, MAX_DETAILED_SERIES + 1))
     if len(detailed) <= MAX_DETAILED_SERIES:
         yield from detailed
 
 
-def _detailed(route: Route, config: Config) -> Iterator[Series]:
+def _detailed(route: Route, clients: list[Client] | None) -> Iterator[Series]:
+    """`clients` is None where there are no client keys."""
     name = route.name
-    clients = config.access.clients.values()
-    agents = {client.name for client in clients if client.may_use(name)} if clients else {name}
+    agents = {name} if clients is None else {client.name for client in clients if client.may_use(name)}
     providers = {target.provider for target in route.targets}
     yield from _each(catalog.REQUEST_DURATION_SECONDS, [name])
     yield from _each(catalog.REQUESTS_ABANDONED, [name], ("at_once", "unanswered", "mid_answer"))
@@ -69,7 +74,7 @@ def _detailed(route: Route, config: Config) -> Iterator[Series]:
             yield from _each(catalog.REHEARSALS, *labels, ["answered", *BY_CATEGORY])
         if target.price:
             yield from _each(catalog.COST, *labels)
-            yield from _each(catalog.CLIENT_COST, [name], agents if clients else [""], *labels[1:])
+            yield from _each(catalog.CLIENT_COST, [name], [""] if clients is None else agents, *labels[1:])
 
 
 def _each(metric: Metric, *values_of_each_label: Iterable[str]) -> Iterator[Series]:

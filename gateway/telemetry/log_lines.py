@@ -39,10 +39,12 @@ def describe(event: events.Event) -> Json | None:
             return _line(event, level, scope=event.scope, state=event.state, reason=event.reason)
         case events.RetryAfterWaited():
             return _line(event, "info", seconds=round(event.seconds, 3))
-        case events.ConfigReloaded(restart_needed=settings):
-            return _line(event, "warning", restart_needed=settings) if settings else _line(event, "info")
+        case events.ConfigReloaded():
+            fields = present(restart_needed=event.restart_needed or None, locked_out=event.locked_out or None)
+            return _line(event, "warning" if fields else "info", **fields)
         case events.ConfigRejected():
-            return _line(event, "error", reason=event.reason)
+            fields = present(locked_out=event.locked_out or None, disabled_providers=event.disabled_providers or None)
+            return _line(event, "error", reason=event.reason, **fields)
         case events.SharedStateChanged() | events.SpendStoreChanged() | events.DurableStoreChanged():
             return _line(event, "info" if event.up else "error", up=event.up, **present(reason=event.reason))
         case events.WebhookCalled():

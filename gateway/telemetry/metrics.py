@@ -44,15 +44,19 @@ class Metrics:
         self._new: dict[Series, Sample] = {}
         self._route = BoundedLabel(tables.chains, clock)
         self._agent = BoundedLabel(tables.agents, clock)
+        self._client = BoundedLabel(tables.clients, clock)
+        self._client.configured.add("")
         self._model = BoundedLabel(tables.models, clock)
 
     def configure(self, config: Config) -> None:
         routes = config.router.routes
-        clients = config.access.clients.values()
+        clients = {client.name for client in config.access.clients.values()}
+        if len((self._client.configured | clients) - {""}) <= catalog.MAX_NAMED_CLIENTS:
+            self._client.configured |= clients
         self._route.configured |= routes.keys()
-        self._agent.configured |= {*routes, *(client.name for client in clients)}
+        self._agent.configured |= {*routes, *self._client.configured}
         self._model.configured |= {target.model for route in routes.values() for target in route.targets}
-        for series in initial_series(config):
+        for series in initial_series(config, self._client.configured):
             is_histogram = isinstance(catalog.BY_NAME[series.metric_name], Histogram)
             Sample(series, 0.0, _EMPTY_BUCKETS if is_histogram else ()).add_to(self._new)
 
@@ -96,6 +100,7 @@ class Metrics:
 
     def _charged(self, charge: events.Charged) -> None:
         route, provider, model = self._labels(charge.route, charge.target)
+        client = self._client(charge.client)
         usage = charge.usage
         kinds = {
             "input": usage.input,
@@ -106,11 +111,13 @@ class Metrics:
         for kind, tokens in kinds.items():
             if tokens:
                 self._count(catalog.TOKENS, route, provider, model, kind, amount=tokens)
-                self._count(catalog.CLIENT_TOKENS, route, charge.client, provider, model, kind, amount=tokens)
+                self._count(catalog.CLIENT_TOKENS, route, client, provider, model, kind, amount=tokens)
         if charge.cost is None:
             return
         self._count(catalog.COST, route, provider, model, amount=charge.cost)
-        self._count(catalog.CLIENT_COST, route, charge.client, provider, model, amount=charge.cost)
+        self._count(catalog.CLIENT_COST, route, client, provider, model, amount=charge.cost)
+        if charge.team:
+            self._count(catalog.TEAM_COST, charge.team, amount=charge.cost)
         if charge.purpose != "first_choice":
             self._count(catalog.FAILOVER_COST, route, charge.purpose, amount=charge.cost)
         if charge.is_estimate:

@@ -31,6 +31,7 @@ class Report(Struct, kw_only=True):
     activity: Activity = field(default_factory=Activity)  # like the counts: a process sends only what is new
     reload_error: str | None = None
     restart_needed: list[str] = field(default_factory=list)
+    locked_out: list[str] = field(default_factory=list)
 
     def samples(self) -> list[Sample]:
         return [
@@ -38,6 +39,7 @@ class Report(Struct, kw_only=True):
             *(Sample(Series(name), value) for name, value in self.gauges.items()),
             Sample.of(catalog.CONFIG_LAST_RELOAD_SUCCESSFUL, value=float(self.reload_error is None)),
             Sample.of(catalog.CONFIG_RESTART_NEEDED, value=float(bool(self.restart_needed))),
+            Sample.of(catalog.CONFIG_CLIENTS_LOCKED_OUT, value=len(self.locked_out)),
         ]
 
     def above_zero(self, metric: catalog.Metric) -> list[Sample]:
@@ -95,6 +97,7 @@ class Totals:
             activity=self._window.read(query.search, query.wall) if query else Activity(),
             reload_error=latest[0].reload_error,
             restart_needed=latest[0].restart_needed,
+            locked_out=latest[0].locked_out,
         )
 
 
@@ -115,15 +118,19 @@ class Recorder:
         self._window = Window()
         self._reload_error: str | None = None
         self._restart_needed: list[str] = []
+        self._unread_keys: list[str] = []
+        self._revoked: list[str] = []
         self._gauges: dict[catalog.Gauge, float] = {}
 
     def listen(self, event: events.Event, when: float) -> None:
         self._window.listen(event, when)
         if isinstance(event, events.ConfigRejected):
             self._reload_error = event.reason
+            self._revoked = event.locked_out
         elif isinstance(event, events.ConfigReloaded):
             self._reload_error = None
             self._restart_needed = event.restart_needed
+            self._unread_keys, self._revoked = event.locked_out, []
         elif isinstance(event, events.SharedStateChanged):
             self._gauges[catalog.SHARED_STATE_UP] = float(event.up)
 
@@ -135,4 +142,5 @@ class Recorder:
             activity=self._window.take(),
             reload_error=self._reload_error,
             restart_needed=self._restart_needed,
+            locked_out=self._unread_keys + self._revoked,
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct, msgpack
 
+from gateway.config.revocations import Revocations
 from gateway.state.ttl_table import Fact
 from gateway.telemetry.encodable import encode_anyway
 from gateway.telemetry.report import Report, StatusQuery
@@ -22,11 +23,13 @@ class Start(Struct, tag=True):
     path: str | None
     flags: dict[str, Any]
     files: dict[str, bytes | None]
+    revoked: Revocations
     facts: list[Fact]
 
 
 class Reload(Struct, tag=True):
-    files: dict[str, bytes | None]
+    files: dict[str, bytes | None] | None  # None if only the revocations have changed
+    revoked: Revocations
 
 
 class Facts(Struct, tag=True):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from gateway.clock import Clock
 from gateway.config.load import Config, Source
+from gateway.config.revocations import Revocations
 from gateway.events import Event, WorkerReplaced
 from gateway.state.gossip import Gossip
 from gateway.state.ttl_table import RATES, Fact, SharedTables
@@ -68,6 +69,7 @@ class Supervisor:
         self._buckets = WorkerRateBuckets(self._buckets_file, tell_replicas=self._tell_replicas)
         self._source = source
         self._config = config
+        self._revoked = Revocations()
         self._log = log
         self._clock = clock
         self._gateway_id = gateway_id
@@ -81,9 +83,11 @@ class Supervisor:
     def emit(self, event: Event) -> None:
         tell((self._log.listen, self._recorder.listen), event, self._clock.wall())
 
-    def configure(self, config: Config) -> None:
+    def configure(self, config: Config, revoked: Revocations) -> None:
+        is_new = config.files is not self._config.files
         self._config = config
-        self._broadcast(Reload(self._files()))
+        self._revoked = revoked
+        self._broadcast(Reload(self._files() if is_new else None, revoked))
 
     async def run(self, listeners: list[socket.socket]) -> None:
         """Each listener outlives its worker, so connections wait for the replacement and are not refused."""
@@ -125,7 +129,16 @@ class Supervisor:
         worker = _Worker(process, channel)
         path = str(self._source.path) if self._source.path else None
         facts = _without_rates(self.gossip.current_facts())
-        channel.send(Start(gateway_id=self._gateway_id, path=path, flags=self._flags, files=self._files(), facts=facts))
+        channel.send(
+            Start(
+                gateway_id=self._gateway_id,
+                path=path,
+                flags=self._flags,
+                files=self._files(),
+                revoked=self._revoked,
+                facts=facts,
+            )
+        )
         if self._stop:
             channel.send(self._stop)
         self._workers.add(worker)

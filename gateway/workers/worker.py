@@ -38,11 +38,12 @@ class Worker:
     def __init__(self, channel: Channel, start: Start, buckets: WorkerRateBuckets, log: Log, clock: Clock) -> None:
         self._channel = channel
         self._source = Source(Path(start.path) if start.path else None, os.environ, start.flags)
-        config = self._load(start.files)
+        self._config = self._load(start.files)
         tracer = tracer_from(os.environ)
         self._gateway = Gateway(
-            config, log, tracer, clock, start.gateway_id, whole_report=self._whole_report, buckets=buckets
+            self._config, log, tracer, clock, start.gateway_id, whole_report=self._whole_report, buckets=buckets
         )
+        self._gateway.configure(self._config, start.revoked)
         self._gossip = Gossip(self._gateway.services.tables, clock)
         self._gossip.receive(start.facts, channel.send_facts)
         self._gossip.links.append(channel.send_facts)
@@ -70,8 +71,10 @@ class Worker:
                     self._gossip.receive(facts, self._channel.send_facts)
                 case ReportRequest():
                     self._channel.send(ReportReply(self._gateway.take_report()))
-                case Reload(files):
-                    self._gateway.configure(await asyncio.to_thread(self._load, files))
+                case Reload(files, revoked):
+                    if files is not None:
+                        self._config = await asyncio.to_thread(self._load, files)
+                    self._gateway.configure(self._config, revoked)
                 case Stop(number, at_once):
                     self._shutdown.begin(number)
                     self._shutdown.at_once |= at_once
@@ -81,7 +84,8 @@ class Worker:
         return await self._channel.ask(WHOLE_REPORT_SECONDS, query)
 
     def _load(self, files: dict[str, bytes | None]) -> Config:
-        return self._source.load(self._source.document({Path(path): content for path, content in files.items()}))
+        document = self._source.document({Path(path): content for path, content in files.items()})
+        return self._source.load(document, is_running=True)
 
 
 async def _main(log: Log, clock: Clock) -> None:

@@ -166,7 +166,7 @@ def test_a_budget_covers_its_calendar_period(per, first, last):
 
     def used_at(wall):
         budgets = Budgets(ledger, Clock(wall=lambda: wall))
-        budgets.configure({Spender("client", "team"): Budget(5, per)})
+        budgets.configure({Spender("client", "team"): Budget(5, per)}, {})
         return budgets.uses()[0].used
 
     assert [used_at(moment(last) + seconds) for seconds in (86_399, 86_400)] == [1, 0]
@@ -175,7 +175,7 @@ def test_a_budget_covers_its_calendar_period(per, first, last):
 def test_each_threshold_is_told_once_and_not_again_after_a_restart():
     ledger = Ledger("writer")
     budgets = Budgets(ledger, Clock(wall=lambda: 0))
-    budgets.configure({Spender("client", "team"): Budget(1, "day")})
+    budgets.configure({Spender("client", "team"): Budget(1, "day")}, {})
     told = []
     watch = BudgetWatch(budgets, lambda notice: told.append((notice.event, notice.fields["used"])))
     for _ in range(12):

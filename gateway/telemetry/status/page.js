@@ -133,9 +133,10 @@ function summary() {
 }
 
 function notices() {
-  const { reload_error, restart_needed } = view.config;
+  const { reload_error, restart_needed, locked_out } = view.config;
   return [
     reload_error && `The last good priority file is still in use. ${reload_error}`,
+    locked_out.length && `Locked out: ${locked_out.slice(0, 10).join(", ")}${locked_out.length > 10 ? ", and more" : ""}`,
     restart_needed.length && `Restart to apply: ${restart_needed.join(", ")}`,
     view.shared_state_up === 0 && "The shared store is out of reach, so this replica carries on alone",
     view.draining && "Shutting down",

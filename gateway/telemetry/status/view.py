@@ -47,7 +47,11 @@ class View:
             "spend": spend.since_start(report),
             "changes": activity.changes,
             "budgets": self._budgets.uses(),
-            "config": {"reload_error": report.reload_error, "restart_needed": report.restart_needed},
+            "config": {
+                "reload_error": report.reload_error,
+                "restart_needed": report.restart_needed,
+                "locked_out": report.locked_out,
+            },
             "events": activity.events,
             **report.gauges,
         }

@@ -13,6 +13,7 @@ and at some providers, such as xAI, an item's id holds its response's.
 """
 
 import base64
+import copy
 import hashlib
 import hmac
 import re
@@ -33,6 +34,7 @@ _NAMED_PREFIX = f"{PREFIX}1_"
 _UNOWNED = re.compile(rf"{PREFIX}1([a-z2-7]+)_([0-9a-f]{{6}})_(.+)")
 _ITEM_KIND = re.compile(r"[a-z]{1,8}(?=_)")
 _SEALED_ITEM = re.compile(r"[a-z]{1,8}_gw2_")
+_EARLIER_CLIENT_LISTS = 16
 _SHORTEST_SECRET = 16  # a shorter provider key is likely to be a placeholder that anyone can guess, such as EMPTY
 
 
@@ -51,14 +53,30 @@ class Keyring:
         *,
         provider_keys: Iterable[tuple[str, str]] = (),
         client_keys: Iterable[Sequence[str]] = (),
+        are_client_keys_secret: bool = True,
     ) -> None:
-        """`provider_keys` holds each key's digest and the key. `client_keys` has one entry a client."""
+        """`provider_keys` holds each key's digest and the key. `client_keys` has the hashes of each client's keys.
+
+        Those are no secret where the file itself holds hashes. Then they still open ids, but seal none.
+        """
         self.configured = configured
         self.provider_keys = {digest: key for digest, key in provider_keys if len(key) >= _SHORTEST_SECRET}
         clients = sorted(sorted(keys) for keys in client_keys)
         self.has_several_clients = len(clients) > 1
         # Only all of them together will do: with its own key alone, a client could seal any id for itself.
         self.all_client_keys = hashlib.sha256(ascii(clients).encode()).hexdigest()
+        self.are_client_keys_secret = are_client_keys_secret
+        self.earlier_client_keys: tuple[str, ...] = ()
+
+    def following(self, earlier: "Keyring") -> "Keyring":
+        """After a reload, it also opens what was sealed before clients came or went."""
+        # What was made of a lone client's key is known to that client, and must open nothing once there are others.
+        last = [earlier.all_client_keys] if earlier.has_several_clients else []
+        digests = dict.fromkeys((*last, *earlier.earlier_client_keys))
+        digests.pop(self.all_client_keys, None)
+        keyring = copy.copy(self)
+        keyring.earlier_client_keys = tuple(digests)[:_EARLIER_CLIENT_LISTS]
+        return keyring
 
 
 class ResponseIds:
@@ -105,7 +123,9 @@ class ResponseIds:
     def _seal(self, location: Location, purpose: bytes) -> str:
         digest = location.key_digest
         if digest not in self._sealers:
-            secrets = (*self._secrets[:1], self._keyring.all_client_keys, self._keyring.provider_keys.get(digest))
+            secrets = [*self._secrets[:1], self._keyring.provider_keys.get(digest)]
+            if self._keyring.are_client_keys_secret or not any(secrets):
+                secrets.append(self._keyring.all_client_keys)
             self._sealers[digest] = Sealer([self._key(secret) for secret in secrets if secret])
         sealed = self._sealers[digest].seal("|".join(location).encode(), purpose)
         return base64.urlsafe_b64encode(sealed).decode().rstrip("=")
@@ -118,7 +138,13 @@ class ResponseIds:
 
     @cached_property
     def _opener(self) -> Opener:
-        secrets = (*self._secrets, self._keyring.all_client_keys, *self._keyring.provider_keys.values())
+        keyring = self._keyring
+        secrets = (
+            *self._secrets,
+            keyring.all_client_keys,
+            *keyring.provider_keys.values(),
+            *keyring.earlier_client_keys,
+        )
         return Opener([self._key(secret) for secret in secrets])
 
     def _key(self, secret: str, label: str = "stored ids") -> bytes:
