@@ -28,6 +28,7 @@ from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
 from gateway.proxy.unserved import unserved_api_error
+from gateway.spend.usage import usage_of
 from gateway.state.secret import GeneratedSecret
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.endpoint import ClientRequest, Endpoint, openai_envelope
@@ -65,11 +66,13 @@ class Api:
             return json_response(unserved, headers, status=404)
         client = ANYONE
         try:
-            client = config.access.client(http.headers)
+            client = config.access.client(http.headers, self._services.clock.wall())
             _refuse_websocket(http)
             if called.path.startswith("/v1/responses"):
                 ids = ResponseIds(client.name, config.keyring, self._id_secret.known)
                 endpoint = _client_endpoint(endpoint, http, called.path, ids)
+            if called.path == "/v1/usage" and http.method == "GET":
+                return json_response(usage_of(client, self._services.budgets), headers)
             if endpoint is None:
                 return json_response(self._models(http.method, called.path, config, client), headers)
             if http.method != endpoint.method:
@@ -187,7 +190,7 @@ class Api:
             name = path.removeprefix("/v1/models/")
             permitted.named_route(name, config, client)
             return model_entry(name)
-        message = f"No such endpoint. The gateway serves /v1/models, {', '.join(self._endpoints)}"
+        message = f"No such endpoint. The gateway serves /v1/models, /v1/usage, {', '.join(self._endpoints)}"
         raise BadRequestException(message, http_status=404, code="unknown_url")
 
 

@@ -20,6 +20,17 @@ MAX_DEPLOYMENTS = 10_000
 LONGEST_OVERDRAFT_SECONDS = 600
 
 
+class _Limit(NamedTuple):
+    kind: str  # `client` or `team`
+    name: str
+    unit: str
+    per_minute: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.unit}|{self.name}"
+
+
 class Rates:
     """What all the requests of a process share."""
 
@@ -41,9 +52,16 @@ class Rates:
         return target.rate.lowest(stated) if target.rate else stated
 
     def admit_request(self, client: Client, now: float) -> None:
-        limit = client.requests_per_minute
-        if limit and (wait := self.buckets.take({f"client requests|{client.name}": MINUTE / limit}, now)):
-            raise _over_limit(client, f"{limit} requests", wait)
+        if client.requests_per_minute or client.team_requests_per_minute:
+            limits = _limits(client, "requests", client.requests_per_minute, client.team_requests_per_minute)
+            self.take_all({limit: MINUTE / limit.per_minute for limit in limits}, now)
+
+    def take_all(self, shares: dict[_Limit, float], now: float) -> None:
+        """A request that one limit refuses takes nothing from the other."""
+        if wait := self.buckets.take({limit.key: share for limit, share in shares.items()}, now):
+            limit = max(shares, key=lambda limit: self.buckets.wait_for({limit.key: shares[limit]}, now))
+            message = f"{limit.kind.capitalize()} '{limit.name}' is over its limit of {limit.per_minute} {limit.unit}"
+            raise RateLimitedException(f"{message} per minute", code="client_rate_limit", retry_after=wait)
 
     def has_room_to_spare(self, deployment: Deployment, now: float) -> bool:
         """Whether the target is far from every known rate, so that a test call takes nothing from a client."""
@@ -89,23 +107,22 @@ class RequestRates:
         self._request = request
         self._body = b"" if request.form else body
         self._runs_model = runs_model  # counting tokens or fetching a stored response uses up no model's rate
-        self._client_reservation: _Reservation | None = None
+        self._client_reservations: Iterable[_Reservation] = ()  # its own and its team's
         self._client_tokens = 0
         self._calls: dict[Deployment, _OpenCall] = {}
 
     def admit(self, client: Client, now: float) -> None:
-        limit = client.tokens_per_minute
-        if limit and self._runs_model:
-            reservation = self._reservation(f"client tokens|{client.name}", limit)
-            if wait := self._rates.buckets.take({reservation.key: reservation.share(reservation.tokens)}, now):
-                raise _over_limit(client, f"{limit} tokens", wait)
-            self._client_reservation = reservation
+        if (client.tokens_per_minute or client.team_tokens_per_minute) and self._runs_model:
+            limits = _limits(client, "tokens", client.tokens_per_minute, client.team_tokens_per_minute)
+            reserved = {limit: self._reservation(limit.key, limit.per_minute) for limit in limits}
+            self._rates.take_all({limit: one.share(one.tokens) for limit, one in reserved.items()}, now)
+            self._client_reservations = reserved.values()
 
     def close(self, error: GatewayError | None, now: float) -> None:
         """A request that failed is free. One that its client left is not."""
-        if self._client_reservation:
+        for reservation in self._client_reservations:
             has_failed = error is not None and not isinstance(error, StoppedException)
-            self._settle(self._client_reservation, 0 if has_failed else self._client_tokens, now)
+            self._settle(reservation, 0 if has_failed else self._client_tokens, now)
 
     def obstacle(self, deployment: Deployment, now: float, *, may_spill: bool) -> Condition | None:
         """Headers can be wrong, so with nowhere else to go the provider is left to say no for itself."""
@@ -189,6 +206,6 @@ class RequestRates:
         self._rates.buckets.correct(reservation.key, extra, now)
 
 
-def _over_limit(client: Client, limit: str, wait: float) -> RateLimitedException:
-    message = f"Client '{client.name}' is over its limit of {limit} per minute"
-    return RateLimitedException(message, code="client_rate_limit", retry_after=wait)
+def _limits(client: Client, unit: str, own: int | None, of_team: int | None) -> list[_Limit]:
+    given = (("client", client.name, own), ("team", client.team, of_team))
+    return [_Limit(kind, name, unit, per_minute) for kind, name, per_minute in given if per_minute]
