@@ -9,7 +9,7 @@ from gateway.routes import Prices, Target
 from gateway.spend.list_price import Cost, list_price
 from providers.formats.media.usage import of_transcript
 from providers.neutral.types import Billing, Usage
-from providers.profiles.catalog import Listing, look_up
+from providers.profiles.catalog import Listing, ModelAddress, look_up
 
 REGIONAL_PREMIUM = 1.1  # for Claude that is kept to one geography; the catalog has it only for Bedrock
 
@@ -22,7 +22,7 @@ def unpriced(targets: Iterable[Target]) -> list[Target]:
 
     def is_listed(target: Target) -> bool:
         address = target.destination.catalog_address
-        return look_up(address) is not None if target.model else address.may_be_listed
+        return _priced(address) is not None if target.model else address.may_be_listed
 
     return [target for target in targets if target.price is None and not is_listed(target)]
 
@@ -63,9 +63,19 @@ def _as_counted(usage: Usage, target: Target, when: float) -> Cost | None:
     return Cost(premium * sum(cost.amount for cost in costs), any(cost.is_estimate for cost in costs))
 
 
+def _priced(address: ModelAddress) -> Listing | None:
+    """The catalog lists with no rate both free models and those whose price it does not know."""
+    listing = look_up(address)
+    if listing is None:
+        return None
+    prices = listing.model.prices
+    latest = prices[-1].prices if isinstance(prices, list) else prices
+    return listing if vars(latest) else None
+
+
 def _listing(billing: Billing, target: Target) -> Listing | None:
     """The target's own name says more than the reply's, such as a region, unless another model answered."""
-    asked = look_up(target.destination.catalog_address)
+    asked = _priced(target.destination.catalog_address)
     is_alias = target.model.endswith("latest") or not any(map(str.isdigit, target.model))
     if asked and not (is_alias or billing.is_fallback):
         return asked
@@ -73,7 +83,7 @@ def _listing(billing: Billing, target: Target) -> Listing | None:
 
 
 def _named_listing(billing: Billing, target: Target) -> Listing | None:
-    return look_up(replace(target.destination.catalog_address, model=billing.model)) if billing.model else None
+    return _priced(replace(target.destination.catalog_address, model=billing.model)) if billing.model else None
 
 
 def _is_regional(billing: Billing, target: Target) -> bool:

@@ -46,3 +46,9 @@ def test_a_long_prompt_pays_its_tier_on_every_token(targets):
 def test_ones_own_server_has_no_price(targets):
     (target,) = targets("own/m")
     assert cost_of(Usage(input=1), target, time.time()) is None
+
+
+def test_a_model_that_is_listed_with_no_rate_is_not_taken_for_free(targets):
+    (target,) = targets("gemini/gemma-3")
+    assert unpriced([target]) == [target]
+    assert cost_of(Usage(input=1), target, time.time()) is None
