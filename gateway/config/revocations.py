@@ -27,6 +27,7 @@ from providers.wire import as_dict
 T = TypeVar("T")
 
 _NEVER_WORKS = -math.inf
+_LINE_PAST_CLIENTS = re.compile(rb"^clients *:.*?^[^\s#]", re.IGNORECASE | re.MULTILINE | re.DOTALL)
 _DISABLED = re.compile(r"""enabled["']?\s*[:=]\s*["']?(false|no|off)\b""", re.IGNORECASE)
 
 
@@ -138,7 +139,7 @@ def _cut_off(good: Draft, rejected: Draft) -> set[str]:
     old_sections = list(good.sections)
     later_sections = old_sections[old_sections.index("clients") + 1 :]
     if "clients" in rejected.sections:
-        if list(rejected.sections)[-1] != "clients":
+        if list(rejected.sections)[-1] != "clients" or _LINE_PAST_CLIENTS.search(rejected.content):
             return set()
     elif any(section in rejected.sections for section in later_sections):
         return set()

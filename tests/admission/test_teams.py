@@ -2,15 +2,21 @@
 
 import hashlib
 import re
+import time
 
 import pytest
+from msgspec.structs import replace
 
+from gateway.clock import Clock
 from gateway.config.document import ConfigError
 from gateway.config.load import Source
+from gateway.spend.budgets import Budget, Budgets
+from gateway.spend.ledger import Ledger, Spender
+from gateway.telemetry.notify.budgets import BudgetWatch
 from providers.errors import BadRequestException
 from providers.formats.responses.ids import Location, ResponseIds
 from tests.rig import eventually, run_cli
-from tests.rig.budgets import admin, post, priced_file
+from tests.rig.budgets import admin, charge, post, priced_file
 
 LAST_SECOND_OF_JUNE_30 = 1_814_399_999
 
@@ -149,3 +155,19 @@ def test_ids_open_after_keys_are_hashed_and_people_come_and_go(tmp_path):
         assert ResponseIds("cy", keyring).read(given) is None
     sealed_later = ResponseIds("ann", all_hashed, ["the-stored-secret"]).write(place)
     assert ResponseIds("ann", all_hashed).read(sealed_later) is None, "whoever reads the file could open it"
+
+
+def test_every_budget_of_a_large_file_is_announced_once():
+    ledger, sent = Ledger("writer"), []
+    budgets = Budgets(ledger, Clock())
+    spenders = [*(Spender("client", f"c{number}") for number in range(450)), Spender("team", "search")]
+    budgets.configure(dict.fromkeys(spenders, Budget(1, "month")), {"c449": "search"})
+    watch = BudgetWatch(budgets, sent.append)
+    watch.review()
+    ledger.listen(replace(charge(client="c449"), team="search"), time.time())
+    for _ in range(7):
+        watch.review()
+    assert [notice.text for notice in sent if notice.event == "BudgetSpent"] == [
+        f"The {who} has spent 100% of its budget of 1 per month. Its requests are refused."
+        for who in ("client c449", "team search")
+    ]

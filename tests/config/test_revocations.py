@@ -80,6 +80,12 @@ def test_a_slip_in_the_section_itself(locked_out, good):
     assert locked_out(good, good.replace(CLIENTS, "clients: {}\n")) == ["ann", "bob", "cy"]
 
 
+def test_a_broken_line_below_the_clients_shows_that_their_list_is_whole(locked_out):
+    good = TOP + CLIENTS + "server: {max_requests: 5}\n"
+    for last_line in ("server: {max_requests: 5\n", "server: ["):
+        assert locked_out(good, TOP + CLIENTS.replace(CY, "") + last_line) == ["cy"]
+
+
 async def refused_everywhere(gateway, key):
     async def is_refused():
         return {(await post(gateway, key)).status for _ in range(12)} == {401}
