@@ -35,6 +35,10 @@ def _openai(unit: Unit) -> _Headers:
     return _Headers(unit, f"x-ratelimit-remaining-{unit}", f"x-ratelimit-limit-{unit}", f"x-ratelimit-reset-{unit}")
 
 
+def _mistral(unit: Unit, kind: str) -> _Headers:
+    return _Headers(unit, f"x-ratelimit-remaining-{kind}-minute", f"x-ratelimit-limit-{kind}-minute")
+
+
 def _anthropic(unit: Unit, kind: str) -> _Headers:
     """Its limits are for a minute, so its reset time, which depends on two clocks, is not needed."""
     return _Headers(unit, f"anthropic-ratelimit-{kind}-remaining", f"anthropic-ratelimit-{kind}-limit")
@@ -43,6 +47,8 @@ def _anthropic(unit: Unit, kind: str) -> _Headers:
 _ALLOWANCE_HEADERS = (
     _openai("requests"),
     _openai("tokens"),
+    _mistral("requests", "req"),
+    _mistral("tokens", "tokens"),
     _anthropic("requests", "requests"),
     _anthropic("uncached_tokens", "tokens"),
     _anthropic("uncached_tokens", "input-tokens"),

@@ -1,7 +1,7 @@
 """What a server takes, whichever model it runs. A preset names one of these profiles."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 
@@ -43,6 +43,10 @@ class ServerProfile:
     web_search_tool: str | None = None
     # Whether each whole stream has a finish reason, so that one without it was cut. None is learned from its streams.
     sends_finish_reason: bool | None = True
+    # Whether tokens that are read from the prompt cache count against its rate limit.
+    rate_counts_cache_reads: bool = True
+    # Its rate limit counts a call's whole output cap, however little of that is used.
+    rate_counts_output_cap: bool = False
 
 
 _COMMON_FIELDS = (
@@ -55,6 +59,7 @@ COMPATIBLE = ServerProfile(stream_usage=True)
 ONLY_MAX_TOKENS = ServerProfile(cap_field="max_tokens", stream_usage=True)
 
 OPENAI = ServerProfile(cap_field="max_completion_tokens", late_system_messages=True, stream_usage=True)
+AZURE = replace(OPENAI, rate_counts_output_cap=True)
 OPENROUTER = ServerProfile(stream_usage=True, sends_finish_reason=False, web_search_tool="openrouter:web_search")
 GROQ = ServerProfile(
     stream_usage=True,
@@ -67,6 +72,7 @@ GROQ = ServerProfile(
         "verbosity",
     ),
     missing_efforts=("minimal",),
+    rate_counts_cache_reads=False,
 )
 VERTEX = ServerProfile(function_call_ids=False, reports_hosted_calls=False)
 MISTRAL = ServerProfile(

@@ -47,7 +47,7 @@ PRESETS = {
         vendor=Azure,
         key_variable="AZURE_OPENAI_API_KEY",
         catalog_vendor="azure",
-        server=servers.OPENAI,
+        server=servers.AZURE,
         responses=True,
     ),
     "gemini": Preset(

@@ -104,3 +104,47 @@ async def test_headers_never_stop_a_routes_only_key(route):
     route.a.will(leaving(0))
     assert [await route.ask(), await route.ask()] == ["from a", "from a"]
     assert await route.metric("gateway_retry_after_waits_total") == 0
+
+
+def with_token_rate(first, backup, tokens):
+    config = file_for(first, backup, **locked())
+    config["routes"]["chat"] = [{"provider": "a", "model": first.model, "tokens_per_minute": tokens}, backup.target]
+    return config
+
+
+@pytest.mark.parametrize(("kind", "calls"), [("anthropic", 6), ("openai", 2)])
+async def test_cache_reads_count_only_where_the_vendor_counts_them(launch, upstream, b, kind, calls):
+    usages = {
+        "anthropic": {"input_tokens": 10, "cache_read_input_tokens": 9990, "output_tokens": 1},
+        "openai": {"prompt_tokens": 10_000, "prompt_tokens_details": {"cached_tokens": 9990}, "completion_tokens": 1},
+    }
+    a = upstream.provider("a", type=kind, model="m").will(says("from a", usage=usages[kind]))
+    gateway = launch(with_token_rate(a, b, 25_000))
+    for _ in range(6):
+        await post(gateway, messages=[{"role": "user", "content": "word " * 8000}], max_tokens=10)
+    assert len(a.hits) == calls
+
+
+async def test_a_cached_prompt_may_be_larger_than_the_rate(launch, upstream, b):
+    usage = {"input_tokens": 100, "cache_read_input_tokens": 9900, "output_tokens": 1}
+    a = upstream.provider("a", type="anthropic", model="m").will(says("from a", usage=usage))
+    gateway = launch(with_token_rate(a, b, 2000))
+    for _ in range(4):
+        await post(gateway, messages=[{"role": "user", "content": "word " * 8000}], max_tokens=10)
+    assert len(a.hits) == 4
+
+
+@pytest.mark.parametrize(("kind", "calls"), [("azure", 2), ("openai", 4)])
+async def test_azure_counts_the_whole_output_cap(launch, upstream, b, kind, calls):
+    a = upstream.provider("a", type=kind).will(says("from a"))
+    gateway = launch(with_token_rate(a, b, 25_000))
+    for _ in range(4):
+        await post(gateway, max_tokens=10_000)
+    assert len(a.hits) == calls
+
+
+@pytest.mark.parametrize("unit", ["req", "tokens"])
+async def test_mistrals_headers_are_heeded(launch, a, b, unit):
+    headers = {f"x-ratelimit-limit-{unit}-minute": "6", f"x-ratelimit-remaining-{unit}-minute": "0"}
+    gateway = launch(file_for(a.will(replies(200, wire.completion("from a"), headers)), b))
+    assert [await ask(gateway) for _ in range(2)] == ["from a", "from b"]

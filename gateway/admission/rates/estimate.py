@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from providers.destination import Destination
 from providers.formats.endpoint import ClientRequest
 from providers.formats.token_estimate import TOKENS_PER_MEDIA, tokens_in_json
 from providers.wire import field
@@ -20,6 +21,15 @@ class Estimate(NamedTuple):
         """At most the whole allowance, so that a larger request passes once that is unused."""
         output = min(USUAL_OUTPUT, per_minute // 10) if self.output_cap is None else self.output_cap
         return min(self.input + min(output, LARGEST_OUTPUT), per_minute)
+
+
+def counts_cache_reads(destination: Destination) -> bool:
+    """Claude's own API leaves them out of its rate, wherever it is hosted, and so does Bedrock."""
+    return destination.server.rate_counts_cache_reads and destination.wire_formats[0] not in ("messages", "bedrock")
+
+
+def counts_output_cap(destination: Destination) -> bool:
+    return destination.server.rate_counts_output_cap and not destination.profile.is_claude
 
 
 def input_tokens(request: ClientRequest, body: bytes) -> int:

@@ -1,12 +1,13 @@
 """Holds clients and targets to their rates. Tokens are reserved by an estimate, and settled to what was used."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from gateway.admission.auth import Client
-from gateway.admission.rates.estimate import Estimate, input_tokens, output_cap
+from gateway.admission.rates.estimate import Estimate, counts_cache_reads, counts_output_cap, input_tokens, output_cap
 from gateway.admission.rates.headroom import Headroom, Mark
+from gateway.clock import Clock
 from gateway.condition import Condition, State
 from gateway.routes import Deployment, RateLimit, Target
 from gateway.state.bounded import BoundedDict
@@ -37,6 +38,8 @@ class Rates:
     def __init__(self, buckets: RateBuckets, workers: int) -> None:
         self.buckets = buckets
         self.headrooms: BoundedDict[str, Headroom] = BoundedDict(MAX_DEPLOYMENTS)
+        # Of the last prompt at each model whose rate leaves cache reads out.
+        self.uncached_shares: BoundedDict[str, float] = BoundedDict(MAX_DEPLOYMENTS)
         self._workers = workers
         self._by_model: dict[str, RateLimit] = {}
 
@@ -93,6 +96,10 @@ class _Reservation(NamedTuple):
     def share(self, tokens: int) -> float:
         return MINUTE * tokens / self.per_minute
 
+    def correct(self, buckets: RateBuckets, extra_tokens: int, now: float) -> None:
+        """One wild count from a provider must not shut a client or a target out for hours."""
+        buckets.correct(self.key, min(self.share(extra_tokens), LONGEST_OVERDRAFT_SECONDS), now)
+
 
 class _OpenCall(NamedTuple):
     reservation: _Reservation | None
@@ -124,6 +131,11 @@ class RequestRates:
             has_failed = error is not None and not isinstance(error, StoppedException)
             self._settle(reservation, 0 if has_failed else self._client_tokens, now)
 
+    def late_counter(self, clock: Clock) -> Callable[[int], None]:
+        """A way to count more of the client's tokens after `close`. It does not keep the request in memory."""
+        reservation, buckets = self._client_reservation, self._rates.buckets
+        return lambda tokens: reservation.correct(buckets, tokens, clock.now()) if reservation else None
+
     def obstacle(self, deployment: Deployment, now: float, *, may_spill: bool) -> Condition | None:
         """Headers can be wrong, so with nowhere else to go the provider is left to say no for itself."""
         if not self._runs_model:
@@ -132,7 +144,7 @@ class RequestRates:
         wait = self._rates.buckets.wait_for(self._shares(deployment.target, rate), now) if rate else 0
         headroom = self._rates.headrooms.get(deployment.name)
         if headroom and may_spill:
-            wait = max(wait, headroom.wait_for(self.input_tokens, now))
+            wait = max(wait, headroom.wait_for(self._tokens_for_headers(deployment.target), now))
         if not wait:
             return None
         return Condition(State.RATE_LIMITED, "rate_limit", "it is at its rate", seconds_left=wait, is_quota=True)
@@ -149,7 +161,7 @@ class RequestRates:
         if rate or headroom:
             self._calls[deployment] = _OpenCall(
                 reservation=self._target_reservation(target, rate) if rate else None,
-                mark=headroom.begin(self.input_tokens, now) if headroom else None,
+                mark=headroom.begin(self._tokens_for_headers(target), now) if headroom else None,
             )
         return True
 
@@ -173,7 +185,7 @@ class RequestRates:
             self.read_headers(deployment, error.receipt, now, was_accepted=False)
         call = self._calls.pop(deployment, None)
         if call and call.reservation:
-            self._settle(call.reservation, tokens, now)
+            self._settle_at_target(deployment.target, call.reservation, usage or Usage(), now)
         if headroom := self._rates.headrooms.get(deployment.name):
             if usage:
                 headroom.used(usage)
@@ -192,7 +204,27 @@ class RequestRates:
         return _Reservation(key, per_minute, self._estimate.tokens(per_minute))
 
     def _target_reservation(self, target: Target, rate: RateLimit) -> _Reservation | None:
-        return self._reservation(f"target tokens|{target.circuit}", rate.tokens) if rate.tokens else None
+        if not rate.tokens:
+            return None
+        uncached = round(self.input_tokens * (self._rates.uncached_shares.get(target.circuit) or 1))
+        tokens = self._estimate._replace(input=uncached).tokens(rate.tokens)
+        if counts_output_cap(target.destination):
+            tokens = max(tokens, min(self._tokens_for_headers(target), rate.tokens))
+        return _Reservation(f"target tokens|{target.circuit}", rate.tokens, tokens)
+
+    def _tokens_for_headers(self, target: Target) -> int:
+        """What the vendor takes from its allowance as a call arrives."""
+        cap = self._estimate.output_cap if counts_output_cap(target.destination) else None
+        return self.input_tokens + (cap or 0)
+
+    def _settle_at_target(self, target: Target, reservation: _Reservation, usage: Usage, now: float) -> None:
+        used = usage.input + usage.output
+        if usage.input and not counts_cache_reads(target.destination):
+            used -= usage.cached
+            self._rates.uncached_shares[target.circuit] = max(usage.input - usage.cached, 1) / usage.input
+        if used and counts_output_cap(target.destination):
+            used = max(used, usage.input + min(self._estimate.output_cap or 0, reservation.per_minute))
+        self._settle(reservation, used, now)
 
     def _shares(self, target: Target, rate: RateLimit) -> dict[str, float]:
         shares = {f"target requests|{target.circuit}": MINUTE / rate.requests} if rate.requests else {}
@@ -201,9 +233,7 @@ class RequestRates:
         return shares
 
     def _settle(self, reservation: _Reservation, used: int, now: float) -> None:
-        """One wild count from a provider must not shut a client or a target out for hours."""
-        extra = min(reservation.share(used - reservation.tokens), LONGEST_OVERDRAFT_SECONDS)
-        self._rates.buckets.correct(reservation.key, extra, now)
+        reservation.correct(self._rates.buckets, used - reservation.tokens, now)
 
 
 def _limits(client: Client, unit: str, own: int | None, of_team: int | None) -> list[_Limit]:

@@ -1,0 +1,1 @@
+"""Background responses, which go on at their provider after the request that began them has ended."""
