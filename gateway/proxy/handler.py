@@ -28,6 +28,8 @@ from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
 from gateway.proxy.unserved import unserved_api_error
+from gateway.routes import Route
+from gateway.spend.ledger import Spender
 from gateway.spend.usage import usage_of
 from gateway.state.secret import GeneratedSecret
 from providers.errors import BadRequestException, GatewayError
@@ -37,7 +39,7 @@ from providers.formats.responses import stored
 from providers.formats.responses.endpoint import ResponsesEndpoint
 from providers.formats.responses.ids import ResponseIds
 from providers.formats.writer import WallClock
-from providers.wire import Json, dumps
+from providers.wire import Json, dumps, field
 from providers.wire.limits import parsed_bytes
 
 
@@ -106,6 +108,7 @@ class Api:
         services.rates.admit_request(client, services.clock.now())
         turns = self._turns[client.name]
         lease = services.capacity.admit(config.limits, client.name)
+        holds_background_place = False
         try:
             body = await read_body(http, config.limits, lease, turns)
             size = len(body)
@@ -130,6 +133,10 @@ class Api:
                     services.rates, request, dumps(placement.request.fields), runs_model=endpoint.runs_model
                 )
                 request = placement.request
+            if endpoint.operation == "responses" and field(request.fields, "background"):
+                is_under_budget = _is_under_budget(client, route, config)
+                await services.background.hold_place(client.name, is_under_budget=is_under_budget)
+                holds_background_place = True
             session = services.sessions.name(client.name, route, request)
             deployments = await placement.order(route, session)
             if endpoint.runs_model:
@@ -175,6 +182,8 @@ class Api:
             raise BadRequestException(f"The body is not valid JSON: {error}", code="invalid_json") from None
         finally:
             lease.release()
+            if holds_background_place:
+                services.background.give_up_place(client.name)
 
     def _services_for(self, client: Client) -> Services:
         """All that serves a request sees only its own client's part of the remembered reasoning."""
@@ -192,6 +201,12 @@ class Api:
             return model_entry(name)
         message = f"No such endpoint. The gateway serves /v1/models, /v1/usage, {', '.join(self._endpoints)}"
         raise BadRequestException(message, http_status=404, code="unknown_url")
+
+
+def _is_under_budget(client: Client, route: Route, config: Config) -> bool:
+    providers = (Spender("provider", target.provider) for target in route.targets)
+    payers = (Spender("client", client.name), Spender("team", client.team), *providers)
+    return any(payer in config.budgets for payer in payers)
 
 
 def _refuse_websocket(http: web.BaseRequest) -> None:

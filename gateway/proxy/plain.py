@@ -18,6 +18,7 @@ from gateway.proxy.upstream import Prepared, UpstreamCaller, refusal_in_a_200
 from providers.errors import GatewayError
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import Plan
+from providers.formats.responses.progress import progress_of
 from providers.formats.usual_shape import straighten
 from providers.http.transport import Exchange, Reply
 from providers.neutral.types import Answer, Conversation, Inspected, Usage
@@ -113,6 +114,11 @@ class PlainCaller(UpstreamCaller[Inspected]):
         may_be_bent = plan.writer is None and self._is_backup(attempt.target)
         inspect = partial(self._in_usual_shape, plan) if may_be_bent else plan.inspect
         reply = await self._context.turns.run(len(body), partial(exchange.judge, body, inspect), is_reply=True)
+        if endpoint.operation == "responses" and reply.answer is None:
+            progress = progress_of(body)
+            if progress and not progress.has_ended:
+                self._follow_in_background(attempt, progress.id)
+                await self._services.background.written()
         if reply.answer and not (reply.usage.input or reply.usage.output):
             await self._refuse_notice(attempt, reply.answer, states_usage=bool(_ZERO_TOKENS.search(body)))
         return reply

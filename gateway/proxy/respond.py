@@ -19,6 +19,7 @@ from gateway.proxy.streaming.caller import StreamCaller
 from gateway.proxy.upstream import Prepared
 from gateway.routes import Deployment
 from providers.errors import FailoverableException, GatewayError, StoppedException
+from providers.formats.responses.stored import StoredResponseEndpoint, final_response
 from providers.neutral.types import Inspected
 
 
@@ -28,7 +29,10 @@ async def respond(
     journal = Journal(context.run, services.emit)
     reply = ClientReply(services, context, journal)
     failure: GatewayError | None = None
+    stored = context.endpoint if isinstance(context.endpoint, StoredResponseEndpoint) else None
     try:
+        if stored and stored.method == "DELETE":
+            await services.background.before_deletion(stored.own_id)
         if context.kept:
             await context.kept.before_provider()
         if context.request.stream:
@@ -40,6 +44,9 @@ async def respond(
             answer = await (_or_own_copy(search, context.kept) if context.kept else search)
             reply.body = answer.body
             response = await plain.finish(answer)
+        if stored and stored.action != "/input_items":
+            shown = final_response(reply.ending) if stored.streams else reply.ending
+            await services.background.seen(stored.own_id, shown, is_deleted=stored.method == "DELETE")
         if context.kept:
             await context.kept.after_provider(reply.ending)
         # A rehearsal of a turn whose past was left at its provider would have to read all of that past.

@@ -8,9 +8,11 @@ from gateway.condition import Condition
 from gateway.events import Emit
 from gateway.failover.shared import FailoverState
 from gateway.history.archive import Archive
+from gateway.proxy.background.tracker import BackgroundResponses
 from gateway.proxy.context import RequestContext
 from gateway.proxy.cutoff import Cutoff
 from gateway.proxy.learned_adjustments import LearnedAdjustments
+from gateway.proxy.left_streams import LeftStreams
 from gateway.proxy.notices import Notices
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.streaming.finish_reasons import FinishReasons
@@ -41,6 +43,8 @@ class Services:
     sessions: Sessions
     quotas: list[Quota]
     budgets: Budgets
+    background: BackgroundResponses
+    left_streams: LeftStreams
     rates: Rates
     capacity: Capacity
     cutoff: Cutoff

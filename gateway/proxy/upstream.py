@@ -9,19 +9,23 @@ from typing import Generic, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from gateway.admission.rates.estimate import output_cap
 from gateway.condition import Condition
 from gateway.events import Bill, Purpose
 from gateway.failover.attempt import Attempt
 from gateway.failover.call import RequestKind
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.failover.time_limits import Limit
+from gateway.proxy.background.records import Record
+from gateway.proxy.background.tracker import OpenResponse
 from gateway.proxy.context import RequestContext
 from gateway.proxy.learned_adjustments import Trial
 from gateway.proxy.notices import notice_error, speaks_of_an_account, wording_of
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
 from gateway.routes import Deployment, Target
-from gateway.spend.meter import Meter
+from gateway.spend.hidden_output import may_reason
+from gateway.spend.meter import USUAL_OUTPUT_CAP, Meter, tokens_written_in
 from providers.destination import Destination
 from providers.errors import (
     ContentFilterException,
@@ -30,6 +34,7 @@ from providers.errors import (
     LostRaceException,
     MissingCallException,
     NoAnswerException,
+    ProviderTimeoutException,
     StoppedException,
     UntranslatableException,
 )
@@ -37,6 +42,7 @@ from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import ClientRequest, Plan, Upstream
 from providers.formats.flaws import find_flaw
 from providers.formats.side_effects import Effect
+from providers.formats.token_estimate import tokens_in_json
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
 from providers.neutral.types import Answer, Inspected, Usage
@@ -54,6 +60,7 @@ class Prepared(Struct):
     reasoning_filter: ReasoningFilter
     trials: tuple[Trial, ...] = ()
     meter: Meter = field(default_factory=Meter)
+    background: OpenResponse | None = None  # the response, if it goes on after this call
 
 
 def refusal_in_a_200() -> ContentFilterException:
@@ -98,7 +105,7 @@ class UpstreamCaller(ABC, Generic[T]):
         return self._context.rates.begin_call(deployment, now)
 
     def settle(self, attempt: Attempt[Prepared, T], error: GatewayError | None, now: float) -> Bill | None:
-        bill = self._bill(attempt, error)
+        bill = self._bill(attempt, error, now)
         was_left = isinstance(error, StoppedException) and not isinstance(error, LostRaceException)
         for_client = attempt.won_at is not None or was_left
         self._context.rates.end_call(
@@ -134,11 +141,46 @@ class UpstreamCaller(ABC, Generic[T]):
                     )
                 return output
 
-    def _bill(self, attempt: Attempt[Prepared, T], error: GatewayError | None) -> Bill | None:
+    def _bill(self, attempt: Attempt[Prepared, T], error: GatewayError | None, now: float) -> Bill | None:
         endpoint = self._context.endpoint
         if not endpoint.runs_model:  # no model is run
             return None
-        return attempt.plan.meter.bill(self._purpose(attempt, error), endpoint.operation, error)
+        unseen = self._unseen_output(attempt, error, now) if error else 0
+        bill = attempt.plan.meter.bill(self._purpose(attempt, error), endpoint.operation, error, unseen)
+        return replace(bill, is_provisional=True) if bill and attempt.plan.background else bill
+
+    def _unseen_output(self, attempt: Attempt[Prepared, T], error: GatewayError, now: float) -> int:
+        """What the model wrote for a call that we closed: a stream's hidden reasoning, or a plain call's answer."""
+        if not isinstance(error, StoppedException | ProviderTimeoutException):
+            return 0
+        try:
+            if self.kind.stream and not may_reason(self._context.request, attempt.target.destination.profile):
+                return 0
+            cap = self._output_cap(attempt.target)
+        except MALFORMED_ERRORS:  # no provider would run it
+            return 0
+        return tokens_written_in(attempt.plan.meter.seconds_unseen(now - attempt.call.began), cap)
+
+    def _output_cap(self, target: Target) -> int:
+        return output_cap(self._context.request) or target.destination.max_output or USUAL_OUTPUT_CAP
+
+    def _follow_in_background(self, attempt: Attempt[Prepared, T], own_id: str) -> None:
+        run, target = self._context.run, attempt.target
+        record = Record(
+            client=run.client,
+            team=run.team,
+            route=run.route,
+            purpose="backup" if self._is_backup(target) else "first_choice",
+            provider=target.provider,
+            account=attempt.deployment.account,
+            catalog_vendor=target.destination.provider.catalog_vendor,
+            model=target.model,
+            own_id=own_id,
+            began=self._services.clock.wall(),
+            input_tokens=sum(map(tokens_in_json, attempt.plan.meter.sent)),
+            output_cap=self._output_cap(target),
+        )
+        attempt.plan.background = self._services.background.begin(record, is_streamed=self.kind.stream)
 
     @abstractmethod
     async def _send(self, attempt: Attempt[Prepared, T], headers: dict[str, str]) -> T: ...
@@ -288,6 +330,7 @@ class UpstreamCaller(ABC, Generic[T]):
         except GatewayError:
             sent.remove(plan.call.body)
             raise
+        attempt.plan.meter.seconds_to_headers = self._services.clock.now() - attempt.call.began
         attempt.receipt = exchange.receipt()
         self._context.rates.read_headers(
             attempt.deployment, attempt.receipt, self._services.clock.now(), was_accepted=True

@@ -20,11 +20,13 @@ from gateway.events import Event, RequestRefused
 from gateway.failover.shared import FailoverState
 from gateway.history.archive import Archive
 from gateway.history.store import Bounds
+from gateway.proxy.background.tracker import BackgroundResponses
 from gateway.proxy.context import budget_obstacle, rate_obstacle
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
 from gateway.proxy.error_replies import error_details, error_response, json_response
 from gateway.proxy.handler import Api
 from gateway.proxy.learned_adjustments import LearnedAdjustments
+from gateway.proxy.left_streams import LeftStreams
 from gateway.proxy.paths import api_path
 from gateway.proxy.reasoning_memory import ReasoningMemory
 from gateway.proxy.services import Services
@@ -104,6 +106,8 @@ class Gateway:
             sessions=Sessions(tables.sessions, health),
             budgets=budgets,
             quotas=[partial(budget_obstacle, budgets), rate_obstacle],
+            background=BackgroundResponses(store, transport, self.telemetry.emit, clock),
+            left_streams=LeftStreams(self.telemetry.emit),
             rates=rates,
             capacity=capacity,
             cutoff=Cutoff(),
@@ -119,6 +123,7 @@ class Gateway:
         self.config = config
         self.telemetry.configure(config)
         self.services.archive.bounds = Bounds(config.server.history_ttl, int(config.server.history_mb * 2**20))
+        self.services.background.router = config.router
         self.services.budgets.configure(config.budgets, config.teams)
         routes = config.router.routes.values()
         self.services.rates.configure(target for route in routes for target in route.targets)

@@ -27,6 +27,15 @@ class RedisDurableStore:
         with own_errors():
             await self._redis.hset(self._prefix + kind, name, value)
 
+    async def get(self, kind: str, name: str) -> str | None:
+        with own_errors():
+            value: str | None = await self._redis.hget(self._prefix + kind, name)
+        return value
+
+    async def remove(self, kind: str, names: list[str]) -> None:
+        with own_errors():
+            await self._redis.hdel(self._prefix + kind, *names)
+
     async def read_all(self, kind: str) -> dict[str, str]:
         with own_errors():
             return dict(await self._redis.hgetall(self._prefix + kind))

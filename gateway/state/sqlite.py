@@ -89,6 +89,14 @@ class SqliteDurableStore:
     async def put(self, kind: str, name: str, value: str) -> None:
         await self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", (kind, name, value), writes=True)
 
+    async def get(self, kind: str, name: str) -> str | None:
+        rows = await self._execute("SELECT value FROM entries WHERE kind = ? AND name = ?", (kind, name), writes=False)
+        return str(rows[0][0]) if rows else None
+
+    async def remove(self, kind: str, names: list[str]) -> None:
+        delete = "DELETE FROM entries WHERE kind = ? AND name IN (SELECT value FROM json_each(?))"
+        await self._execute(delete, (kind, msgspec.json.encode(names).decode()), writes=True)
+
     async def read_all(self, kind: str) -> dict[str, str]:
         return dict(await self._execute("SELECT name, value FROM entries WHERE kind = ?", (kind,), writes=False))
 

@@ -25,6 +25,10 @@ class DurableStore(Protocol):
 
     async def put(self, kind: str, name: str, value: str) -> None: ...
 
+    async def get(self, kind: str, name: str) -> str | None: ...
+
+    async def remove(self, kind: str, names: list[str]) -> None: ...
+
     async def read_all(self, kind: str) -> dict[str, str]:
         """By name."""
 

@@ -42,6 +42,9 @@ class StreamReader(ABC):
         # What has been seen, for an estimate where no usage comes.
         self.output_pieces = 0
         self.output_characters = 0
+        self.seconds_to_answer: float | None = None  # from the reply's headers to the first output that is no thought
+        # It is told the provider's id for a response that will go on even if this stream is closed.
+        self.on_background: Callable[[str], None] | None = None
         # Kept by the formats that clients also speak, where signed reasoning passes unwrapped.
         self.signed_reasoning: list[SignedReasoning] = []
         self.whole = False

@@ -1,6 +1,7 @@
 """A provider's stream, read frame by frame until its format says that it is whole."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Iterator
 
 from providers.errors import (
@@ -39,6 +40,7 @@ PAUSE_OUTSIDE_TEXT = 1.0
 CHARACTERS_PER_PIECE = 4
 
 _WRITTEN = (Text, Thought, ToolArguments)
+_BEFORE_THE_ANSWER = (Progress, Thought, SignedReasoning)
 
 
 class ProviderStream:
@@ -56,6 +58,7 @@ class ProviderStream:
         self._exchange = exchange
         self._content = exchange.response.content
         self._loop = asyncio.get_running_loop()
+        self._opened_at = self._loop.time()
         self._ready: list[Frame] = []
         self._ending: list[Frame] = []
         self._held_bytes = 0
@@ -125,15 +128,27 @@ class ProviderStream:
         self._ready = []
         return frames
 
+    async def skip_to_end(self, seconds: float) -> None:
+        """Read on for at most this long, only so that the reader sees the usage."""
+        self._let_go_of_request()
+        self._judge_empty = lambda _: None  # it refers to the request too
+        with contextlib.suppress(TimeoutError, GatewayError):
+            async with asyncio.timeout(seconds):
+                while not self.drained:
+                    await self.read()
+
     def close(self) -> None:
         if self._watchdog:
             self._watchdog.cancel()
-        self.judge_whole = None  # it refers to the request
+        self._let_go_of_request()
         if self.reader.whole and not self._content.is_eof():
             # The last bytes usually follow at once, and they return the connection to the pool.
             self._loop.call_later(1, self._exchange.response.close)
         else:
             self._exchange.response.close()
+
+    def _let_go_of_request(self) -> None:
+        self.judge_whole = self.reader.on_background = None
 
     async def _pump(self) -> None:
         reader = self.reader
@@ -186,6 +201,8 @@ class ProviderStream:
                 self._is_in_text = type(frame.events[-1]) is Text
                 self._without_output = 0.0
                 self._has_output = self._has_output or says_something(frame.events)
+                if self.reader.seconds_to_answer is None and not isinstance(frame.events[-1], _BEFORE_THE_ANSWER):
+                    self.reader.seconds_to_answer = self._loop.time() - self._opened_at
                 if type(frame.events[-1]) is not Progress:
                     self._last_output = frame.events[-1]
                 for event in frame.events:

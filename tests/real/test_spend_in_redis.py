@@ -25,6 +25,7 @@ from tests.rig.budgets import (
     team_survives_an_older_refill,
 )
 from tests.rig.fleet import ask
+from tests.spend.test_background import claims_are_exclusive_and_expire
 from tests.state.test_secret import agree_and_refill
 
 
@@ -147,3 +148,7 @@ async def test_spend_follows_a_file_from_store_to_store(launch, server, a, tmp_p
     assert run_cli("spend", "--carry-from", "old.yaml", cwd=tmp_path).returncode == 0
     assert (await run(4))[0] == 1
     assert PASSWORD not in (tmp_path / "state" / "last-start.json").read_text()
+
+
+async def test_replicas_agree_on_who_charges_a_background_response(server):
+    await claims_are_exclusive_and_expire(RedisDurableStore(url=server.settings["url"], prefix="test", ca_file=None))

@@ -18,7 +18,6 @@ from gateway.clock import Clock
 from gateway.events import Bill, BilledLate, Emit
 from gateway.proxy.background.inquiry import LostError, ask, find_deployment, stand_in_target
 from gateway.proxy.background.records import MAX_CLAIMS, Record, Records
-from gateway.routes import Deployment
 from gateway.routing.router import Router
 from gateway.spend.meter import tokens_written_in
 from gateway.state.store import DurableStore, StoreError
@@ -32,6 +31,7 @@ MAX_OPEN_UNDER_BUDGET = 10
 MAX_INQUIRIES = 16
 LOST_AFTER_MISSES = 3  # a new response can be unknown to some of its provider's servers
 GIVE_UP_SECONDS = 12 * 3600
+ROLLOUT_SECONDS = 3600  # for so long, a provider that our file lacks may be in that of another replica
 
 TICK_SECONDS = 0.25
 READ_STORE_SECONDS = 2
@@ -186,8 +186,13 @@ class BackgroundResponses:
         if response.bill:
             return
         record = response.record
+        deployment = find_deployment(record, self.router)
+        if deployment is None:
+            if response.is_own or self._clock.wall() - record.began > ROLLOUT_SECONDS:
+                self._end(response, Usage())
+            return
         try:
-            self._note(response, await ask(self._transport, self._deployment(record), record.own_id))
+            self._note(response, await ask(self._transport, deployment, record.own_id))
             response.misses = 0
         except LostError:
             response.misses += 1
@@ -196,11 +201,6 @@ class BackgroundResponses:
             self._end(response, Usage())
         if response.bill:
             await self.written()
-
-    def _deployment(self, record: Record) -> Deployment:
-        if deployment := find_deployment(record, self.router):
-            return deployment
-        raise LostError
 
     def _note(self, response: OpenResponse, progress: Progress | None) -> None:
         if progress and progress.has_ended:

@@ -5,7 +5,9 @@ from collections.abc import Awaitable
 from functools import partial
 
 from aiohttp import web
+from msgspec.structs import replace
 
+from gateway.events import Bill, BilledLate
 from gateway.failover.attempt import Attempt
 from gateway.failover.call import Flow
 from gateway.failover.time_limits import Limit
@@ -38,6 +40,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
         self._policy = policy_for(context, self._downstream.write)
         self._doubt: NoAnswerException | None = None  # about an answer that the client has seen, and gets to its end
         self._ending: bytes | None = None  # of a stream that failed after all of it was read
+        self._left: ProviderStream | None = None  # still open, from when the client leaves until its attempt is settled
 
     @property
     def is_rewritten(self) -> bool:
@@ -63,6 +66,10 @@ class StreamCaller(UpstreamCaller[Incoming]):
             if self._doubt:
                 raise self._doubt
             return self._ending
+        except (asyncio.CancelledError, StoppedException):
+            if self._is_worth_reading_on(attempt, output):
+                self._left = output.stream
+            raise
         finally:
             self.discard(attempt, output)
             self._reply.add_usage(output.reader.usage)
@@ -81,10 +88,26 @@ class StreamCaller(UpstreamCaller[Incoming]):
         self._policy.recover(error)
 
     def discard(self, attempt: Attempt[Prepared, Incoming], output: Incoming) -> None:
-        output.close()
+        if output.stream is not self._left:
+            output.close()
         attempt.usage = output.reader.usage
         if output.reader.saw_finish_reason:
             self._finish_reasons.note_sent_by(attempt.target.destination)
+
+    def settle(self, attempt: Attempt[Prepared, Incoming], error: GatewayError | None, now: float) -> Bill | None:
+        bill = super().settle(attempt, error, now)
+        if attempt.plan.background and attempt.plan.meter.stream:
+            self._services.background.stream_ended(attempt.plan.background, attempt.plan.meter.stream.usage)
+        left, self._left = self._left, None
+        if left is None:
+            return bill
+        if bill is None:
+            left.close()
+            return None
+        run = self._context.run
+        estimated = BilledLate(client=run.client, team=run.team, route=run.route, target=attempt.target, bill=bill)
+        self._services.left_streams.read_on(left, estimated, self._context.rates.late_counter(self._services.clock))
+        return replace(bill, is_provisional=True)
 
     async def finish(self, search: Awaitable[bytes]) -> web.StreamResponse:
         try:
@@ -99,6 +122,11 @@ class StreamCaller(UpstreamCaller[Incoming]):
             if writer := self._policy.spliced_writer:
                 self._services.reasoning_memory.note_spliced(writer)
         return await self._downstream.end(ending)
+
+    def _is_worth_reading_on(self, attempt: Attempt[Prepared, Incoming], output: Incoming) -> bool:
+        services = self._services
+        lacks_usage = self.kind.runs_model and not (output.reader.whole or attempt.plan.background)
+        return lacks_usage and services.left_streams.has_room and not services.cutoff.reached
 
     def _request_for(self, destination: Destination) -> ClientRequest:
         return self._policy.request_for(destination)
@@ -116,6 +144,8 @@ class StreamCaller(UpstreamCaller[Incoming]):
         stream.judge_whole = partial(self._judge_whole, attempt)
         stream.reader.straightens = plan.writer is None and self._is_backup(attempt.target)
         attempt.plan.meter.stream = stream.reader
+        if self.kind.acts and self.kind.runs_model:
+            stream.reader.on_background = partial(self._follow_in_background, attempt)
         stream.reader.server_has_sent_reason = partial(self._finish_reasons.are_sent_by, attempt.target.destination)
         try:
             await stream.first_output(

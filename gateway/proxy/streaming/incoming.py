@@ -13,16 +13,16 @@ class Incoming:
         self.redact = stream.redact
         self.close = stream.close
         self.read = stream.read
-        self._stream = stream
+        self.stream = stream
 
     @property
     def drained(self) -> bool:
         """Whether the stream is whole and all of it has been read."""
-        return self._stream.drained
+        return self.stream.drained
 
     @property
     def answer(self) -> Answer | None:
-        return self._stream.answer
+        return self.stream.answer
 
     def render(self, frames: list[Frame]) -> bytes:
         """The frames in the client's format."""

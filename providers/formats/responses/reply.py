@@ -167,6 +167,9 @@ class ResponsesReader(SseReader):
     def _lifecycle(self, kind: str, event: Json) -> Frame:
         response = required(event, "response", dict)
         events: list[Event] = []
+        if self.on_background and response.get("background") is True and (own_id := optional(response, "id", str)):
+            self.on_background(own_id)
+            self.on_background = None
         if kind in ("response.completed", "response.incomplete"):
             self.finish = finish_of(response, self._calls, is_incomplete=kind == "response.incomplete")
             self.usage = read_usage(response)

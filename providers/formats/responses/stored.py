@@ -106,6 +106,7 @@ class StoredResponseEndpoint(Endpoint):
         self.action = action
         self._ids = ids
         self._named = NamedResponse(response_id, ids, None)
+        self.own_id = self._named.own_id
         if not _PATH_SEGMENT.fullmatch(self._named.own_id):  # a client can make an id that holds anything
             raise not_found(_RESPONSE, None)
         query = "&".join(self._with_own_id(pair) for pair in query.split("&"))
