@@ -133,8 +133,13 @@ class RequestRates:
 
     def late_counter(self, clock: Clock) -> Callable[[int], None]:
         """A way to count more of the client's tokens after `close`. It does not keep the request in memory."""
-        reservation, buckets = self._client_reservation, self._rates.buckets
-        return lambda tokens: reservation.correct(buckets, tokens, clock.now()) if reservation else None
+        reservations, buckets = tuple(self._client_reservations), self._rates.buckets
+
+        def count(tokens: int) -> None:
+            for reservation in reservations:
+                reservation.correct(buckets, tokens, clock.now())
+
+        return count
 
     def obstacle(self, deployment: Deployment, now: float, *, may_spill: bool) -> Condition | None:
         """Headers can be wrong, so with nowhere else to go the provider is left to say no for itself."""
