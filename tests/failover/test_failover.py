@@ -142,7 +142,7 @@ async def test_failover_on_decides_what_moves(route):
 @pytest.mark.parametrize("finish", ["stop", "length", "content_filter"])
 async def test_what_a_model_says_is_never_an_error(route, finish, stream):
     said = '{"error": {"code": "insufficient_quota"}} 429 data: [DONE] "finish_reason":"error"'
-    route.a.will(says(said, finish=finish))
+    route.a.will(says(said, finish=finish), on_test_call=says("One, two, three"))
     last = (await route.chunks())[-1] if stream else await route.chat()
     assert last.choices[0].finish_reason == finish
     assert await route.ask(stream=stream) == said

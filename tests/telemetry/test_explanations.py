@@ -13,7 +13,7 @@ async def test_status_says_why_a_circuit_is_open(launch, a, b):
         await ask(gateway)
     target = await first_target(gateway)
     assert target["reason"] == "overloaded"
-    assert target["why"].startswith("3 of its last 3 calls failed")
+    assert target["why"].startswith("3 of its last 3 calls went wrong")
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
