@@ -140,6 +140,7 @@ class Api:
             session = services.sessions.name(client.name, route, request)
             deployments = await placement.order(route, session)
             if endpoint.runs_model:
+                await services.left_streams.wait_if_budget_in_doubt(client.name)
                 deployments = services.budgets.affordable(client.name, deployments)
             treated_as_down = permitted.skipped_targets(http, route, config, client)
             rates.admit(client, services.clock.now())

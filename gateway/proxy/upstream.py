@@ -153,16 +153,17 @@ class UpstreamCaller(ABC, Generic[T]):
         """What the model wrote for a call that we closed: a stream's hidden reasoning, or a plain call's answer."""
         if not isinstance(error, StoppedException | ProviderTimeoutException):
             return 0
-        try:
+        with suppress(*MALFORMED_ERRORS):  # a value is parsed only when it is first needed
             if self.kind.stream and not may_reason(self._context.request, attempt.target.destination.profile):
                 return 0
-            cap = self._output_cap(attempt.target)
-        except MALFORMED_ERRORS:  # no provider would run it
-            return 0
-        return tokens_written_in(attempt.plan.meter.seconds_unseen(now - attempt.call.began), cap)
+        seconds = attempt.plan.meter.seconds_unseen(now - attempt.call.began)
+        return tokens_written_in(seconds, self._output_cap(attempt.target))
 
     def _output_cap(self, target: Target) -> int:
-        return output_cap(self._context.request) or target.destination.max_output or USUAL_OUTPUT_CAP
+        with suppress(*MALFORMED_ERRORS):
+            if stated := output_cap(self._context.request):
+                return stated
+        return target.destination.max_output or USUAL_OUTPUT_CAP
 
     def _follow_in_background(self, attempt: Attempt[Prepared, T], own_id: str) -> None:
         run, target = self._context.run, attempt.target

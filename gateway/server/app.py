@@ -107,7 +107,7 @@ class Gateway:
             budgets=budgets,
             quotas=[partial(budget_obstacle, budgets), rate_obstacle],
             background=BackgroundResponses(store, transport, self.telemetry.emit, clock),
-            left_streams=LeftStreams(self.telemetry.emit),
+            left_streams=LeftStreams(budgets, self.telemetry.emit, clock),
             rates=rates,
             capacity=capacity,
             cutoff=Cutoff(),

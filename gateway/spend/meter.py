@@ -16,7 +16,7 @@ REPLY_ENVELOPE_TOKENS = 60  # a plain reply's id, model, role and so on
 # For output that nobody saw, which only the time that it took can tell of.
 TOKENS_PER_SECOND = 50
 SECONDS_BEFORE_WRITING = 1
-USUAL_OUTPUT_CAP = 32_000
+USUAL_OUTPUT_CAP = 128_000
 
 _WRITES_TEXT = ("chat/completions", "messages", "responses", "completions")
 _NOT_SIZED_BY_TEXT = ("images/", "audio/")

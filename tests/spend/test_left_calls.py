@@ -68,3 +68,13 @@ async def test_a_call_that_lost_a_hedge_is_estimated_by_its_time(launch, a, b):
     assert (await post(gateway)).status == 200
     calls, estimated, output = await only_row(gateway)
     assert (calls, estimated) == (1, 1) and 20 <= output <= 100
+
+
+async def test_a_left_stream_that_may_have_spent_the_budget_is_waited_for(launch, a):
+    ending = [wire.chunk(finish="stop"), wire.data({"choices": [], "usage": USAGE}), wire.DONE]
+    config = priced_file(a.will(streams(wire.OPENING, wire.text("42"), 0.6, *ending)), client=1)
+    config["routes"]["chat"][0]["price"] = {"input": 0, "output": 1000}
+    gateway = launch(config)
+    await leave_after_first_word(gateway)
+    await eventually(lambda: gateway.logs(event="RequestFinished"))
+    assert (await post(gateway)).status == 429

@@ -106,7 +106,8 @@ class StreamCaller(UpstreamCaller[Incoming]):
             return None
         run = self._context.run
         estimated = BilledLate(client=run.client, team=run.team, route=run.route, target=attempt.target, bill=bill)
-        self._services.left_streams.read_on(left, estimated, self._context.rates.late_counter(self._services.clock))
+        count_extra = self._context.rates.late_counter(self._services.clock)
+        self._services.left_streams.read_on(left, estimated, self._output_cap(attempt.target), count_extra)
         return replace(bill, is_provisional=True)
 
     async def finish(self, search: Awaitable[bytes]) -> web.StreamResponse:
