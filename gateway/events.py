@@ -227,6 +227,8 @@ class RequestRefused(Struct, frozen=True):
 class ConfigReloaded(Struct, frozen=True):
     restart_needed: list[str]  # changed settings that are not in force
     locked_out: list[str] = []  # each client whose key could not be read, and why
+    config_hash: str = ""
+    changes: list[str] = []  # what the edit did, in words and with no secret
 
 
 class ConfigRejected(Struct, frozen=True):

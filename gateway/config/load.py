@@ -12,6 +12,7 @@ from gateway.admission.auth import Access, is_loopback
 from gateway.admission.limits import Limits
 from gateway.config.document import ConfigError, Document, Snapshot
 from gateway.config.environment import VARIABLES, variables_set
+from gateway.config.file_hash import hash_of_file
 from gateway.config.placeholders import fault_in_own_key
 from gateway.config.problems import UNSET, Problem, SettingError, noted_in, report
 from gateway.config.resolve import RouteResolver
@@ -50,6 +51,7 @@ class Config:
     unread_keys: list[str]  # for each client key that could not be read, whose it is and why
     state_dir: Path
     files: Snapshot
+    config_hash: str
     fixed_at_start: dict[str, Any]  # the settings that a reload cannot change
 
 
@@ -143,6 +145,7 @@ class Source:
             unread_keys=[f"{name}: {problem.text}" for name, problem in _unread_keys(document, settings.clients)],
             state_dir=state_folder(server.state_dir, self.path, self.environ),
             files=document.files,
+            config_hash=hash_of_file(document.files.get(document.path) or b""),
             fixed_at_start=fixed,
         )
 

@@ -62,7 +62,8 @@ class Reloader:
             self._revoked = Revocations()
             self._seen = document.files
             self._apply(self._config, self._revoked)
-            self._emit(ConfigReloaded([name for name in running if running[name] != wanted[name]], config.unread_keys))
+            restart_needed = [name for name in running if running[name] != wanted[name]]
+            self._emit(ConfigReloaded(restart_needed, config.unread_keys, config.config_hash))
 
     async def _reject(self, reason: str, rejected: Document, files: Snapshot) -> None:
         # The last good file's key files stay watched, since deleting one must revoke its key at any time.

@@ -102,6 +102,7 @@ LOG_LINES_DROPPED = Counter("log_lines_dropped", "Log lines lost because nothing
 REQUESTS_IN_FLIGHT = Gauge("requests_in_flight", "Requests being served")
 BUFFERED_BYTES = Gauge("buffered_bytes", "Bytes of requests and replies held in memory")
 TASKS = Gauge("tasks", "Tasks on the event loop; a count that only grows is a leak")
+CONFIG_INFO = Gauge("config_info", "Always 1, with the hash of the priority file in use", labels=("config_hash",))
 CONFIG_LAST_RELOAD_SUCCESSFUL = Gauge(
     "config_last_reload_successful", "0 while the priority file on disk is broken and the last good one is in use"
 )

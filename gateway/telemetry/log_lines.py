@@ -41,7 +41,8 @@ def describe(event: events.Event) -> Json | None:
             return _line(event, "info", seconds=round(event.seconds, 3))
         case events.ConfigReloaded():
             fields = present(restart_needed=event.restart_needed or None, locked_out=event.locked_out or None)
-            return _line(event, "warning" if fields else "info", **fields)
+            level = "warning" if fields else "info"
+            return _line(event, level, config_hash=event.config_hash, changes=event.changes, **fields)
         case events.ConfigRejected():
             fields = present(locked_out=event.locked_out or None, disabled_providers=event.disabled_providers or None)
             return _line(event, "error", reason=event.reason, **fields)
