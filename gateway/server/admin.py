@@ -12,9 +12,11 @@ from gateway.failover.health import Health
 from gateway.proxy.error_replies import error_response, json_response
 from gateway.routes import Route, Target
 from gateway.spend.budgets import Budgets
+from gateway.telemetry import catalog
 from gateway.telemetry.exposition import CONTENT_TYPE, render
 from gateway.telemetry.health_gauges import budget_samples, state_samples, usual_time_samples
 from gateway.telemetry.report import Report, StatusQuery, routes_in_use
+from gateway.telemetry.samples import Sample
 from gateway.telemetry.status import page
 from gateway.telemetry.status.view import View
 from providers.errors import GatewayError
@@ -56,6 +58,7 @@ class Admin:
         routes = routes_in_use(config.router, report)
         if http.path == "/metrics":
             samples = report.samples() + state_samples(routes, self._condition)
+            samples.append(Sample.of(catalog.CONFIG_INFO, (config.config_hash,), value=1))
             samples += budget_samples(self._budgets.uses())
             samples += usual_time_samples(routes, report.usual_times)
             return web.Response(body=await render(samples), headers={"Content-Type": CONTENT_TYPE})
