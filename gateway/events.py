@@ -160,6 +160,7 @@ class Rehearsed(Struct, frozen=True):
     outcome: str
     reason: str | None = None
     bill: Bill | None = None
+    verdict: Verdict | None = None  # of a real call that was made and did not answer
 
 
 class BilledLate(Struct, frozen=True, kw_only=True):

@@ -87,7 +87,8 @@ async def rehearse(services: Services, context: RequestContext, deployment: Depl
     except GatewayError as error:
         cause = next((outcome.error for outcome in journal.outcomes if outcome.error), error)
         reason = f"{cause.reason}, over '{cause.param}'" if cause.param else cause.reason
-        return Rehearsed(run, deployment.target, outcome=cause.category, reason=reason, bill=_bill(journal))
+        verdict = next((outcome.verdict for outcome in journal.outcomes if outcome.verdict), None)
+        return Rehearsed(run, deployment.target, cause.category, reason, _bill(journal), verdict)
     return Rehearsed(run, deployment.target, outcome="answered", bill=_bill(journal))
 
 
