@@ -20,6 +20,7 @@ class State(IntEnum):
     DISABLED = 6
     DEGRADED = 7
     OVER_BUDGET = 8
+    DRAINED = 9
 
 
 class Condition(Struct, frozen=True):
@@ -35,8 +36,8 @@ class Condition(Struct, frozen=True):
 
     @property
     def is_overridable(self) -> bool:
-        """A rate limit and the file are binding. Any other condition is overruled when nothing better is left."""
-        return not self.is_quota and self.state not in (State.RATE_LIMITED, State.DISABLED)
+        """A rate limit, a drain and the file are binding. Anything else is overruled when nothing better is left."""
+        return not self.is_quota and self.state not in (State.RATE_LIMITED, State.DISABLED, State.DRAINED)
 
 
 def best_of(conditions: Iterable[Condition]) -> Condition:

@@ -238,6 +238,24 @@ class ConfigRejected(Struct, frozen=True):
     disabled_providers: list[str] = []
 
 
+class DrainChanged(Struct, frozen=True):
+    name: str
+    seconds: float  # 0 when it is ended
+    caller: str | None  # an IP address
+    store_error: str | None
+
+
+class DrainOverruled(Struct, frozen=True):
+    routes: list[str]  # they have only drained targets, and so go on using them
+
+
+class AdminCallRefused(Struct, frozen=True):
+    path: str
+    status: int
+    code: str
+    caller: str | None
+
+
 class SharedStateChanged(Struct, frozen=True):
     up: bool
     reason: str | None
@@ -294,6 +312,9 @@ Event = (
     | RequestRefused
     | ConfigReloaded
     | ConfigRejected
+    | DrainChanged
+    | DrainOverruled
+    | AdminCallRefused
     | SharedStateChanged
     | SpendStoreChanged
     | SpendCarriedOver

@@ -89,6 +89,17 @@ class Access:
             raise BadRequestException(f"This needs server.admin_key, {how}", http_status=401, code="invalid_admin_key")
         return None
 
+    def admit_change(self, headers: Mapping[str, str]) -> None:
+        """A browser adds a cached Basic password by itself, and an Origin to every POST, so neither is taken."""
+        if "origin" in headers:
+            raise BadRequestException("A web page cannot change the gateway", http_status=403, code="foreign_origin")
+        key = _credentials(headers, "bearer")
+        if not key or hash_of_sent(key) != self._admin:
+            message = "This needs the gateway's admin key, as a Bearer token, and was sent no key or another one"
+            if self._admin is None:
+                message = "This needs an admin key, and the gateway has none; set server.admin_key in its priority file"
+            raise BadRequestException(message, http_status=401, code="invalid_admin_key")
+
     def cors_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         origin = headers.get("origin")
         if not (origin and self._allows_origin(origin)):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.cli.commands import check, demo, import_litellm, init, key, schema, serve, spend
+from gateway.cli.commands import check, demo, drain, import_litellm, init, key, schema, serve, spend
 
 
 class Command(NamedTuple):
@@ -19,6 +19,8 @@ COMMANDS = {
     "serve": Command("run the gateway", serve.add_arguments, serve.run),
     "check": Command("check a priority file and show each route's chain", check.add_arguments, check.run),
     "key": Command("make a client key, and its hash for the priority file", key.add_arguments, key.run),
+    "drain": Command("take a provider or a model out of a running gateway", drain.add_arguments, drain.run),
+    "undrain": Command("end a drain", drain.add_undrain_arguments, drain.run),
     "spend": Command("show who spent what, and what failover cost", spend.add_arguments, spend.run),
     "import": Command(
         "turn a LiteLLM config.yaml into a priority file", import_litellm.add_arguments, import_litellm.run

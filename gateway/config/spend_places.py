@@ -20,7 +20,7 @@ from gateway.spend.moves import Moves, Start
 from gateway.spend.store import SpendStore
 
 
-class _DocumentWithoutKeys(Document):
+class DocumentWithoutKeys(Document):
     def _note(self, event: yaml.Event, problem: str) -> None:
         """A variable that is not set matters only in the settings that are used, where its value shows it."""
 
@@ -28,7 +28,7 @@ class _DocumentWithoutKeys(Document):
 def store_named_by(path: Path | None, environ: Mapping[str, str]) -> SpendStore:
     if path is None:
         return spend_store(None, state_folder(None, None, environ))
-    document = _DocumentWithoutKeys(path, environ, {})
+    document = DocumentWithoutKeys(path, environ, {})
     content = document.load()
     if not isinstance(content, dict):
         raise ConfigError(f"{path}: is not a priority file")

@@ -1,9 +1,10 @@
-"""Pauses that one reply is enough for: a stated delay, a rejected key, a spent account."""
+"""Pauses that need no more evidence: a stated delay, a rejected key, a spent account, an operator's drain."""
 
 import msgspec
 
 from gateway.condition import Condition, State
 from gateway.routes import Deployment
+from gateway.state.drains import Drains
 from gateway.state.ttl_table import TtlTable
 from providers.errors import GatewayError, InsufficientCreditsException, ProviderAuthException
 
@@ -13,12 +14,14 @@ _decode = msgspec.json.Decoder(Condition).decode
 
 
 class Cooldowns:
-    def __init__(self, table: TtlTable) -> None:
+    def __init__(self, table: TtlTable, drains: TtlTable) -> None:
         self._table = table
+        self.drains = Drains(drains)
 
     def condition(self, deployment: Deployment, now: float) -> Condition | None:
-        if not self._table.entries:
-            return None
+        drained = self.drains.condition(deployment.target, now)
+        if drained or not self._table.entries:
+            return drained
         for key in (f"limit|{deployment.name}", *_overridable_keys(deployment)):
             if entry := self._table.get(key, now):
                 return msgspec.structs.replace(_decode(entry.value), seconds_left=entry.until - now)

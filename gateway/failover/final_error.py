@@ -25,7 +25,7 @@ def skipped_outcome(target: Target, condition: Condition) -> Outcome:
         error = RateLimitedException(f"rate limited for {condition.seconds_left:.0f} s more")
     elif condition.category == CLIENT_BUDGET:
         error = ClientBudgetException(condition.reason)
-    elif condition.state is State.DISABLED and not condition.is_quota:
+    elif condition.state in (State.DISABLED, State.DRAINED) and not condition.is_quota:
         error = ProviderOverloadedException(condition.reason, code="disabled")
     elif condition.category in BY_CATEGORY:
         error = BY_CATEGORY[condition.category](f"skipped, since {condition.reason}")

@@ -41,7 +41,7 @@ class Activity:
 
 class Health:
     def __init__(self, tables: SharedTables, emit: Emit, workers: int = 1) -> None:
-        self.cooldowns = Cooldowns(tables.cooldowns)
+        self.cooldowns = Cooldowns(tables.cooldowns, tables.drains)
         self.circuits = Circuits(tables, emit)
         self.latency = Latency()
         self.capacity = Capacity(workers)

@@ -27,7 +27,7 @@ class Journal:
     def skipped_for(self, target: Target, reason: str, condition: Condition) -> None:
         if target not in self.skipped and not any(outcome.target is target for outcome in self.outcomes):
             self.skipped.append(target)
-            if reason not in ("disabled", "busy", "at_rate"):
+            if reason not in ("disabled", "drained", "busy", "at_rate"):
                 self.detoured = True
                 self.unwell[target] = condition
             self._emit(events.TargetSkipped(self.run, target, reason))

@@ -34,10 +34,12 @@ from gateway.proxy.streaming.finish_reasons import FinishReasons
 from gateway.proxy.tiny_call import TinyCaller
 from gateway.routing.affinity import Sessions
 from gateway.server.admin import ADMIN_PATHS, Admin, WholeReport, redirect_to_page
+from gateway.server.drain_calls import DRAIN_PATHS, DrainCalls
 from gateway.server.tuning import open_files_limit
 from gateway.spend.budgets import Budgets
 from gateway.spend.spend_clock import SpendClock
 from gateway.spend.sync import SpendSync
+from gateway.state.drain_sync import DrainSync
 from gateway.state.rate_buckets import RateBuckets, TableRateBuckets
 from gateway.state.secret import GeneratedSecret
 from gateway.state.ttl_table import SharedTables
@@ -51,7 +53,7 @@ from providers.formats.endpoint import openai_envelope
 from providers.formats.registry import all_endpoints
 from providers.http.transport import Transport
 
-_OPS_PATHS = frozenset({"/healthz", "/readyz", "/status/", *ADMIN_PATHS})
+_OPS_PATHS = frozenset({"/healthz", "/readyz", "/status/", *ADMIN_PATHS, *DRAIN_PATHS})
 _WAYS_TO_PAGE = {"/": "status", "/status/": "../status"}
 
 
@@ -92,6 +94,9 @@ class Gateway:
         tester = TinyCaller(transport, rates, budgets, clock, gateway_id)
         failover = FailoverState(tables, tester, clock, self.telemetry.emit, Random(), workers=config.server.workers)
         health = failover.health
+        self._drains = health.cooldowns.drains
+        self.drain_sync = DrainSync(self._drains, store, self.telemetry.emit, clock)
+        self._drain_calls = DrainCalls(self._drains, self.drain_sync, self.telemetry.emit, clock)
         self._admin = Admin(whole_report or self._own_report, health, budgets, clock)
         self.services = Services(
             clock=clock,
@@ -123,6 +128,7 @@ class Gateway:
         self.config = config
         self.telemetry.configure(config)
         self.services.archive.bounds = Bounds(config.server.history_ttl, int(config.server.history_mb * 2**20))
+        self._drains.routes = config.router.routes
         self.services.background.router = config.router
         self.services.budgets.configure(config.budgets, config.teams)
         routes = config.router.routes.values()
@@ -151,6 +157,8 @@ class Gateway:
     async def _serve_ops(self, http: web.BaseRequest) -> web.StreamResponse:
         if http.path in ADMIN_PATHS:
             return await self._admin.handle(http, self.config, draining=self.draining)
+        if http.path in DRAIN_PATHS:
+            return await self._drain_calls.handle(http, self.config)
         if http.path in _WAYS_TO_PAGE:
             return redirect_to_page(_WAYS_TO_PAGE[http.path])
         if http.path == "/readyz" and self.draining:

@@ -53,7 +53,12 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     runner = web.ServerRunner(server, shutdown_timeout=0.25)
     await runner.setup()
     await asyncio.to_thread(catalog.vendors)  # or the first call to be priced would stall all the others
-    await asyncio.gather(gateway.spend_sync.start(), gateway.id_secret.start(), services.finish_reasons.load())
+    await asyncio.gather(
+        gateway.spend_sync.start(),
+        gateway.id_secret.start(),
+        gateway.drain_sync.start(),
+        services.finish_reasons.load(),
+    )
     services.archive.start()
     services.background.start()
     server.start_accepting()
@@ -82,6 +87,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
         await asyncio.wait(services.cutoff.running, timeout=FINAL_ERRORS_SECONDS)
     await runner.cleanup()
     services.failover.monitor.close()
+    gateway.drain_sync.stop()
     await asyncio.gather(services.left_streams.finish(), services.background.stop())
     await services.transport.close()
     await asyncio.gather(gateway.spend_sync.stop(), gateway.id_secret.stop(), services.archive.stop())

@@ -23,7 +23,8 @@ MAX_BACKLOG = 50_000
 _NOTIFY = ("outages", "notices_due", "notices_sent", "notice_topics", "notice_senders")
 # The tables that a replica loads from the store when it connects.
 _CAUGHT_UP = ("cooldowns", "circuits", "rates", "sessions", "issuers", "finish_reasons", *_NOTIFY)
-_SHARED = (*_CAUGHT_UP, "running")  # a running request's claim is renewed every few seconds, so it needs no catching up
+# A running request's claim is renewed every few seconds, and drains are read from the durable store.
+_SHARED = (*_CAUGHT_UP, "running", "drains")
 
 # Keys expire by the store's own clock, and are read back as the time that is left.
 _APPLY = """

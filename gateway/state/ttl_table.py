@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from gateway.state.bounded import BoundedDict
 
 # How a new fact meets the current one: it replaces it, the later end wins, or their times add up.
@@ -60,11 +62,29 @@ class TtlTable:
             self.entries[key] = Entry(value, until)
 
 
+class _Dated(msgspec.Struct):
+    changed_at: float
+
+
+class NewestWinsTable(TtlTable):
+    """Each value is a JSON object with a `changed_at`, so the order in which facts arrive does not matter."""
+
+    def apply(self, key: str, value: str, seconds: float, now: float, merge: Merge) -> None:
+        current = self.get(key, now)
+        if current is None or change_order(value) > change_order(current.value):
+            super().apply(key, value, seconds, now, "replace")
+
+
+def change_order(value: str) -> tuple[float, str]:
+    return msgspec.json.decode(value, type=_Dated).changed_at, value
+
+
 class SharedTables:
     """One table for each kind of fact, so that a flood of one kind cannot push out another."""
 
     def __init__(self) -> None:
         self.cooldowns = TtlTable("cooldowns")
+        self.drains = NewestWinsTable("drains")
         self.circuits = TtlTable("circuits")
         self.local_circuits = TtlTable("local_circuits")  # for the workers of one replica only
         self.standby_tests = TtlTable("standby_tests")

@@ -122,7 +122,7 @@ ROUTE_TARGETS_HEALTHY = Gauge("route_targets_healthy", "Targets in state 0", lab
 TARGET_STATE = Gauge(
     "target_state",
     "The worst over its routes: 0 healthy, 1 being retested, 2 rate limited, 3 circuit open, 4 out of credit,"
-    " 5 key rejected, 6 disabled, 7 degraded, 8 over budget",
+    " 5 key rejected, 6 disabled, 7 degraded, 8 over budget, 9 drained",
     labels=("provider", "model"),
 )
 TARGET_USUAL_SECONDS = Gauge(

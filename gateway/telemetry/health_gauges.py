@@ -14,6 +14,7 @@ from gateway.telemetry.samples import LabelValues, Sample
 _BEST_TO_WORST = (
     State.DISABLED,
     State.HEALTHY,
+    State.DRAINED,
     State.PROBING,
     State.RATE_LIMITED,
     State.DEGRADED,
