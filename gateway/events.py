@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from gateway.routes import Target
+from gateway.timeline import Step
 from providers.errors import GatewayError, Receipt, Scope
 from providers.neutral.types import Usage
 from providers.wire import Json, present
@@ -214,6 +215,7 @@ class RequestFinished(Struct, frozen=True):
     diverted_from: Target | None  # the first choice, if its fault made a backup answer
     cost: float | None = None  # of all its calls; it is filled in for the log alone
     cost_is_estimate: bool = False  # a price was guessed, even if the tokens were not
+    timeline: list[Step] = []
 
 
 class RequestRefused(Struct, frozen=True):

@@ -6,13 +6,16 @@ from gateway import events
 from gateway.condition import Condition
 from gateway.events import Bill, Emit, Outcome, Run, Verdict
 from gateway.failover.attempt import Attempt
+from gateway.failover.selector import Pause
 from gateway.routes import Target
+from gateway.timeline import Timeline
 from providers.errors import GatewayError, ProviderOverloadedException, ProviderTimeoutException
 
 
 class Journal:
-    def __init__(self, run: Run, emit: Emit) -> None:
+    def __init__(self, run: Run, emit: Emit, timeline: Timeline | None = None) -> None:
         self.run = run
+        self.timeline = timeline or Timeline(arrived=0)
         self.outcomes: list[Outcome] = []
         self.calls = 0
         self.detoured = False  # a target failed or was skipped for its health
@@ -41,10 +44,11 @@ class Journal:
         self.outcomes.append(Outcome(target, error, skipped="unsupported"))
         self._emit(events.TargetSkipped(self.run, target, "unsupported"))
 
-    def waiting(self, rate_limited: Target, seconds: float) -> None:
-        if rate_limited is not self._waited_for:
-            self._waited_for = rate_limited
-            self._emit(events.RetryAfterWaited(self.run, rate_limited, seconds))
+    def waiting(self, pause: Pause, now: float) -> None:
+        self.timeline.waited(pause.reason, now, now + pause.seconds + pause.jitter, pause.target)
+        if pause.reason in ("retry_after", "at_rate") and pause.target is not self._waited_for:
+            self._waited_for = pause.target
+            self._emit(events.RetryAfterWaited(self.run, pause.target, pause.seconds))
 
     def started(self, attempt: Attempt[Any, Any], beside: Attempt[Any, Any] | None) -> None:
         self.calls += 1
@@ -57,7 +61,8 @@ class Journal:
     def ended(
         self, attempt: Attempt[Any, Any], verdict: Verdict, error: GatewayError | None, bill: Bill | None, now: float
     ) -> None:
-        seconds = now - attempt.call.began
+        call, seconds = attempt.call, now - attempt.call.began
+        self.timeline.attempted(attempt.target, call.began, call.output_at, now, error, attempt.hedge_reason)
         receipt = error.receipt if error else attempt.receipt
         self.outcomes.append(Outcome(attempt.target, error, seconds, receipt=receipt, bill=bill, verdict=verdict))
         self._emit(events.AttemptEnded(self.run, attempt.target, verdict, error, seconds, attempt.usage, bill))

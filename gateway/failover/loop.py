@@ -91,8 +91,7 @@ class Failover(Generic[P, T, R]):
         while not self._race.running:
             step = self._selector.next(self._now())
             if isinstance(step, Pause):
-                if step.rate_limited:
-                    self._journal.waiting(step.rate_limited, step.seconds)
+                self._journal.waiting(step, self._now())
                 return step.seconds + step.jitter
             for deployment, reason in self._selector.skipped.items():
                 if step is None or deployment.target is not step.target:

@@ -7,6 +7,7 @@ from gateway.condition import Condition, State
 from gateway.failover.attempt import Caller
 from gateway.failover.shared import FailoverState
 from gateway.routes import Deployment, Policy, Target
+from gateway.timeline import WaitReason
 from providers.errors import GatewayError, ProviderTimeoutException
 
 BUSY_POLL = 0.02
@@ -16,7 +17,8 @@ LONGEST_JITTER = 1.0
 
 class Pause(NamedTuple):
     seconds: float
-    rate_limited: Target | None = None
+    reason: WaitReason
+    target: Target
     jitter: float = 0  # so that those who waited for one rate limit do not all call at once
 
 
@@ -156,7 +158,7 @@ class Selector:
     def _same_target_again(self, now: float) -> Deployment | Pause | None:
         retry = self._retry
         if retry and now < retry.not_before < self.deadline and any(one.target is retry.target for one in self.pending):
-            return Pause(retry.not_before - now)
+            return Pause(retry.not_before - now, "back_off", retry.target)
         is_due = retry is not None and now >= retry.not_before and self._health.capacity.room(retry.target) > 0
         step = self._soonest_key(retry.target, now) if retry and is_due else None
         if retry and step is None:
@@ -204,7 +206,7 @@ class Selector:
             if deployment not in full and self._health.answers_some(deployment.target, now):
                 del self._spent[deployment]
                 self.pending.insert(0, deployment)
-                return Pause(FIRST_RETRY_PAUSE * self._draw())
+                return Pause(FIRST_RETRY_PAUSE * self._draw(), "back_off", deployment.target)
         return None
 
     def _is_full(self, deployment: Deployment, now: float) -> bool:
@@ -219,12 +221,12 @@ class Selector:
             if condition.state is State.RATE_LIMITED:
                 pauses.append(self._pause_for(deployment.target, condition))
             elif condition.is_overridable and self._health.capacity.room(deployment.target) <= 0:
-                pauses.append(Pause(BUSY_POLL))
+                pauses.append(Pause(BUSY_POLL, "full", deployment.target))
         return self._shortest(pauses, now)
 
     def _pause_for(self, target: Target, limit: Condition) -> Pause:
         jitter = self._draw() * min(limit.seconds_left / 5, LONGEST_JITTER)
-        return Pause(limit.seconds_left, rate_limited=target, jitter=jitter)
+        return Pause(limit.seconds_left, "at_rate" if limit.is_quota else "retry_after", target, jitter)
 
     def _shortest(self, pauses: list[Pause], now: float) -> Pause | None:
         """Other requests can lengthen a rate limit meanwhile, so `max_retry_after` bounds all the waits together."""

@@ -10,6 +10,7 @@ from gateway.proxy.kept_response import KeptResponse
 from gateway.proxy.recall import Recall
 from gateway.routes import Deployment, Route, Target
 from gateway.spend.budgets import Budgets
+from gateway.timeline import Timeline
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin
 
 
@@ -24,6 +25,7 @@ class RequestContext(Struct, kw_only=True):
     session: str | None
     treated_as_down: list[Target]  # by x-gateway-skip
     run: Run
+    timeline: Timeline
     lease: Lease
     turns: Turns
     body_bytes: int

@@ -32,6 +32,7 @@ from gateway.routes import Route
 from gateway.spend.ledger import Spender
 from gateway.spend.usage import usage_of
 from gateway.state.secret import GeneratedSecret
+from gateway.timeline import Timeline
 from providers.errors import BadRequestException, GatewayError
 from providers.formats.endpoint import ClientRequest, Endpoint, openai_envelope
 from providers.formats.registry import all_endpoints
@@ -100,17 +101,20 @@ class Api:
         headers: dict[str, str],
     ) -> web.StreamResponse:
         services = self._services_for(client)
+        now = services.clock.now
+        timeline = Timeline(arrived=now())
         onward_headers = request_headers.onward_headers(http.headers, self._gateway_id)
         own_timeout = request_headers.own_timeout(http.headers)
         if endpoint.runs_model:  # the others run no model, and cost nothing
             every_target = (target for route in config.router.routes.values() for target in route.targets)
             services.budgets.admit(client.name, every_target)
-        services.rates.admit_request(client, services.clock.now())
+        services.rates.admit_request(client, timeline.arrived)
         turns = self._turns[client.name]
         lease = services.capacity.admit(config.limits, client.name)
         holds_background_place = False
         try:
             body = await read_body(http, config.limits, lease, turns)
+            timeline.waited("body", timeline.arrived, read_at := now())
             size = len(body)
             request = await turns.run(
                 size, partial(_read, endpoint, body, http.headers, services.clock.wall, route_in_path)
@@ -121,6 +125,7 @@ class Api:
             rates = RequestRates(services.rates, request, body, runs_model=endpoint.runs_model)
             del body  # a multipart body has been copied into its parts
             placement = Placement(services, config, client, endpoint, request, size=size, turns=turns)
+            timeline.waited("preparing", read_at, parsed_at := now())
             placement.open_history(http, lease)
             try:
                 route = await placement.find_route()
@@ -139,11 +144,13 @@ class Api:
                 holds_background_place = True
             session = services.sessions.name(client.name, route, request)
             deployments = await placement.order(route, session)
+            timeline.waited("history" if placement.recall else "preparing", parsed_at, placed_at := now())
             if endpoint.runs_model:
                 await services.left_streams.wait_if_budget_in_doubt(client.name)
+                timeline.waited("budget", placed_at, now())
                 deployments = services.budgets.affordable(client.name, deployments)
             treated_as_down = permitted.skipped_targets(http, route, config, client)
-            rates.admit(client, services.clock.now())
+            rates.admit(client, now())
             run = Run(
                 run_id=headers["x-request-id"],
                 agent_id=request_headers.label(http.headers, "x-gateway-agent") or client.name or route.name,
@@ -162,6 +169,7 @@ class Api:
                 session=session,
                 treated_as_down=treated_as_down,
                 run=run,
+                timeline=timeline,
                 lease=lease,
                 turns=turns,
                 body_bytes=placement.size,

@@ -30,7 +30,7 @@ class ClientReply:
         self._services = services
         self._context = context
         self._journal = journal
-        self._started = services.clock.now()
+        self._routed_at = services.clock.now()
         self._downstream: Downstream | None = None
         self.target: Target | None = None
         self._provider_headers: dict[str, str] = {}
@@ -54,7 +54,7 @@ class ClientReply:
         now = self._services.clock.now()
         self.target = deployment.target
         if context.request.stream and self._first_output_seconds is None:
-            self._first_output_seconds = now - self._started
+            self._first_output_seconds = now - context.timeline.arrived
         if context.session and context.endpoint.runs_model and not context.treated_as_down:
             self._services.sessions.served(context.session, context.route, deployment, now)
         self._name_target(deployment.target, attempt.receipt)
@@ -98,7 +98,7 @@ class ClientReply:
             error.forget_frames()
         if error and not isinstance(error, StoppedException):
             self._services.emit(AgentFailed(context.run, error, self._journal.outcomes))
-        seconds = self._services.clock.now() - self._started
+        now = self._services.clock.now()
         result = judge_request(error, context.route, context.request.model, detoured=self._journal.detoured)
         faults = find_faults(self._journal.outcomes, self._journal.unwell, context.request.model)
         self._services.emit(
@@ -109,16 +109,17 @@ class ClientReply:
                 error=error,
                 served_by=self.target,
                 result=result,
-                gave_up=gave_up(result, seconds, had_output=self.target is not None),
+                gave_up=gave_up(result, now - self._routed_at, had_output=self.target is not None),
                 attempts=self._journal.calls,
                 stream=context.request.stream,
-                seconds=seconds,
+                seconds=now - context.timeline.arrived,
                 first_output_seconds=self._first_output_seconds,
                 usage=self.usage,
                 outcomes=self._journal.outcomes,
                 on_first_choice=self.target is not None and context.route.is_first_choice(self.target),
                 faults=faults,
                 diverted_from=diverted_from(context.route, result, self.target, faults),
+                timeline=context.timeline.finish(now),
             )
         )
 

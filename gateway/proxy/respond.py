@@ -26,7 +26,7 @@ from providers.neutral.types import Inspected
 async def respond(
     services: Services, context: RequestContext, deployments: list[Deployment], rehearsals: Rehearsals
 ) -> web.StreamResponse:
-    journal = Journal(context.run, services.emit)
+    journal = Journal(context.run, services.emit, context.timeline)
     reply = ClientReply(services, context, journal)
     failure: GatewayError | None = None
     stored = context.endpoint if isinstance(context.endpoint, StoredResponseEndpoint) else None

@@ -208,7 +208,10 @@ class UpstreamCaller(ABC, Generic[T]):
     ) -> Prepared:
         context, target = self._context, deployment.target
         upstream = Upstream(target.destination, deployment.account, reasoning_filter, keeps_history)
+        now = self._services.clock.now
+        began = now()
         rewrite = await context.recall.rewriter(deployment) if context.recall else lambda request: request
+        context.timeline.waited("history", began, recalled_at := now())
         try:
             plan = await context.turns.run(
                 context.recall.size if context.recall else context.body_bytes,
@@ -226,6 +229,7 @@ class UpstreamCaller(ABC, Generic[T]):
         except MALFORMED_ERRORS as error:  # a value is parsed only when it is first needed
             reason = "the request is malformed"  # the parser's words can quote a value, so they stay out of the log
             raise UntranslatableException(reason, said=f"{reason}: {error}") from error
+        context.timeline.waited("preparing", recalled_at, now(), target)
         return Prepared(plan, reasoning_filter, trials)
 
     async def _mend(self, attempt: Attempt[Prepared, T], error: GatewayError) -> Prepared | None:

@@ -96,4 +96,5 @@ def _request_finished(event: events.RequestFinished) -> Json:
         "cache_write_tokens": usage and usage.cache_written,
         "estimated": is_estimate,
         "cost": event.cost and round(event.cost, 9),
+        "timeline": [step.describe() for step in event.timeline],
     }
