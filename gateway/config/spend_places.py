@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from gateway.config.document import ConfigError, Document, fold_key
 from gateway.config.load import Config
 from gateway.config.problems import UNSET, report
-from gateway.config.schema import Settings
+from gateway.config.schema import Settings, SharedStateSettings
 from gateway.config.schema_errors import schema_problems
 from gateway.config.spend import spend_store, state_folder
 from gateway.routes import digest
@@ -26,8 +26,12 @@ class DocumentWithoutKeys(Document):
 
 
 def store_named_by(path: Path | None, environ: Mapping[str, str]) -> SpendStore:
+    return spend_store(*place_named_by(path, environ))
+
+
+def place_named_by(path: Path | None, environ: Mapping[str, str]) -> tuple[SharedStateSettings | None, Path]:
     if path is None:
-        return spend_store(None, state_folder(None, None, environ))
+        return None, state_folder(None, None, environ)
     document = DocumentWithoutKeys(path, environ, {})
     content = document.load()
     if not isinstance(content, dict):
@@ -47,7 +51,7 @@ def store_named_by(path: Path | None, environ: Mapping[str, str]) -> SpendStore:
     shared = settings.shared_state
     if shared and shared.ca_file:
         shared = shared.model_copy(update={"ca_file": str(path.parent / shared.ca_file)})
-    return spend_store(shared, state_folder(settings.server.state_dir, path, environ))
+    return shared, state_folder(settings.server.state_dir, path, environ)
 
 
 def moves_of(config: Config) -> Moves:
