@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.cli.commands import check, demo, drain, import_litellm, init, key, schema, serve, spend
+from gateway.cli.commands import check, demo, drain, import_litellm, incidents, init, key, schema, serve, spend
 
 
 class Command(NamedTuple):
@@ -22,6 +22,7 @@ COMMANDS = {
     "drain": Command("take a provider or a model out of a running gateway", drain.add_arguments, drain.run),
     "undrain": Command("end a drain", drain.add_undrain_arguments, drain.run),
     "spend": Command("show who spent what, and what failover cost", spend.add_arguments, spend.run),
+    "incidents": Command("list past outages, with their counts and cost", incidents.add_arguments, incidents.run),
     "import": Command(
         "turn a LiteLLM config.yaml into a priority file", import_litellm.add_arguments, import_litellm.run
     ),

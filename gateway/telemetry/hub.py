@@ -50,6 +50,9 @@ class Telemetry:
         self._metrics.configure(config)
         self.notifier.configure(config)
 
+    def add_listener(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
     def emit(self, event: Event) -> None:
         tell(self._listeners, event, self._clock.wall())
 

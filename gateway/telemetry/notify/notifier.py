@@ -1,4 +1,4 @@
-"""The `notify` setting at work in one process. Without a webhook it does nothing."""
+"""The `notify` setting at work in one process. Routes are watched even without a webhook, for the incidents."""
 
 import asyncio
 import logging
@@ -33,11 +33,11 @@ class Notifier:
             webhook: self._senders.get(webhook) or WebhookSender(webhook, self._emit, self._clock)
             for webhook in config.webhooks
         }
-        routes = config.router.routes if self._senders else {}
+        routes = config.router.routes
         self._watches = {name: self._watches.get(name) or OutageWatch(routes[name], self._outages) for name in routes}
         for name, watch in self._watches.items():
             watch.route = routes[name]
-        if self._senders and (self._task is None or self._task.done()):
+        if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._run())
 
     def send_once(self, notice: Notice) -> None:
@@ -45,12 +45,15 @@ class Notifier:
         if self._senders:
             self._outbox.add(notice, self._clock.now())
 
+    def is_in_outage(self, route: str) -> bool:
+        return route in self._watches and self._watches[route].is_in_outage(self._clock.now())
+
     def listen(self, event: events.Event, when: float) -> None:
         if isinstance(event, events.RequestFinished) and event.run.route in self._watches and not event.run.is_game_day:
             self._watches[event.run.route].count(event)
 
     async def _run(self) -> None:
-        while self._senders:
+        while True:
             try:
                 self._review(self._clock.now())
             except Exception:  # or no later outage would be told
@@ -61,7 +64,7 @@ class Notifier:
         for watch in self._watches.values():
             if notice := watch.review(now):
                 self.send_once(notice)
-        if notices := self._outbox.take(now):
+        if self._senders and (notices := self._outbox.take(now)):
             body = message(notices)
             for sender in self._senders.values():
                 sender.send(body)

@@ -79,8 +79,7 @@ class OutageWatch:
         tally, self._tally = self._tally, Counter()
         if not (tally or self._why or self._back_since is not None):  # after trouble, others may add the last strike
             return None
-        entry = self._table.get(self._key("record"), now)
-        record = msgspec.json.decode(entry.value, type=_Record) if entry else _Record()
+        record = self._record(now)
         worse = self._confirmed_phase(record.phase, tally, now)
         if worse:
             relapses = record.relapses + 1 if record.phase is Phase.WELL else record.relapses
@@ -93,6 +92,13 @@ class OutageWatch:
         elif self._is_steadily_back(record, tally, now):
             return self._enter(_Record(Phase.WELL, record.relapses), now)
         return None
+
+    def is_in_outage(self, now: float) -> bool:
+        return self._record(now).phase is not Phase.WELL
+
+    def _record(self, now: float) -> _Record:
+        entry = self._table.get(self._key("record"), now)
+        return msgspec.json.decode(entry.value, type=_Record) if entry else _Record()
 
     def _confirmed_phase(self, current: Phase, tally: Counter[Phase], now: float) -> Phase | None:
         if tally:
