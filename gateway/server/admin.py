@@ -9,6 +9,7 @@ from gateway.clock import Clock
 from gateway.condition import Condition
 from gateway.config.load import Config
 from gateway.failover.health import Health
+from gateway.incidents.keeper import IncidentKeeper
 from gateway.proxy.error_replies import error_response, json_response
 from gateway.routes import Route, Target
 from gateway.spend.budgets import Budgets
@@ -36,10 +37,13 @@ def redirect_to_page(relative_path: str) -> web.Response:
 
 
 class Admin:
-    def __init__(self, whole_report: WholeReport, health: Health, budgets: Budgets, clock: Clock) -> None:
+    def __init__(
+        self, whole_report: WholeReport, health: Health, budgets: Budgets, incidents: IncidentKeeper, clock: Clock
+    ) -> None:
         self._whole_report = whole_report
         self._health = health
         self._budgets = budgets
+        self._incidents = incidents
         self._clock = clock
 
     async def handle(self, http: web.BaseRequest, config: Config, *, draining: bool) -> web.Response:
@@ -62,7 +66,7 @@ class Admin:
             samples += budget_samples(self._budgets.uses())
             samples += usual_time_samples(routes, report.usual_times)
             return web.Response(body=await render(samples), headers={"Content-Type": CONTENT_TYPE})
-        view = await self._status(routes, report) | {"draining": draining}
+        view = await self._status(routes, report) | {"draining": draining, "incidents": self._incidents.recent()}
         if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):
             return page.as_json(view)
         return page.as_html(view)

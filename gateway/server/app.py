@@ -20,6 +20,8 @@ from gateway.events import Event, RequestRefused
 from gateway.failover.shared import FailoverState
 from gateway.history.archive import Archive
 from gateway.history.store import Bounds
+from gateway.incidents.keeper import IncidentKeeper
+from gateway.incidents.tally import Tally
 from gateway.proxy.background.tracker import BackgroundResponses
 from gateway.proxy.context import budget_obstacle, rate_obstacle
 from gateway.proxy.cutoff import Cutoff, ShuttingDownException
@@ -88,6 +90,9 @@ class Gateway:
         )
         store = durable_store(config.shared_state, config.state_dir)
         self.id_secret = GeneratedSecret("ids", store, self.telemetry.emit)
+        tally = Tally(self.telemetry.notifier.is_in_outage)
+        self.telemetry.add_listener(tally.listen)
+        self.incidents = IncidentKeeper(tally, durable_store(config.shared_state, config.state_dir), clock)
         capacity = Capacity(open_files_limit())
         transport = Transport(clock.wall, capacity.may_keep_alive)
         rates = Rates(buckets or TableRateBuckets(tables.rates), config.server.workers)
@@ -97,7 +102,7 @@ class Gateway:
         self._drains = health.cooldowns.drains
         self.drain_sync = DrainSync(self._drains, store, self.telemetry.emit, clock)
         self._drain_calls = DrainCalls(self._drains, self.drain_sync, self.telemetry.emit, clock)
-        self._admin = Admin(whole_report or self._own_report, health, budgets, clock)
+        self._admin = Admin(whole_report or self._own_report, health, budgets, self.incidents, clock)
         self.services = Services(
             clock=clock,
             emit=self.telemetry.emit,

@@ -57,6 +57,7 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
         gateway.spend_sync.start(),
         gateway.id_secret.start(),
         gateway.drain_sync.start(),
+        gateway.incidents.start(),
         services.finish_reasons.load(),
     )
     services.archive.start()
@@ -90,6 +91,8 @@ async def run_until_stopped(gateway: Gateway, listener: socket.socket, shutdown:
     gateway.drain_sync.stop()
     await asyncio.gather(services.left_streams.finish(), services.background.stop())
     await services.transport.close()
-    await asyncio.gather(gateway.spend_sync.stop(), gateway.id_secret.stop(), services.archive.stop())
+    await asyncio.gather(
+        gateway.spend_sync.stop(), gateway.id_secret.stop(), gateway.incidents.stop(), services.archive.stop()
+    )
     if services.tracer:
         await asyncio.to_thread(services.tracer.close)
