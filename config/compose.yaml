@@ -8,7 +8,7 @@ services:
     command: [serve, --config, /etc/llm-gateway/gateway.yaml, --host, 0.0.0.0, --port, "8080"]
     environment:
       GATEWAY_API_KEY: ${GATEWAY_API_KEY:?choose a key for your clients}
-      GATEWAY_ADMIN_KEY: ${GATEWAY_ADMIN_KEY:?choose a key for /metrics and /status}
+      GATEWAY_ADMIN_KEY: ${GATEWAY_ADMIN_KEY:?choose a key for /metrics, /status and drain}
       OPENAI_API_KEY: ${OPENAI_API_KEY:?compose/gateway.yaml uses it}
       ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:?compose/gateway.yaml uses it}
     ports: ["127.0.0.1:8080:8080"]
