@@ -21,6 +21,7 @@ STATES = {
     6: ("disabled", "#808080"),
     7: ("degraded", "orange"),
     8: ("over budget", "purple"),
+    9: ("drained", "#808080"),
 }
 
 
@@ -117,8 +118,8 @@ def graph(title, queries, unit, *, stacked=False, empty="none"):
     return panel.stacking(common.StackingConfig().mode("normal" if stacked else "none"))
 
 
-def timeline(title, queries, words):
-    panel = _panel(statetimeline, title, queries, "none", "no data", instant=False)
+def timeline(title, queries, words, empty="no data"):
+    panel = _panel(statetimeline, title, queries, "none", empty, instant=False)
     panel.legend(common.VizLegendOptions().show_legend(True).display_mode("list").placement("bottom"))
     return _words(panel.merge_values(True).show_value("auto").fill_opacity(80), words)
 
@@ -147,8 +148,14 @@ CLIENT_TOKENS = rate("client_tokens_total", "client", f'{NAMED}, kind=~"input|ou
 REFUSED = _rate("gateway_requests_refused_total", "code")
 FILE = "max(2 * (1 - gateway_config_last_reload_successful) > 0 or gateway_config_restart_needed)"
 FILE_STATES = {0: ("applied", "green"), 1: ("restart needed", "yellow"), 2: ("rejected", "red")}
-# A gateway with no store has no such series. One that is not scraped has neither, and shows "no data".
+FILES_IN_USE = "count by (config_hash) (gateway_config_info)"
+LOCKED_OUT = "max(gateway_config_clients_locked_out)"
 BUDGETS = "max by (kind, name, per) (gateway_budget_used / (gateway_budget_amount > 0))"
+TEAM_COST = f"sum by (team) ({_growth('increase', 'gateway_team_cost_total', '$__range')})"
+INCIDENTS = "max by (provider, model, category) (gateway_incident_ongoing)"
+INCIDENT = "{{provider}}/{{model}}: {{category}}"
+DRAINED = rate("targets_skipped_total", "provider, model", 'reason="drained"')
+# A gateway with no store has no such series. One that is not scraped has neither, and shows "no data".
 STORE = "min(gateway_shared_state_up) or 2 * group(gateway_requests_in_flight)"
 STORE_STATES = {0: ("out of reach", "red"), 1: ("connected", "green"), 2: ("not configured", "#808080")}
 STATE_COUNTS = {name: f"count(({STATE}) == {value}) or vector(0)" for value, (name, _) in STATES.items() if value}
@@ -190,6 +197,7 @@ ROWS = {
     ],
     "Failover": [
         (24, timeline("Target state", TARGETS, STATES)),
+        (24, timeline("Incidents, all routes", {INCIDENT: INCIDENTS}, {1: ("going on", "red")}, "none")),
         (12, graph("Hops", {HOP: rate("provider_failed_over_total", HOP_LABELS) + " > 0"}, "ops", stacked=True)),
         (12, graph("Traffic share", {"{{provider}}": SHARE}, "percentunit", stacked=True)),
         (8, graph("Requests", {"{{outcome}}": rate("requests_total", "outcome")}, "reqps", stacked=True)),
@@ -207,6 +215,9 @@ ROWS = {
         (8, graph("Targets that are not healthy", STATE_COUNTS, "short", stacked=True)),
         (8, graph("Answered by a backup", {"{{route}}": ON_BACKUP}, "percentunit")),
         (8, graph("Clients that left", {"{{stage}}": rate("requests_abandoned_total", "stage")}, "reqps")),
+    ],
+    "Operators' choices": [
+        (12, graph("Requests that passed a drained target", {"{{provider}}/{{model}}": f"{DRAINED} > 0"}, "reqps")),
     ],
     "Will the backups hold?": [
         (8, coverage("Share that each backup could take", {"{{route}}: {{provider}}/{{model}}": COVERAGE})),
@@ -228,8 +239,9 @@ ROWS = {
         (8, graph("Tokens a second by client", {"{{client}}": CLIENT_TOKENS}, "short")),
         (8, bars("What failover cost", {"{{purpose}}": total("failover_cost_total", "purpose")}, "orange")),
     ],
-    "Budgets, all routes": [
-        (24, graph("Share of each budget that is spent", {"{{kind}} {{name}}, this {{per}}": BUDGETS}, "percentunit")),
+    "Teams and budgets, all routes": [
+        (8, bars("Cost by team", {"{{team}}": TEAM_COST}, "blue")),
+        (16, graph("Share of each budget that is spent", {"{{kind}} {{name}}, this {{per}}": BUDGETS}, "percentunit")),
     ],
     "The gateway, all routes": [
         (3, tiles("Priority file", {"on disk": FILE}, FILE_STATES)),
@@ -237,6 +249,8 @@ ROWS = {
         (6, graph("Requests in flight", {"{{instance}}": "gateway_requests_in_flight"}, "short")),
         (6, graph("Buffered bytes", {"{{instance}}": "gateway_buffered_bytes"}, "bytes")),
         (6, graph("Refused before routing", {"{{code}}": REFUSED}, "reqps")),
+        (18, graph("Replicas on each priority file", {"{{config_hash}}": FILES_IN_USE}, "short", stacked=True)),
+        (6, number("Clients locked out", LOCKED_OUT, "green", {1: "red"})),
     ],
 }
 

@@ -41,10 +41,16 @@ groups:
           summary: "Over 5% of the clients of {{ $labels.route }} give up before any answer"
           runbook_url: docs/runbooks.md#gatewayclientsgivingup
 
+      # A drain is a choice, so it silences this, unless most requests are also rescued from some other failure.
       - alert: GatewayLivingOnBackup
         expr: |
           sum by (route) (increase(gateway_requests_on_backup_total[10m]))
             / sum by (route) (increase(gateway_requests_total{outcome=~"answered|rescued"}[10m])) > 0.5
+          unless (
+            sum by (route) (increase(gateway_targets_skipped_total{reason="drained"}[10m])) > 0
+            unless sum by (route) (increase(gateway_requests_total{outcome="rescued"}[10m]))
+              > sum by (route) (increase(gateway_requests_total{outcome="answered"}[10m]))
+          )
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -111,6 +117,38 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} rejected its priority file and runs on the last good one"
           runbook_url: docs/runbooks.md#gatewayreloadfailed
+
+      # A rollout, or Kubernetes updating a mounted file, makes them differ for a few minutes.
+      - alert: GatewayReplicasDiffer
+        expr: count by (namespace, job) (count by (namespace, job, config_hash) (gateway_config_info)) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The replicas run on {{ $value }} different priority files"
+          runbook_url: docs/runbooks.md#gatewayreplicasdiffer
+
+      - alert: GatewayClientsLockedOut
+        expr: max(gateway_config_clients_locked_out) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients locked out by an unreadable key or a rejected file: {{ $value }}"
+          runbook_url: docs/runbooks.md#gatewayclientslockedout
+
+      - alert: GatewayTeamBudgetSpent
+        expr: max by (name) (gateway_budget_used{kind="team"} / (gateway_budget_amount > 0)) >= 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Team {{ $labels.name }} has spent its budget, and its requests are refused"
+          runbook_url: docs/runbooks.md#gatewayteambudgetspent
+
+      - alert: GatewayLongDrain
+        expr: count by (provider) (gateway_target_state == 9)
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.provider }}, or a model of it, has been drained for a day"
+          runbook_url: docs/runbooks.md#gatewaylongdrain
 
       # The metric is absent when no store is configured.
       - alert: GatewaySharedStateDown

@@ -316,3 +316,81 @@ tests:
             exp_annotations:
               summary: A message to webhook 1 under notify was lost
               runbook_url: docs/runbooks.md#gatewaywebhookfailing
+
+  - name: a drain is no outage, and does not hide one
+    interval: 1m
+    input_series:
+      - {series: 'gateway_requests_on_backup_total{route="drained"}', values: 0+60x30}
+      - {series: 'gateway_requests_total{route="drained", outcome="answered"}', values: 0+59x30}
+      - {series: 'gateway_requests_total{route="drained", outcome="rescued"}', values: 0+1x30}
+      - {series: 'gateway_targets_skipped_total{route="drained", reason="drained"}', values: 0+60x30}
+      - {series: 'gateway_requests_on_backup_total{route="both"}', values: 0+60x30}
+      - {series: 'gateway_requests_total{route="both", outcome="answered"}', values: 0+0x30}
+      - {series: 'gateway_requests_total{route="both", outcome="rescued"}', values: 0+60x30}
+      - {series: 'gateway_targets_skipped_total{route="both", reason="drained"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: GatewayLivingOnBackup
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: both}
+            exp_annotations:
+              summary: "Backups answer most requests to both"
+              runbook_url: docs/runbooks.md#gatewaylivingonbackup
+
+  - name: a drain is recalled after a day
+    interval: 4m
+    input_series:
+      - {series: 'gateway_target_state{provider="a", model="m"}', values: 9+0x400}
+      - {series: 'gateway_target_state{provider="b", model="m"}', values: 6+0x400}
+    alert_rule_test:
+      - {alertname: GatewayLongDrain, eval_time: 23h, exp_alerts: []}
+      - alertname: GatewayLongDrain
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {severity: info, provider: a}
+            exp_annotations:
+              summary: "a, or a model of it, has been drained for a day"
+              runbook_url: docs/runbooks.md#gatewaylongdrain
+
+  - name: files that differ for long fire; a rollout, or another gateway, does not
+    interval: 1m
+    input_series:
+      - {series: 'gateway_config_info{job="stuck", instance="a", config_hash="old"}', values: 1+0x20}
+      - {series: 'gateway_config_info{job="stuck", instance="b", config_hash="new"}', values: 1+0x20}
+      - {series: 'gateway_config_info{job="rolling", instance="a", config_hash="one"}', values: 1 1 1 stale}
+      - {series: 'gateway_config_info{job="rolling", instance="b", config_hash="two"}', values: 1+0x20}
+    alert_rule_test:
+      - {alertname: GatewayReplicasDiffer, eval_time: 9m, exp_alerts: []}
+      - alertname: GatewayReplicasDiffer
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: stuck}
+            exp_annotations:
+              summary: "The replicas run on 2 different priority files"
+              runbook_url: docs/runbooks.md#gatewayreplicasdiffer
+
+  - name: clients that are locked out, and a team past its budget, fire
+    interval: 1m
+    input_series:
+      - {series: 'gateway_config_clients_locked_out{instance="a"}', values: 0 0 2 2 2}
+      - {series: 'gateway_budget_used{kind="team", name="search", per="day"}', values: 90 99 101 101 101}
+      - {series: 'gateway_budget_amount{kind="team", name="search", per="day"}', values: 100+0x4}
+      - {series: 'gateway_budget_used{kind="client", name="laptop", per="day"}', values: 9+0x4}
+      - {series: 'gateway_budget_amount{kind="client", name="laptop", per="day"}', values: 5+0x4}
+    alert_rule_test:
+      - {alertname: GatewayClientsLockedOut, eval_time: 1m, exp_alerts: []}
+      - {alertname: GatewayTeamBudgetSpent, eval_time: 1m, exp_alerts: []}
+      - alertname: GatewayClientsLockedOut
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Clients locked out by an unreadable key or a rejected file: 2"
+              runbook_url: docs/runbooks.md#gatewayclientslockedout
+      - alertname: GatewayTeamBudgetSpent
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: search}
+            exp_annotations:
+              summary: "Team search has spent its budget, and its requests are refused"
+              runbook_url: docs/runbooks.md#gatewayteambudgetspent

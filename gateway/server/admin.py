@@ -64,6 +64,7 @@ class Admin:
             samples = report.samples() + state_samples(routes, self._condition)
             samples.append(Sample.of(catalog.CONFIG_INFO, (config.config_hash,), value=1))
             samples += budget_samples(self._budgets.uses())
+            samples += self._incident_samples()
             samples += usual_time_samples(routes, report.usual_times)
             return web.Response(body=await render(samples), headers={"Content-Type": CONTENT_TYPE})
         view = await self._status(routes, report) | {"draining": draining, "incidents": self._incidents.recent()}
@@ -73,6 +74,11 @@ class Admin:
 
     def _condition(self, target: Target) -> Condition:
         return self._budgets.shown_condition(target, self._health.best_condition(target, self._clock.now()))
+
+    def _incident_samples(self) -> list[Sample]:
+        ongoing = [incident for incident in self._incidents.recent() if incident["state"] == "ongoing"]
+        series = {(incident["provider"], incident["model"], incident["category"]) for incident in ongoing}
+        return [Sample.of(catalog.INCIDENT_ONGOING, labels, value=1) for labels in series]
 
     async def _status(self, routes: list[Route], report: Report) -> Json:
         view = View(report, self._health, self._budgets, self._clock)

@@ -125,6 +125,9 @@ TARGET_STATE = Gauge(
     " 5 key rejected, 6 disabled, 7 degraded, 8 over budget, 9 drained",
     labels=("provider", "model"),
 )
+INCIDENT_ONGOING = Gauge(
+    "incident_ongoing", "1 for each incident that is going on", labels=("provider", "model", "category")
+)
 TARGET_USUAL_SECONDS = Gauge(
     "target_usual_seconds",
     "The recent median time to a plain answer, or to a stream's first output",

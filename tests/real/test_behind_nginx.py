@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import signal
 import socket
 import subprocess
@@ -12,9 +13,10 @@ from pathlib import Path
 import openai
 import pytest
 
+from gateway.telemetry.notify.outages import CONFIRM_SECONDS
 from tests.real.services import require
 from tests.real.test_shared_state import Server, connected, reaches
-from tests.rig import HELLO, eventually, run_cli
+from tests.rig import HELLO, eventually, fails, run_cli, says
 from tests.rig.fleet import ADMIN_KEY, ask, file_for, locked
 from tests.rig.process import CLIENT_KEY, spare_port
 
@@ -65,6 +67,14 @@ async def command(replica, *args):
     return await asyncio.to_thread(run_cli, *args, "--url", replica.url, cwd=folder, env=env)
 
 
+async def incidents(replica):
+    done = await asyncio.to_thread(
+        run_cli, "incidents", "--json", "-c", replica.config_file, cwd=replica.config_file.parent
+    )
+    assert done.returncode == 0, done.stdout
+    return json.loads(done.stdout)
+
+
 async def each_serves(replicas, provider, requests=3):
     def served():
         return [len(replica.logs(event="RequestFinished", provider=provider.name)) for replica in replicas]
@@ -106,6 +116,31 @@ async def test_one_drain_stops_a_provider_s_calls_within_a_second(start, a, b, t
         await each_serves(replicas, a)
     for replica in replicas:
         assert not any(sign in replica.output for sign in ("Traceback", '"event":"Problem"')), replica.output
+
+
+async def test_an_outage_is_one_incident_and_a_drain_is_none(start, a, b, tmp_path):
+    replicas = await asyncio.gather(start(), start(), start())
+    async with nginx(tmp_path, replicas) as url, traffic(url) as answers:
+        assert (await command(replicas[0], "drain", a.name)).returncode == 0
+        await asyncio.sleep(CONFIRM_SECONDS + 1.5)
+        assert await incidents(replicas[1]) == []
+        await command(replicas[0], "undrain", a.name)
+        await each_serves(replicas, a)
+
+        answered_in_the_drain = answers["from b"]
+        a.will(fails(503))
+        await each_serves(replicas, b)
+        await eventually(lambda: incidents(replicas[1]))
+        a.will(says("from a"))
+        await each_serves(replicas, a)
+
+    async def all_is_counted():
+        [incident] = await incidents(replicas[2])
+        return incident["rescued"] == answers["from b"] - answered_in_the_drain and incident
+
+    incident = await eventually(all_is_counted)
+    assert (incident["provider"], incident["category"], incident["failed"]) == (a.name, "overloaded", 0)
+    assert (incident["routes"], incident["clients"]) == (["chat"], ["team"])
 
 
 async def test_orders_given_while_redis_is_away_spread_when_it_returns_empty(start, store, a, b):

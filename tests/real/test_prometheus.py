@@ -29,6 +29,8 @@ EXPECTED_ALERTS = {
     "OutOfCredits",
     "KeyRejected",
     "ReloadFailed",
+    "ReplicasDiffer",
+    "LongDrain",
 }
 ADMIN_KEY = "admin-key-for-the-scraper"
 
@@ -102,7 +104,8 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
     main, backup, broke, locked = providers = [upstream.provider(n) for n in ("main", "backup", "broke", "locked")]
     brittle, slow, spare = others = [upstream.provider(n) for n in ("brittle", "slow", "spare")]
     steady, small = upstream.provider("steady"), upstream.provider("small")
-    others += [steady, small]
+    resting = upstream.provider("resting")
+    others += [steady, small, resting]
     priced = {"provider": backup.name, "model": backup.model, "price": {"input": 2, "output": 10}}
     config = {
         "providers": {provider.name: provider.config | {"stream_usage": True} for provider in providers + others},
@@ -112,10 +115,13 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
             "buffered": {"targets": [brittle.target, spare.target], "on_stream_break": "buffer"},
             "hedged": {"targets": [slow.target, spare.target], "hedge_after": 0.05},
             "rehearsed": {"targets": [steady.target, small.target], "rehearse": 1},
+            "drained": [resting.target, spare.target],
         },
+        "teams": {"search": {}},
+        "clients": {"app": {"key": CLIENT_KEY, "team": "search"}},
     }
     config["providers"][backup.name]["budget"] = {"amount": 100, "per": "day"}
-    env = {"GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_ADMIN_KEY": ADMIN_KEY}
+    env = {"GATEWAY_ADMIN_KEY": ADMIN_KEY}
     one, two = await asyncio.gather(*(asyncio.to_thread(launch, config, env=env) for _ in range(2)))
 
     with contextlib.closing(Prometheus(tmp_path, [one, two])) as prometheus:
@@ -147,13 +153,24 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         await eventually(lambda: len(one.logs(event="Rehearsed", outcome="context_overflow")) == 5)
         steady.will(fails(418), says("the test call is answered"))
         await ask(two, "rehearsed")
+        order, admin = {"name": resting.name}, {"Authorization": f"Bearer {ADMIN_KEY}"}
+        assert (await one.request("POST", "/admin/drain", json=order, headers=admin)).status == 200
+        assert await ask(one, "drained") == 200
+
+        async def traffic_confirms_an_incident():
+            await ask(one, "chat")
+            return await prometheus.panel("Incidents, all routes")
+
+        await eventually(traffic_confirms_an_incident)
+        one.write_config(config | {"server": {"max_requests": 500}})
+        await eventually(lambda: one.logs(event="ConfigReloaded"))
         two.write_config("routes: [\n")
         await eventually(lambda: two.logs(event="ConfigRejected"))
         await prometheus.catch_up()
 
         for title, queries in QUERIES.items():
             for query in queries:
-                for route in (".*", "chat|unpriced|rehearsed"):
+                for route in (".*", "chat|unpriced|rehearsed|drained"):
                     assert await prometheus.query(query["expr"], route), f"no data in '{title}': {query['expr']}"
 
         # Only the first replica has seen main go down.
@@ -179,6 +196,12 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         assert (await prometheus.panel(cost, "chat"))["backup",] > 0
         assert await prometheus.panel(cost, "unpriced") == {("no prices given",): 0}
         assert sum((await prometheus.panel("Cost by client", "chat")).values()) > 0
+        assert (await prometheus.panel("Cost by team"))["search",] > 0
+        assert (await prometheus.panel("Incidents, all routes"))["overloaded", model, "main"] == 1
+        assert (await prometheus.panel("Who is down", "drained"))[model, "resting"] == 9
+        assert set(await prometheus.panel("Requests that passed a drained target")) == {(model, "resting")}
+        assert list((await prometheus.panel("Replicas on each priority file")).values()) == [1, 1]
+        assert await prometheus.panel("Clients locked out") == {(): 0}
         assert (await prometheus.panel("What failover cost", "chat"))["backup",] > 0
 
         async def an_alert_is_raised_for_each_fault():
