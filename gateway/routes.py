@@ -50,6 +50,8 @@ class Target:
     connect_timeout: float = 5
     weight: float = 1
     enabled: bool = True
+    labels: frozenset[str] = frozenset()  # its provider's
+    canary_share: float | None = None
     max_concurrency: int | None = None
     test_calls: bool = True
     rate: RateLimit | None = None
@@ -78,6 +80,10 @@ class Target:
     def __str__(self) -> str:
         unnamed = self.model_pattern.text if self.model_pattern else "*"
         return f"{self.provider}/{self.model or unnamed}"
+
+    @property
+    def is_canary(self) -> bool:
+        return self.canary_share is not None
 
     def for_model(self, name: str) -> "Target":
         """This target, for the name that a client sent."""
@@ -114,7 +120,7 @@ class Policy:
 @dataclass(frozen=True, slots=True)
 class Route:
     name: str
-    targets: list[Target]  # by rank
+    targets: list[Target]  # by rank; canaries have the last, so that no other target ranks as their backup
     policy: Policy
     on_stream_break: str = "auto"
     max_buffer_mb: float = 0
@@ -122,6 +128,15 @@ class Route:
     rehearse: float = 0  # the share of answered requests that is also sent to each backup
     session_ttl: float = 0
     has_peers: bool = False  # whether any targets share a rank
+    required_labels: frozenset[str] = frozenset()  # which all its targets have
+
+    @property
+    def usual_targets(self) -> list[Target]:
+        return [target for target in self.targets if not target.is_canary]
+
+    @property
+    def has_canaries(self) -> bool:
+        return self.targets[-1].is_canary
 
     @property
     def hedges_late_calls(self) -> bool:
@@ -130,8 +145,18 @@ class Route:
             return "timeout" in self.policy.failover_on
         return self.hedge_after != "off"
 
+    def fails_over(self, target: Target, category: str) -> bool:
+        """Whatever a canary makes of a request, the route behind it is still asked."""
+        return category in self.policy.failover_on or target.is_canary
+
     def is_first_choice(self, target: Target) -> bool:
+        """A canary is, for the requests that it gets."""
+        return target.is_canary or self.is_usual_choice(target)
+
+    def is_usual_choice(self, target: Target) -> bool:
         """Peers that share the first enabled rank all are."""
+        if target.is_canary:
+            return False
         for other in self.targets:
             if other.enabled:  # the first that is has the lowest rank
                 return target.rank <= other.rank

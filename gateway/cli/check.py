@@ -4,12 +4,15 @@ import asyncio
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 from itertools import groupby
+from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from gateway.clock import Clock
+from gateway.config.changes import describe_changes
 from gateway.config.load import Config, Source
 from gateway.failover.call import RequestKind
 from gateway.proxy.tiny_call import tiny_call
@@ -45,14 +48,23 @@ _PROBES = (
 )
 
 
-def check(source: Source, *, live: bool) -> int:
+def check(source: Source, *, live: bool, against: Path | None = None) -> int:
     config = source.load()
+    earlier = replace(source, path=against).load(is_running=True) if against else None
     for route in config.router.routes.values():
         print(f"{route.name}: {_chain(route)}")
         for weakness in (*_weaknesses(route), *_model_weaknesses(route, date.today())):
             print(f"  warning: {weakness}")
     if config.access.is_locked and not config.server.admin_key:
         print("warning: with client keys and no server.admin_key, nobody can read /metrics or /status")
+    for weakness in _label_weaknesses(config):
+        print(f"warning: {weakness}")
+    if earlier:
+        print(f"Changes from {against} (config_hash {earlier.config_hash} -> {config.config_hash}):")
+        for change in describe_changes(earlier, config) or ["none"]:
+            print(f"  {change}")
+        if restart_needed := earlier.restart_needed_for(config):
+            print(f"warning: only a restart applies {', '.join(restart_needed)}")
     failures = asyncio.run(_call_all(config)) if live else 0
     counted = f"{len(config.router.providers)} providers, {len(config.router.routes)} routes"
     print(f"FAILED: {failures} of the calls" if failures else f"OK: {counted}")
@@ -61,7 +73,7 @@ def check(source: Source, *, live: bool) -> int:
 
 def _chain(route: Route) -> str:
     steps = []
-    for _, group in groupby(route.targets, lambda target: target.rank):
+    for _, group in groupby(route.usual_targets, lambda target: target.rank):
         peers = list(group)
         total = sum(peer.weight for peer in peers)
         shares = [f" {peer.weight / total:.0%}" if len(peers) > 1 else "" for peer in peers]
@@ -69,12 +81,30 @@ def _chain(route: Route) -> str:
             f"{peer}{share}{'' if peer.enabled else ' (disabled)'}" for peer, share in zip(peers, shares, strict=True)
         ]
         steps.append(" | ".join(names))
-    return " -> ".join(steps)
+    canaries = [
+        f"; canary {one} {(one.canary_share or 0) * 100:g}%{'' if one.enabled else ' (disabled)'}"
+        for one in route.targets
+        if one.is_canary
+    ]
+    return " -> ".join(steps) + "".join(canaries)
+
+
+def _label_weaknesses(config: Config) -> Iterator[str]:
+    """Clients that require the same labels are judged together, since there can be thousands."""
+    for labels in dict.fromkeys(config.required_labels.values()):
+        clients = [config.settings.clients[name] for name, own in config.required_labels.items() if own == labels]
+        named = {name.lower() for client in clients for name in client.routes or ()}
+        uses_all = any(client.routes is None for client in clients)
+        for route in config.router.routes.values():
+            count = sum(target.enabled and labels <= target.labels for target in route.usual_targets)
+            if (uses_all or route.name.lower() in named) and count < min(2, len(route.usual_targets)):
+                lack = "no backup" if count else "no target"
+                yield f"clients that require {', '.join(sorted(labels))} have {lack} on {route.name}"
 
 
 def _weaknesses(route: Route) -> Iterator[str]:
     first = route.targets[0]
-    enabled = [target for target in route.targets if target.enabled]
+    enabled = [target for target in route.usual_targets if target.enabled]
     if not enabled:
         yield "every target is disabled"
     elif len({urlsplit(target.destination.provider.base_url).netloc for target in enabled}) == 1:

@@ -48,9 +48,9 @@ def build_order(includes: Mapping[str, set[str]]) -> BuildOrder:
 
 def included_targets(included: Route, *, into: str, after: Rank) -> list[Target]:
     """Peers stay peers, and the others keep their order."""
-    ranks = dict.fromkeys(target.rank for target in included.targets)
+    ranks = dict.fromkeys(target.rank for target in included.usual_targets)
     moved = {rank: Rank(after.priority, after.place + step) for step, rank in enumerate(ranks, 1)}
-    return [replace(target, route=into, rank=moved[target.rank]) for target in included.targets]
+    return [replace(target, route=into, rank=moved[target.rank]) for target in included.usual_targets]
 
 
 def without_repeats(listed: list[Listed]) -> list[Target]:
@@ -66,4 +66,5 @@ def without_repeats(listed: list[Listed]) -> list[Target]:
 
 def _identity(target: Target) -> Hashable:
     destination = target.destination
-    return (target.circuit, target.model_pattern, target.enabled, repr(destination.override), destination.drop)
+    request = (repr(destination.override), destination.drop)
+    return (target.circuit, target.model_pattern, target.enabled, target.is_canary, request)

@@ -48,11 +48,16 @@ class Config:
     webhooks: list[Webhook]
     budgets: dict[Spender, Budget]
     teams: dict[str, str]  # by client
+    required_labels: dict[str, frozenset[str]]  # by client, for those that require any
     unread_keys: list[str]  # for each client key that could not be read, whose it is and why
     state_dir: Path
     files: Snapshot
     config_hash: str
+    settings: Settings = field(repr=False)  # as written, to tell what a later edit changes
     fixed_at_start: dict[str, Any]  # the settings that a reload cannot change
+
+    def restart_needed_for(self, new: "Config") -> list[str]:
+        return [name for name, value in self.fixed_at_start.items() if value != new.fixed_at_start[name]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,10 +147,12 @@ class Source:
             ],
             budgets=budgets_of(settings),
             teams={holder.client.name: holder.client.team for holder in clients if holder.client.team},
+            required_labels={name: frozenset(one.require) for name, one in settings.clients.items() if one.require},
             unread_keys=[f"{name}: {problem.text}" for name, problem in _unread_keys(document, settings.clients)],
             state_dir=state_folder(server.state_dir, self.path, self.environ),
             files=document.files,
             config_hash=hash_of_file(document.files.get(document.path) or b""),
+            settings=settings,
             fixed_at_start=fixed,
         )
 

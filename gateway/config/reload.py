@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.admission.auth import is_loopback
+from gateway.config.changes import describe_changes
 from gateway.config.document import ConfigError, Document, Snapshot, read_file
 from gateway.config.load import Config, Source
 from gateway.config.revocations import Draft, Revocations, revocations, stops_mid_line
@@ -51,19 +52,18 @@ class Reloader:
         try:
             config = await asyncio.to_thread(self._source.load, document, is_running=True)
             self._refuse_harm(config)
+            changes = await asyncio.to_thread(describe_changes, self._config, config)
         except ConfigError as error:
             await self._reject(str(error), document, files)
         except Exception as error:  # no file may end the watch; the error's text could quote a key
             await self._reject(f"{self._source.path}: cannot be loaded: {type(error).__name__}", document, files)
         else:
-            running = self._config.fixed_at_start
-            wanted = config.fixed_at_start
-            self._config = replace(config, fixed_at_start=running)
+            restart_needed = self._config.restart_needed_for(config)
+            self._config = replace(config, fixed_at_start=self._config.fixed_at_start)
             self._revoked = Revocations()
             self._seen = document.files
             self._apply(self._config, self._revoked)
-            restart_needed = [name for name in running if running[name] != wanted[name]]
-            self._emit(ConfigReloaded(restart_needed, config.unread_keys, config.config_hash))
+            self._emit(ConfigReloaded(restart_needed, config.unread_keys, config.config_hash, changes))
 
     async def _reject(self, reason: str, rejected: Document, files: Snapshot) -> None:
         # The last good file's key files stay watched, since deleting one must revoke its key at any time.

@@ -1,12 +1,14 @@
 """Checked settings become routes: defaults are applied and names looked up."""
 
 import math
+from dataclasses import replace
 
 from gateway.config import includes
 from gateway.config.document import did_you_mean
 from gateway.config.includes import Listed, NamesInAnyCase
 from gateway.config.problems import MAX_PROBLEMS, KeyPath, SettingError, noted_in
 from gateway.config.resolve_providers import ProviderResolver
+from gateway.config.route_rules import canary_mistakes, missing_labels
 from gateway.config.schema import Price, RouteDefaults, Settings, TargetSettings
 from gateway.globs import ModelPattern, count_stars, is_glob
 from gateway.routes import Policy, Prices, Rank, RateLimit, Route, Target
@@ -14,6 +16,7 @@ from gateway.routing.router import Link
 from providers.destination import Destination
 
 DEFAULT_DEADLINE = 600
+_BEFORE_ALL = Rank(priority=-math.inf, place=0)
 
 
 class RouteResolver:
@@ -24,6 +27,7 @@ class RouteResolver:
         self._providers = providers
         self._route_names = NamesInAnyCase(settings.routes)
         self._routes: dict[str, Route] = {}
+        self._required_by: dict[str, dict[str, str]] = {}  # by route and label, the route that asks for the label
         self._included_count = 0
         self._settings = settings
 
@@ -35,11 +39,23 @@ class RouteResolver:
             problem = f"includes itself: {' -> '.join(cycle)}; remove one of these 'route:' targets"
             self._errors.append(SettingError(("routes", cycle[0]), problem))
         for name in order.names:
-            self._routes[name] = self._route(name, listed[name], listed[name].targets, names_model=not is_glob(name))
+            route = self._route(name, listed[name], listed[name].targets, names_model=not is_glob(name))
+            required_by = self._required_by[name] = self._requirements(name)
+            self._errors += missing_labels(name, route.targets, required_by)
+            self._errors += canary_mistakes(name, route.targets)
+            self._routes[name] = replace(route, required_labels=frozenset(required_by))
         return [self._routes[name] for name in listed]
 
+    def _requirements(self, name: str) -> dict[str, str]:
+        """A route takes on those of the routes that it includes, so that wrapping a route cannot undo them."""
+        own = self._settings.routes[name]
+        required_by: dict[str, str] = {}
+        for included in sorted(self._routes_included(own.targets)):
+            required_by |= self._required_by.get(included, {})
+        return required_by | dict.fromkeys(own.require, name)
+
     def _route(self, name: str, own: RouteDefaults, listed: list[TargetSettings], *, names_model: bool) -> Route:
-        chosen = {setting: getattr(own, setting) for setting in own.model_fields_set - {"targets"}}
+        chosen = {setting: getattr(own, setting) for setting in own.model_fields_set - {"targets", "require"}}
         settings = self._settings.defaults.model_copy(update=chosen)
         found = self._listed_targets(name, listed, settings)
         if names_model:  # health is kept by model, so a bare provider gets its model as soon as that is known
@@ -74,7 +90,7 @@ class RouteResolver:
 
     def _listed_targets(self, name: str, listed: list[TargetSettings], settings: RouteDefaults) -> list[Listed]:
         found: list[Listed] = []
-        rank = Rank(priority=-math.inf, place=0)
+        rank = _BEFORE_ALL
         for index, given in enumerate(listed):
             if len(self._errors) > MAX_PROBLEMS:
                 break
@@ -82,16 +98,23 @@ class RouteResolver:
             if given.weight and given.priority is None:
                 problem = "needs a priority; targets of one priority share by weight"
                 self._errors.append(SettingError((*path, "weight"), problem))
+            if given.canary is not None and given.priority is not None:
+                problem = "a canary goes first for its share, and is no backup; remove its priority"
+                self._errors.append(SettingError((*path, "priority"), problem))
             with noted_in(self._errors):
                 if self._reference(given) is not None:
                     for target in self._included(path, given, settings, route_name=name, after=rank):
                         found.append(Listed(target, is_included=True))
-                        rank = target.rank
+                        rank = rank if target.is_canary else target.rank
                     continue
-                rank = Rank(rank.priority, rank.place + 1) if given.priority is None else Rank(given.priority, 0)
+                if given.canary is None:
+                    rank = Rank(rank.priority, rank.place + 1) if given.priority is None else Rank(given.priority, 0)
                 if self._has_sound_provider(path, given):
                     target = self._target(path, given, settings, route_name=name, rank=rank)
                     found.append(Listed(target, is_included=False))
+        for place, one in enumerate(found):
+            if one.target.is_canary:
+                one.target.rank = Rank(math.inf, place)
         return found
 
     def _reference(self, given: TargetSettings) -> str | None:
@@ -121,6 +144,8 @@ class RouteResolver:
         if self._included_count > includes.MAX_INCLUDED:
             raise SettingError(("routes",), f"include more than the limit of {includes.MAX_INCLUDED:,} targets in all")
         targets = includes.included_targets(self._routes[name], into=route_name, after=after)
+        if after == _BEFORE_ALL:  # a route that is included as a backup leaves its canaries behind
+            targets += [replace(one, route=route_name) for one in self._routes[name].targets if one.is_canary]
         for target in targets:
             target.timeout = target.timeout or route.timeout
             target.first_output_timeout = target.first_output_timeout or route.first_output_timeout
@@ -164,6 +189,8 @@ class RouteResolver:
             rank=rank,
             weight=given.weight or 1,
             enabled=given.enabled and owner.enabled,
+            labels=frozenset(owner.labels),
+            canary_share=given.canary,
             max_concurrency=owner.max_concurrency,
             test_calls=owner.test_calls,
             rate=rate if any(rate) else None,

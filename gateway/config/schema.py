@@ -1,4 +1,7 @@
-"""The priority file's shape. docs/configuration.md explains each setting."""
+"""The priority file's shape. docs/configuration.md explains each setting.
+
+A setting that may hold a secret has `repr=False`, which also keeps its value out of the description of an edit.
+"""
 
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
@@ -12,6 +15,7 @@ from gateway.config.values import (
     Expiry,
     HeaderText,
     HedgeAfter,
+    Labels,
     LongDuration,
     Name,
     OneOrMore,
@@ -21,6 +25,7 @@ from gateway.config.values import (
     Secret,
     SecretUrl,
     Section,
+    Share,
     Timeout,
     Url,
     WebhookUrl,
@@ -69,10 +74,11 @@ class BudgetSettings(Section):
 class ProviderSettings(Section):
     type: AnyCase[VendorName] | None = None
     preset: Name | None = None
-    base_url: Url | None = None
+    base_url: Url | None = Field(default=None, repr=False)
     api_key: OneOrMore[ProviderKey] | None = Field(default=None, repr=False)
     headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], HeaderText] = Field(default={}, repr=False)
     enabled: bool = True
+    labels: Labels = Field(default_factory=list)
     max_concurrency: Positive | None = None
     test_calls: bool = True
     budget: BudgetSettings | None = None
@@ -112,6 +118,7 @@ class TargetSettings(Section):
     enabled: bool = True
     priority: int | None = None
     weight: float | None = Field(default=None, gt=0, le=1e9)
+    canary: Share | None = None
     price: Price | None = None
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
@@ -121,7 +128,7 @@ class TargetSettings(Section):
     vector_space: Name | None = None
     max_output_tokens: Positive | None = None
     prefill: bool | None = None
-    override: Parameters = Field(default_factory=dict)
+    override: Parameters = Field(default_factory=dict, repr=False)
     drop: OneOrMore[Name] = Field(default_factory=list)
 
     @classmethod
@@ -155,6 +162,7 @@ class RouteDefaults(Section):
 
 class RouteSettings(RouteDefaults):
     targets: OneOrMore[TargetSettings] = Field(min_length=1)
+    require: Labels = Field(default_factory=list)
 
     @classmethod
     def from_short_form(cls, value: Any) -> Any:
@@ -173,6 +181,7 @@ class ClientSettings(Section):
     expires: Expiry | None = None
     team: Name | None = None
     routes: OneOrMore[Name] | None = None
+    require: Labels = Field(default_factory=list)
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     budget: BudgetSettings | None = None
@@ -238,4 +247,4 @@ class Settings(Section):
     clients: dict[Name, ClientSettings] = Field(default_factory=dict)
     server: ServerSettings = Field(default_factory=ServerSettings)
     shared_state: SharedStateSettings | None = None
-    notify: OneOrMore[WebhookSettings] = Field(default_factory=list)
+    notify: OneOrMore[WebhookSettings] = Field(default_factory=list, repr=False)

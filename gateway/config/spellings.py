@@ -19,6 +19,8 @@ _OTHER_SPELLINGS = {
     "ca_file": "sslverify cabundle cacert",
     "max_concurrency": "maxparallelrequests maxconns",
     "model": "modelname modelid deployment deploymentname azuredeployment engine",
+    "labels": "tags tag",
+    "require": "tags labels requiredlabels allowedmodelregion",
     "priority": "order",
     "override": "overrideparams extrabody params",
     "drop": "additionaldropparams dropparams",

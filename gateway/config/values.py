@@ -77,7 +77,7 @@ class Section(BaseModel):
             meant = setting_meant(name, cls.model_fields)
             hint = f"did you mean '{meant}'?" if meant else f"the keys here are {', '.join(cls.model_fields)}"
             return BadKey(key, f"unknown key; {hint}", meant)
-        if setting is None and name.endswith(("key", "secret")):
+        if setting is None and (name.endswith(("key", "secret")) or name in ("require", "canary")):
             return BadKey(key, "has no value; give it one or remove the line", meant=name)
         return None
 
@@ -156,6 +156,21 @@ def _lower(value: Any) -> Any:
     return fold_key(value) if isinstance(value, str) else value
 
 
+def _label(value: str) -> str:
+    if not re.fullmatch(r"[\w.:/-]{1,64}", value):
+        raise problem("a label is one word of up to 64 characters; write several as a list, such as [eu, hipaa]")
+    return value.lower()
+
+
+def _share(value: Any) -> float:
+    with contextlib.suppress(ValueError):
+        text = str(value)
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= share <= 1:
+            return share
+    raise problem("should be a share from 0 to 1, such as 0.05 or 5%")
+
+
 def _hedge_after(value: Any, as_declared: Callable[[Any], Any]) -> Any:
     word = _lower(value)
     if word in ("off", "false", "no"):
@@ -201,3 +216,9 @@ HedgeAfter = Annotated[
     WithJsonSchema({"type": ["number", "string", "boolean"], "description": "auto, off, or a time such as 2s"}),
 ]
 OneOrMore = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Labels = Annotated[OneOrMore[Annotated[str, AfterValidator(_label)]], AfterValidator(lambda given: sorted(set(given)))]
+Share = Annotated[
+    float,
+    BeforeValidator(_share),
+    WithJsonSchema({"type": ["number", "string"], "description": "from 0 to 1, or such as 5%"}),
+]

@@ -1,5 +1,7 @@
 """The route of a request and the targets that it skips, as far as its client may choose them."""
 
+from dataclasses import replace
+
 from aiohttp import web
 
 from gateway.admission import model_fields
@@ -12,14 +14,32 @@ from providers.errors import BadRequestException
 from providers.formats.endpoint import ClientRequest, Pin
 
 
-def named_route(model: str, config: Config, client: Client) -> Route:
+def named_route(model: str, config: Config, client: Client, *, keeps_vector_space: bool = False) -> Route:
+    """With only the targets that the client may reach. Nothing later in the request knows of any other."""
     route = config.router.find(model)
     if route is None:
         raise config.router.unknown(model, _visible(config, client))
     if not client.may_use(route.name):
         message = f"Client '{client.name}' may not use this route, only: {', '.join(_visible(config, client))}"
         raise BadRequestException(message, http_status=403, code="route_not_allowed", param="model")
-    return route
+    labels = required_labels(config, client)
+    if not labels:
+        return route
+    targets = [target for target in route.targets if labels <= target.labels]
+    if keeps_vector_space:  # or this client would get other vectors than the route's, under the same name
+        targets = [target for target in targets if target.shares_vectors_with(route.targets[0])]
+    if all(target.is_canary for target in targets):
+        such = "such target that gives its vectors" if keeps_vector_space else "such target"
+        message = (
+            f"Client '{client.name}' requires providers labelled {', '.join(sorted(labels))},"
+            f" and route '{route.name[:100]}' has no {such}"
+        )
+        raise BadRequestException(message, http_status=403, code="labels_not_met", param="model")
+    return replace(route, targets=targets)
+
+
+def required_labels(config: Config, client: Client) -> frozenset[str]:
+    return config.required_labels.get(client.name, frozenset())
 
 
 def skipped_targets(http: web.BaseRequest, route: Route, config: Config, client: Client) -> list[Target]:
@@ -36,15 +56,26 @@ def skipped_targets(http: web.BaseRequest, route: Route, config: Config, client:
     return [target for target in route.targets if target.provider.lower() in names]
 
 
-def keep_to_routes(request: ClientRequest, route: Route, allowed: frozenset[str], config: Config) -> None:
-    if is_glob(route.name):
-        model_fields.refuse_compound_name(request.model)
-    model_fields.refuse_other_models(request, config.router.models_of(allowed))
+def refuse_other_models(request: ClientRequest, route: Route, config: Config, client: Client) -> None:
+    """A provider that is itself a router would send the request on to whichever model a field names."""
+    labels = required_labels(config, client) | route.required_labels
+    try:
+        if is_glob(route.name):
+            model_fields.refuse_compound_name(request.model)
+        model_fields.refuse_other_models(request, config.router.models_of(client.routes, labels))
+    except BadRequestException as error:
+        if client.routes is not None or error.code != "route_not_allowed":
+            raise
+        message = (
+            f"This request must stay with providers labelled {', '.join(sorted(labels))},"
+            f" and '{error.param}' could choose a model elsewhere; leave it out"
+        )
+        raise BadRequestException(message, http_status=403, code="labels_not_met", param=error.param) from None
 
 
 def storing_route(pin: Pin | None, config: Config, client: Client) -> Route:
     assert pin, "a request that names no model names a stored response"
-    if route := config.router.storing(pin.provider, client.may_use):
+    if route := config.router.storing(pin.provider, client.may_use, required_labels(config, client)):
         return route
     raise stored_state_unavailable(pin, 404, "for this client")
 

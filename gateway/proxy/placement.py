@@ -14,13 +14,15 @@ from gateway.proxy import permitted
 from gateway.proxy.kept_response import KeptResponse
 from gateway.proxy.recall import Recall, is_at_no_provider
 from gateway.proxy.services import Services
-from gateway.routes import Deployment, Route
+from gateway.routes import Deployment, Route, Target
+from gateway.routing import canaries
 from gateway.routing.balancer import deployment_order, keeps_conversations, pinned_deployments
-from gateway.routing.conversations import conversation_id
+from gateway.routing.conversations import conversation_id, session_id
 from providers.errors import BadRequestException
 from providers.formats.endpoint import ClientRequest, Endpoint, Pin
 from providers.formats.responses.endpoint import ResponsesEndpoint
 from providers.formats.responses.stored import StoredResponseEndpoint
+from providers.formats.side_effects import Effect
 
 
 class Placement:
@@ -72,7 +74,8 @@ class Placement:
 
     async def find_route(self) -> Route:
         config, client, recall = self._config, self._client, self.recall
-        route = permitted.named_route(self.request.model, config, client) if self.request.model else None
+        model, keeps_vector_space = self.request.model, self._endpoint.keeps_vector_space
+        route = permitted.named_route(model, config, client, keeps_vector_space=keeps_vector_space) if model else None
         if recall and route:
             await recall.locate(route)
             self.request, self.pin, self.size = recall.request, recall.pin, recall.size
@@ -80,10 +83,24 @@ class Placement:
             find_pin = partial(self._endpoint.pin, self.request, self._services.reasoning_memory.issuer_of)
             self.pin = await self._turns.run(self.size, find_pin)
             route = route or permitted.storing_route(self.pin, config, client)
-        if client.routes is not None:
-            keep_to_routes = partial(permitted.keep_to_routes, self.request, route, client.routes, config)
-            await self._turns.run(self.size, keep_to_routes)
-        return route
+        if client.routes is not None or route.required_labels or client.name in config.required_labels:
+            refuse_other_models = partial(permitted.refuse_other_models, self.request, route, config, client)
+            await self._turns.run(self.size, refuse_other_models)
+        return canaries.with_only(await self._canary(route), route) if route.has_canaries else route
+
+    async def _canary(self, route: Route) -> Target | None:
+        homes = pinned_deployments(route, self.pin) if self.pin else self.recall.homes if self.recall else []
+        if homes:  # such a request holds only its last turn, so its opening tells nothing
+            session = session_id(self._client.name, self.request)
+            drawn = canaries.drawn_canary(route, session) if session else None
+            return canaries.canary_at_home([home.target for home in homes], drawn)
+        if await self._turns.run(self.size, partial(self._endpoint.effect, self.request)) is Effect.ACTS:
+            return None  # if the canary failed, the request could not be sent again
+        return canaries.drawn_canary(route, await self._conversation())
+
+    async def _conversation(self) -> bytes | None:
+        identify = partial(conversation_id, self._client.name, self._endpoint, self.request)
+        return await self._turns.run(self.size, identify)
 
     async def own_answer(self, error: BadRequestException) -> bytes | None:
         """The gateway's copy of a stored response, if `find_route` failed because no provider has it."""
@@ -93,11 +110,12 @@ class Placement:
         if self.pin:
             deployments = pinned_deployments(route, self.pin)
         else:
-            identify = partial(conversation_id, self._client.name, self._endpoint, self.request)
-            conversation = await self._turns.run(self.size, identify) if keeps_conversations(route) else None
+            conversation = await self._conversation() if keeps_conversations(route) else None
             deployments = deployment_order(route, conversation)
         if session:
             deployments = self._services.sessions.prefer(session, deployments, self._services.clock.now())
         if self.recall and (homes := self.recall.homes):
-            deployments = [*homes, *(one for one in deployments if one not in homes)]
+            deployments = sorted(deployments, key=lambda one: one not in homes)
+        if route.has_canaries:
+            deployments = sorted(deployments, key=lambda one: not one.target.is_canary)
         return deployments

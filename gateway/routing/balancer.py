@@ -52,7 +52,7 @@ def _draw(conversation: bytes | None, name: str) -> float:
 def pinned_deployments(route: Route, pin: Pin) -> list[Deployment]:
     """State that did not pass through the gateway is taken to be at the route's first provider that can hold any."""
     able = [target for target in route.targets if target.destination.provider.responses]
-    provider = (pin.provider or (able[0].provider if able else "")).lower()
+    provider = (pin.provider or next((target.provider for target in able if not target.is_canary), "")).lower()
     deployments = [
         deployment for target in able if target.provider.lower() == provider for deployment in target.deployments
     ]

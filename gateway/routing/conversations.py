@@ -36,10 +36,16 @@ def named_session(request: ClientRequest) -> str | None:
     return given if given and isinstance(given, str) else None
 
 
+def session_id(client: str, request: ClientRequest) -> bytes | None:
+    """The conversation, if the request says which it is."""
+    session = named_session(request) or _own_session(request)
+    return hashlib.sha256(ascii((client, session)).encode()).digest() if session else None
+
+
 def conversation_id(client: str, endpoint: Endpoint, request: ClientRequest) -> bytes | None:
     """The same in every turn. None for a request that has no prompt cache to keep."""
-    if session := named_session(request) or _own_session(request):
-        return hashlib.sha256(ascii((client, session)).encode()).digest()
+    if session := session_id(client, request):
+        return session
     if not isinstance(endpoint, ConversationEndpoint):
         return None
     prompt = (request.fields.get(name) for name in (endpoint.history_field, "tools", *_SYSTEM_FIELDS))

@@ -41,7 +41,7 @@ class Router:
             if is_glob(name)
         ]
         self._found: BoundedDict[str, Route] = BoundedDict(MAX_REMEMBERED)
-        self._models: dict[frozenset[str], set[str]] = {}
+        self._models: dict[tuple[frozenset[str] | None, frozenset[str]], set[str]] = {}
 
     def without(self, providers: frozenset[str]) -> "Router":
         """The same routes, with these providers disabled. Their names are in lower case."""
@@ -79,7 +79,7 @@ class Router:
         self._found[model] = route
         return route
 
-    def storing(self, provider: str | None, may_use: Callable[[str], bool]) -> Route | None:
+    def storing(self, provider: str | None, may_use: Callable[[str], bool], labels: frozenset[str]) -> Route | None:
         """A route by which a client may reach what this provider stores, or what the first one that stores any does."""
         able = [
             one
@@ -91,19 +91,22 @@ class Router:
             for route in self.routes.values()
             for target in route.targets
             if may_use(route.name) and any(target.destination.provider is one for one in able)
+            if labels <= target.labels and (provider or not target.is_canary)
         ]
+        ways.sort(key=lambda way: (not way[1].enabled, way[1].is_canary))
         if ways:
-            route, target = next((way for way in ways if way[1].enabled), ways[0])
+            route, target = ways[0]
             return replace(route, targets=[target])
-        if able and may_use(""):
-            return self._build_chain(able[0].name, [Link(able[0].name)])
-        return None
+        chains = (self._build_chain(one.name, [Link(one.name)]) for one in able if may_use(""))
+        return next((chain for chain in chains if labels <= chain.targets[0].labels), None)
 
-    def models_of(self, route_names: frozenset[str]) -> set[str]:
-        if route_names not in self._models:
-            routes = (self.routes[name] for name in route_names)
-            self._models[route_names] = {target.model for route in routes for target in route.targets if target.enabled}
-        return self._models[route_names]
+    def models_of(self, route_names: frozenset[str] | None, labels: frozenset[str]) -> set[str]:
+        """Of the targets with these labels, on these routes or else on all."""
+        if (route_names, labels) not in self._models:
+            routes = (self.routes[name] for name in (self.routes if route_names is None else route_names))
+            targets = (target for route in routes for target in route.targets)
+            self._models[route_names, labels] = {one.model for one in targets if one.enabled and labels <= one.labels}
+        return self._models[route_names, labels]
 
     def unknown(self, model: str, visible: list[str]) -> BadRequestException:
         choices = [f"The routes are: {', '.join(visible)}."] if visible else []

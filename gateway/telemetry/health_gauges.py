@@ -32,10 +32,10 @@ def state_samples(routes: list[Route], condition_of: Callable[[Target], Conditio
         healthy = 0
         for target in route.targets:
             condition = condition_of(target)
-            healthy += condition is HEALTHY
+            healthy += condition is HEALTHY and not target.is_canary
             labels = (target.provider, target.model or "*")
             states[labels] = max(states.get(labels, State.DISABLED), condition.state, key=_BEST_TO_WORST.index)
-        enabled = sum(target.enabled for target in route.targets)
+        enabled = sum(target.enabled for target in route.usual_targets)
         samples.append(Sample.of(catalog.ROUTE_TARGETS, (route.name,), value=enabled))
         samples.append(Sample.of(catalog.ROUTE_TARGETS_HEALTHY, (route.name,), value=healthy))
     return samples + [Sample.of(catalog.TARGET_STATE, labels, value=int(state)) for labels, state in states.items()]

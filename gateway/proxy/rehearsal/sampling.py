@@ -61,7 +61,7 @@ class Rehearsals:
             lease.release()
             return
         lease.hold(size)
-        backups = [target for target in route.targets if target.enabled and target is not served_by]
+        backups = [target for target in route.usual_targets if target.enabled and target is not served_by]
         work = self._run(services, replace(context, lease=lease), backups, usage, is_real=is_real)
         task = asyncio.create_task(work)
         self._running.add(task)
