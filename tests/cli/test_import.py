@@ -6,6 +6,7 @@ import yaml
 from gateway.cli.litellm.convert import convert
 from gateway.cli.litellm.writer import write
 from gateway.config.document import ConfigError, Document
+from gateway.config.load import Source
 from tests.rig import HELLO, fails, run_cli, says
 
 
@@ -232,3 +233,40 @@ def test_model_names_mean_what_they_do_in_litellm(imported):
     assert file["routes"] == {model: [target] for model, target in kept.items()}
     assert file["providers"]["bedrock"]["region"] == "us-gov-west-1"
     assert all(f"a deployment of {model}: " in text for model in left_out)
+
+
+def test_deployments_that_are_routed_by_tag_never_share_a_route(imported, tmp_path):
+    text = imported(
+        deployment("chat", "openai/paris", tags=["EU"]),
+        deployment("chat", "openai/ohio", tags=["us", "default"]),
+        deployment("spare", "openai/berlin", tags="eu"),
+        deployment("*", "openai/*"),
+        router_settings={"enable_tag_filtering": True, "default_fallbacks": ["spare"]},
+    )
+    (tmp_path / "gateway.yaml").write_text(text)
+    routes = Source(tmp_path / "gateway.yaml", {"OPENAI_API_KEY": "sk-1"}, {}).load().router.routes
+    assert {name: [one.model for one in route.targets if one.enabled] for name, route in routes.items()} == {
+        "eu/chat": ["paris", "berlin"],
+        "default+us/chat": ["ohio"],
+        "chat": [],  # or the wildcard would take it
+        "spare": ["berlin"],
+        "*": [""],
+    }
+    assert routes["eu/chat"].required_labels == {"eu"}
+    assert "chat was routed by tag" in text
+
+
+def test_dropped_settings_that_protect_data_come_first_and_apart(imported):
+    text = imported(
+        deployment("chat", temperature=0, region_name="eu", guardrails=["pii"], tags=["eu"]),
+        guardrails=[{"guardrail_name": "pii"}],
+        litellm_settings={"callbacks": ["presidio"], "cache": True},
+        general_settings={"allowed_ips": ["127.0.0.1"]},
+    )
+    protections, _, rest = text.partition("Set these variables:")
+    assert "protect data" in protections
+    for name in ("region_name", "params.guardrails", "   guardrails", "params.tags", "callbacks", "allowed_ips"):
+        assert name in protections
+        assert name not in rest
+    assert "temperature" in rest
+    assert "cache" in rest

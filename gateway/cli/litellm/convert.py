@@ -1,6 +1,7 @@
 """Puts the priority file together, and lists what it lacks."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,18 @@ _HINTS = {
     r"cache|cache_params": "answers are not cached",
     r"allowed_fails|cooldown_time": "cooldowns follow each kind of error",
     r"routing_strategy": "targets go by priority and weight",
+    r"tags|region_name|allowed_model_region": "see labels on a provider, and require on a client or route",
     r"drop_params": "translation drops what a target cannot take; see also a target's drop",
     r"temperature|top_p|seed|max_tokens": "a target's override can force it, even over the client's value",
 }
+# Settings that decide where data may go, who may send it or what is kept of it.
+_PROTECTS_DATA = re.compile(
+    r"(?<![a-z])(?:tags?|pii|zdr|jwt|ssl|store|polic(?:y|ies))(?![a-z])(?!_model_in_db)|guard|region|residency|redact|mask"
+    r"|presidio|moderation|injection|secret_detect|hide_secrets|message_logging|no.log|retention|data_collection"
+    r"|allowed_(?:ips|routes|models?)|access_group|team_id|blocked|banned|enforce_user|enforced_params|custom_auth",
+    re.IGNORECASE,
+)
+_CALLBACK_LISTS = ("callbacks", "success_callback", "failure_callback")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +55,11 @@ def convert(path: Path) -> Imported:
     }
     credentials.pop(None, None)
     providers = Providers(variables, credentials)
-    groups = read_groups(root, providers, variables)
+    routes_by_tag = str(router.values.get("enable_tag_filtering") or False).strip().lower() != "false"
+    router.use("enable_tag_filtering")
+    groups = read_groups(root, providers, variables, routes_by_tag=routes_by_tag)
     if not groups:
-        lines = [f"{path}: no deployment under 'model_list' can be carried over", *_omitted(root)]
+        lines = [f"{path}: no deployment under 'model_list' can be carried over", *_omitted(root.omissions())]
         raise ConfigError("\n".join(_printable(variables.redact(line)) for line in lines))
     _add_provider_budgets(router.section("provider_budget_config"), providers)
     routes = Routes(groups, variables)
@@ -70,9 +82,13 @@ def convert(path: Path) -> Imported:
     if any("budget" in one for one in (*settings["providers"].values(), *settings["clients"].values())):
         notes.append("Budgets start from zero. Under one, check asks for the price of each model that it doesn't know.")
     to_set = [f"{name}: {origin}" if origin else name for name, origin in variables.to_set.items()]
+    protections = {one: None for one in root.omissions() if _protects_data(one, module)}
     report = [
+        *_titled(
+            "These protect data, and do not work as before:", [*dict.fromkeys(routes.tag_notes), *_omitted(protections)]
+        ),
         *_titled("Set these variables:", to_set),
-        *_titled("Not carried over:", _omitted(root)),
+        *_titled("Not carried over:", _omitted(one for one in root.omissions() if one not in protections)),
         *_titled("Also:", notes),
     ]
     return Imported(settings, [_printable(variables.redact(line)) for line in report])
@@ -121,10 +137,16 @@ def _add_provider_budgets(budgets: Section, providers: Providers) -> None:
             matching[0]["budget"] = budget
 
 
-def _omitted(root: Section) -> list[str]:
+def _protects_data(omission: Omission, module: Section) -> bool:
+    """A list of callbacks does if it names a guardrail."""
+    callbacks = [module.values.get(key) for key in _CALLBACK_LISTS if omission.path == module.path_of(key)]
+    return bool(_PROTECTS_DATA.search(f"{omission.path} {callbacks}"))
+
+
+def _omitted(omissions: Iterable[Omission]) -> list[str]:
     """One line for a setting that many deployments have."""
     places: dict[Omission, list[str]] = {}
-    for omission in root.omissions():
+    for omission in omissions:
         index = re.search(r"(?<=\[)\d+(?=\])", omission.path)
         path = re.sub(r"\[\d+\]", "[]", omission.path, count=1)
         places.setdefault(Omission(path, omission.reason or _hint(path)), []).append(index[0] if index else "")

@@ -9,6 +9,7 @@ from gateway.cli.litellm.models import UnsupportedError, read_model
 from gateway.cli.litellm.overrides import Overrides, refused_beside
 from gateway.cli.litellm.providers import Providers
 from gateway.cli.litellm.section import Section
+from gateway.cli.litellm.tags import Tags, read_tags
 from gateway.cli.litellm.variables import Variables, is_reference
 
 MAX_SECONDS = 86_400
@@ -29,6 +30,7 @@ class Deployment:
     order: float
     shares: dict[str, float | None]  # by weight, rpm and tpm
     retries: float | None
+    tags: Tags  # those by which requests are routed to it
 
     @property
     def identity(self) -> str:
@@ -40,7 +42,9 @@ class Deployment:
         return replace(self, model=self.model.replace("*", matched)) if "*" in self.model else self
 
 
-def read_groups(root: Section, providers: Providers, variables: Variables) -> dict[str, list[Deployment]]:
+def read_groups(
+    root: Section, providers: Providers, variables: Variables, *, routes_by_tag: bool
+) -> dict[str, list[Deployment]]:
     groups: dict[str, list[Deployment]] = {}
     for entry in root.sections("model_list"):
         name = entry.text("model_name")
@@ -48,7 +52,7 @@ def read_groups(root: Section, providers: Providers, variables: Variables) -> di
             entry.omit_whole("its model_name is missing, or cannot name a route")
             continue
         try:
-            deployment = _deployment(name, entry, providers, variables)
+            deployment = _deployment(name, entry, providers, variables, routes_by_tag=routes_by_tag)
         except UnsupportedError as error:
             entry.omit_whole(f"a deployment of {name}: {error}")
             continue
@@ -86,7 +90,9 @@ def _each_once(tier: list[tuple[Deployment, float]], listed: set[str]) -> list[t
     return list(merged.values())
 
 
-def _deployment(name: str, entry: Section, providers: Providers, variables: Variables) -> Deployment:
+def _deployment(
+    name: str, entry: Section, providers: Providers, variables: Variables, *, routes_by_tag: bool
+) -> Deployment:
     params = entry.section("litellm_params")
     info = entry.section("model_info")
     model = read_model(params, variables)
@@ -94,7 +100,8 @@ def _deployment(name: str, entry: Section, providers: Providers, variables: Vari
         raise UnsupportedError("its model's name is empty or too long")
     if model.name.count("*") > name.count("*"):
         raise UnsupportedError("its model has a * that its model_name lacks")
-    provider = providers.provider_for(model, params)
+    tags = read_tags(params, variables) if routes_by_tag else Tags()
+    provider = providers.provider_for(model, params, tags)
     override = Overrides(params, variables).read(provider.preset, model.name)
     dropped = [variables.redact(field) for field in params.names("additional_drop_params")]
     rates = {key: params.number(key, least=1) or entry.number(key, least=1) for key in ("rpm", "tpm")}
@@ -115,6 +122,7 @@ def _deployment(name: str, entry: Section, providers: Providers, variables: Vari
         order=next((order for order in orders if order is not None), math.inf),
         shares={"weight": params.number("weight", least=0), **rates},
         retries=params.number("num_retries", least=0, most=100),
+        tags=tags,
     )
 
 

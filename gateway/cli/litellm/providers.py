@@ -7,6 +7,7 @@ from typing import Any
 
 from gateway.cli.litellm.models import Model, UnsupportedError
 from gateway.cli.litellm.section import Section
+from gateway.cli.litellm.tags import Tags
 from gateway.cli.litellm.variables import Template, Variables, is_reference
 from providers.vendors.presets import PRESETS
 
@@ -81,7 +82,7 @@ class Providers:
     def all(self) -> list[Provider]:
         return list(self._by_settings.values())
 
-    def provider_for(self, model: Model, params: Section) -> Provider:
+    def provider_for(self, model: Model, params: Section, tags: Tags) -> Provider:
         prefix = model.prefix
         if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", prefix) or self._variables.redact(prefix) != prefix:
             raise UnsupportedError("its model names no provider")
@@ -90,6 +91,7 @@ class Providers:
             params.omit("litellm_credential_name", "not in credential_list; give the provider its key")
         connection = _Connection(model, params, self._credentials.get(credential_name, Section({})), self._variables)
         settings = connection.settings()
+        settings["labels"] = sorted(tags)
         settings["budget"] = read_budget(params, "max_budget", "budget_duration")
         settings = {key: value for key, value in settings.items() if value}
         identity = repr((connection.name, settings, params.path if "budget" in settings else None))

@@ -1,9 +1,11 @@
 """Model groups, their aliases and their fallbacks become routes."""
 
+from fnmatch import fnmatch
 from typing import Any
 
 from gateway.cli.litellm.deployments import Deployment, is_route_name, tiers
 from gateway.cli.litellm.section import Section
+from gateway.cli.litellm.tags import Tags, serves, tagged_name
 from gateway.cli.litellm.variables import Template, Variables
 from gateway.config.document import MAX_VALUES, ConfigError
 from gateway.config.schema import RouteDefaults
@@ -23,6 +25,7 @@ _KINDS = {
 class Routes:
     def __init__(self, groups: dict[str, list[Deployment]], variables: Variables) -> None:
         self.notes: list[str] = []
+        self.tag_notes: list[str] = []
         self._groups = dict(groups)
         self._variables = variables
         self._aliases: dict[str, str] = {}
@@ -64,7 +67,27 @@ class Routes:
 
     def build(self, default_retries: int) -> dict[str, Any]:
         exact = [name for name in self._groups if name not in self._wildcards]
-        return {name: self._route(name, default_retries) for name in exact + self._wildcards}
+        routes: dict[str, Any] = {}
+        for name in exact + self._wildcards:
+            routes |= self._routes_for(name, default_retries)
+        return routes
+
+    def _routes_for(self, name: str, default_retries: int) -> dict[str, Any]:
+        """The gateway reads no tags in a request. So a name that they divide serves nobody, lest data go astray."""
+        tag_sets = self._tag_sets(name)
+        if len(tag_sets) == 1:
+            return {name: self._route(name, default_retries, tag_sets[0])}
+        routes = {tagged_name(name, tags): self._route(name, default_retries, tags) for tags in tag_sets}
+        if taken := routes.keys() & self._groups.keys():
+            raise ConfigError(f"model_list: {name} is split by tag, which needs the name {min(taken)}; rename that one")
+        self.tag_notes.append(f"{name} was routed by tag. Apps must now name one of: {', '.join(routes)}")
+        if any(other != name and fnmatch(name, other) for other in self._wildcards):  # which would take its requests
+            first = self._groups[name][0]
+            routes[name] = [{"provider": first.provider, "model": first.model, "enabled": False}]
+        return routes
+
+    def _tag_sets(self, name: str) -> list[Tags]:
+        return list(dict.fromkeys(one.tags for one in self._groups[name]))
 
     def _known(self, section: Section, key: Any) -> list[str]:
         names = section.names(key)
@@ -115,15 +138,23 @@ class Routes:
         is_plain_group = name in self._groups and "*" not in name and name not in self._aliases
         return is_plain_group and not any(self._listed(name, kind) for kind in _KINDS)
 
-    def _route(self, name: str, default_retries: int) -> Any:
+    def _route(self, name: str, default_retries: int, tags: Tags) -> Any:
         targets: list[Any] = []
         listed: set[str] = set()
         for member in self._chain(name):
             original = self._aliases.get(member, member)
             group = self._group(member)
             self._count(group)
-            unlisted = tiers(group, listed)
-            if unlisted and original != name and self._is_self_contained(original):
+            fitting = [one for one in group if serves(one.tags, tags)]
+            if not fitting:
+                self.tag_notes.append(f"{name} does not fall back to {member} where their tags differ")
+            unlisted = tiers(fitting, listed)
+            if (
+                unlisted
+                and original != name
+                and self._is_self_contained(original)
+                and self._tag_sets(original) == [tags]
+            ):
                 targets.append(f"route:{original}")
                 continue
             for tier in unlisted:
@@ -132,7 +163,7 @@ class Routes:
         own_retries = [int(one.retries) for one in self._groups[name] if one.retries is not None]
         retries = max(own_retries, default=default_retries)
         attempts = len(listed) * (retries + 1)
-        settings: dict[str, Any] = {}
+        settings: dict[str, Any] = {"require": sorted(tags)} if tags else {}
         if retries != default_retries:
             settings["retries"] = retries
         if attempts > _DEFAULT_ATTEMPTS:  # or retries would use them up before the last fallback is reached
