@@ -164,7 +164,7 @@ class Failover(Generic[P, T, R]):
             self._journal.carried_on_by(self._race.running[0].target)
 
     def _may_move(self, attempt: Attempt[P, T], error: GatewayError) -> bool:
-        if error.category in self._route.policy.failover_on or isinstance(error, NoLocalAddressException):
+        if self._route.fails_over(attempt.target, error.category) or isinstance(error, NoLocalAddressException):
             return True
         if isinstance(error, REFUSALS):
             return self._caller.is_rewritten or not self._selector.is_first_choice(attempt.target)

@@ -8,7 +8,7 @@ from gateway.failover.attempt import Caller
 from gateway.failover.shared import FailoverState
 from gateway.routes import Deployment, Policy, Target
 from gateway.timeline import WaitReason
-from providers.errors import GatewayError, ProviderTimeoutException
+from providers.errors import GatewayError
 
 BUSY_POLL = 0.02
 FIRST_RETRY_PAUSE, LONGEST_RETRY_PAUSE = 0.25, 4.0
@@ -98,7 +98,7 @@ class Selector:
     def failed(self, deployment: Deployment, error: GatewayError, now: float) -> None:
         """Decide whether the deployment, or another key of its target, gets another turn."""
         target = deployment.target
-        if error.retry_after is not None and error.is_rate_limit:
+        if error.retry_after is not None and error.is_rate_limit and not target.is_canary:
             calls = [one for one in self._called if one.target is target]
             if len(calls) == len(set(calls)):
                 self._queue_again(deployment, now)
@@ -107,7 +107,7 @@ class Selector:
             return
         if error.scope not in ("key", "account") and error.category not in ("rate_limit", "billing", "auth"):
             self.exclude(target)
-        if error.is_retryable and error.scope != "request" and not isinstance(error, ProviderTimeoutException):
+        if error.is_retryable and error.scope != "request" and error.category != "timeout" and not target.is_canary:
             retries = self._called.count(deployment) - 1
             back_off = min(FIRST_RETRY_PAUSE * 2**retries, LONGEST_RETRY_PAUSE) * (1 + self._draw()) / 2
             pause = max(back_off, error.retry_after or 0)

@@ -62,7 +62,7 @@ def find_faults(outcomes: list[Outcome], unwell: dict[Target, Condition], model:
 def diverted_from(route: Route, result: Result, served_by: Target | None, faults: dict[Target, str]) -> Target | None:
     if result != "rescued" or served_by is None or route.is_first_choice(served_by):
         return None
-    return next(filter(route.is_first_choice, faults), None)
+    return next(filter(route.is_usual_choice, faults), None)
 
 
 def gave_up(result: Result, seconds: float, *, had_output: bool) -> bool:

@@ -88,7 +88,7 @@ class PlainCaller(UpstreamCaller[Inspected]):
         attempt.plan.meter.answer = answer
         if answer.is_empty:
             self._judge_empty(attempt.target, attempt.is_last, answer.usage)
-        if answer.is_refusal and self._moves_on_from_refusals(attempt.is_last):
+        if answer.is_refusal and self._moves_on_from_refusals(attempt):
             raise refusal_in_a_200()
         if answer.answer:
             find_flaw = partial(self._find_flaw, attempt, answer.answer)

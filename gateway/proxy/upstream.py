@@ -267,9 +267,9 @@ class UpstreamCaller(ABC, Generic[T]):
             return False
         return plan.draft.is_translated or not (self._context.pin or self._context.route.is_first_choice(target))
 
-    def _moves_on_from_refusals(self, is_last: Callable[[], bool]) -> bool:
+    def _moves_on_from_refusals(self, attempt: Attempt[Prepared, T]) -> bool:
         """The last target's refusal is passed on as the 200 that it is."""
-        return "content_filter" in self._context.route.policy.failover_on and not is_last()
+        return self._context.route.fails_over(attempt.target, "content_filter") and not attempt.is_last()
 
     def _written_timeout(self, target: Target) -> Limit | None:
         own = self._context.own_timeout

@@ -152,7 +152,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
             await stream.first_output(
                 silence.seconds, silence.exceeded("no further output"), spares_reasoning=silence is SILENCE
             )
-            if self._moves_on_from_refusals(attempt.is_last) and stream.opens_with_refusal:
+            if self._moves_on_from_refusals(attempt) and stream.opens_with_refusal:
                 raise refusal_in_a_200()
             if stream.answer:
                 await self._refuse_notice(attempt, stream.answer, states_usage=stream.reader.states_usage)

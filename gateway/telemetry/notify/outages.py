@@ -69,10 +69,14 @@ class OutageWatch:
             if Phase.DIVERTED not in self._why:  # the call that failed says more than the skips that follow it
                 self._first_choice = request.diverted_from
                 self._why[Phase.DIVERTED] = request.faults[request.diverted_from]
-        elif request.served_by and request.on_first_choice and request.error is None:
+        elif request.served_by and request.on_first_choice and request.error is None and self._leads(request.served_by):
             self._tally[Phase.WELL] += 1
             if Phase.DIVERTED not in self._why:
                 self._first_choice = request.served_by
+
+    def _leads(self, target: Target) -> bool:
+        """A canary, or the first target that has a client's labels, can answer while the route is still diverted."""
+        return self.route.is_usual_choice(target) or target.circuit == self._first_choice.circuit
 
     def review(self, now: float) -> Notice | None:
         """Weigh the requests since the last review."""
