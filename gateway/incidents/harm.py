@@ -14,6 +14,7 @@ class Harm(Struct, frozen=True, kw_only=True):
     at: float
     category: str  # empty if the target was skipped
     is_evidence: bool  # if not, it counts in an outage that other requests show, and prolongs none
+    is_unclear: bool  # the request itself may have caused it
 
 
 def harm_to(request: RequestFinished, when: float) -> Harm | None:
@@ -25,7 +26,7 @@ def harm_to(request: RequestFinished, when: float) -> Harm | None:
     suspects = [*request.faults, *(call.target for call in calls)]
     if not suspects:
         return None
-    target = request.diverted_from or min(suspects, key=lambda one: one.rank)
+    target = min(suspects, key=lambda one: one.rank)
     call = next((one for one in calls if one.target is target), None)
     at, category = when - request.seconds, ""
     if call and call.error and call.verdict:
@@ -36,7 +37,8 @@ def harm_to(request: RequestFinished, when: float) -> Harm | None:
     is_evidence = (
         bool(request.diverted_from) or was_left_waiting or (request.result == "failed" and bool(request.faults))
     )
-    return Harm(target=target, at=at, category=category, is_evidence=is_evidence)
+    is_unclear = bool(call and call.error and call.error.is_unclear)
+    return Harm(target=target, at=at, category=category, is_evidence=is_evidence, is_unclear=is_unclear)
 
 
 def extra_cost(request: RequestFinished, first_choice: Target, when: float) -> tuple[float, bool]:

@@ -7,7 +7,7 @@ confirm none, and the model answers again, the part is dropped. A confirmed one 
 import secrets
 from collections.abc import Callable
 
-from gateway.events import CircuitChanged, Event, RequestFinished
+from gateway.events import CircuitChanged, Event, RequestFinished, TestCallEnded
 from gateway.incidents.harm import Harm, extra_cost, harm_to
 from gateway.incidents.incident import SETTLE_SECONDS, Incident, joins_until
 from gateway.incidents.parts import Part, add_name, storable
@@ -27,6 +27,7 @@ class _Watch:
         self.name = secrets.token_hex(8)
         self.part = part
         self.routes_with_evidence: set[str] = set()
+        self.may_be_one_clients_fault = True
         # Since the part's `back_at`:
         self.answers = 0
         self.troubles = 0
@@ -46,6 +47,7 @@ class Tally:
         self._is_in_outage = is_in_outage
         self._open: BoundedDict[_Model, _Watch] = BoundedDict(MAX_OPEN)
         self._closed: BoundedDict[_Model, _Watch] = BoundedDict(MAX_OPEN)  # long requests end after their outage
+        self._found_at_fault: BoundedDict[_Model, float] = BoundedDict(MAX_OPEN)  # when, by a test call or a circuit
 
     def listen(self, event: Event, when: float) -> None:
         if type(event) is RequestFinished:
@@ -53,6 +55,8 @@ class Tally:
                 self._count(event, when)
         elif type(event) is CircuitChanged and event.state == "healthy":  # test calls can see an end with no client
             self._answered(event.target, began=when, at=when)
+        elif type(event) is CircuitChanged or (type(event) is TestCallEnded and event.verdict.kind == "failed"):
+            self._found_at_fault[_model_of(event.target)] = when
 
     def review(self, wall: float) -> None:
         for model, watch in list(self._open.items()):
@@ -70,7 +74,7 @@ class Tally:
             watch = self._open.get(model)
             if not incident.is_confirmed:
                 continue
-            if watch and watch.name in incident.parts:
+            if watch and incident.began <= watch.part.began <= incident.joins_until:
                 watch.part.is_confirmed = True
                 if incident.is_closed:
                     watch.part.back_at = incident.back_at
@@ -94,6 +98,8 @@ class Tally:
             watch = self._watch_for(harm)
             _add(watch.part, request, harm, when)
             if harm.is_evidence and not watch.part.is_closed:
+                is_one_client = watch.part.clients == {request.run.client}  # never so where clients have no names
+                watch.may_be_one_clients_fault &= harm.is_unclear and is_one_client
                 self._troubled(watch, harm.at, request.run.route)
             self.unsaved[watch.name] = watch.part
         if request.served_by and request.error is None:
@@ -139,9 +145,13 @@ class Tally:
                 self._close(model)
 
     def _confirm(self, watch: _Watch) -> None:
-        if not watch.part.is_confirmed and any(map(self._is_in_outage, watch.routes_with_evidence)):
-            watch.part.is_confirmed = True
-            self.unsaved[watch.name] = watch.part
+        part = watch.part
+        found_at = self._found_at_fault.get((part.provider, part.model), 0)
+        if part.is_confirmed or (watch.may_be_one_clients_fault and found_at < part.began - SETTLE_SECONDS):
+            return
+        if any(map(self._is_in_outage, watch.routes_with_evidence)):
+            part.is_confirmed = True
+            self.unsaved[watch.name] = part
 
     def _close(self, model: _Model) -> None:
         watch = self._open.pop(model)

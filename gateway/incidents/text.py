@@ -32,5 +32,5 @@ def _time(iso: str) -> str:
 
 
 def _printable(line: str) -> str:
-    """A client can name the model, and a terminal obeys control characters."""
+    """Names are users' text, and a terminal obeys control characters."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)

@@ -8,6 +8,7 @@ from gateway import events
 from gateway.clock import Clock
 from gateway.config.load import Config, Webhook
 from gateway.state.ttl_table import SharedTables
+from gateway.telemetry.notify.backups import BackupWatch
 from gateway.telemetry.notify.notice import Notice, message
 from gateway.telemetry.notify.outages import OutageWatch
 from gateway.telemetry.notify.outbox import Outbox
@@ -26,6 +27,7 @@ class Notifier:
         self._outbox = Outbox(tables, process_name=secrets.token_hex(8))
         self._senders: dict[Webhook, WebhookSender] = {}
         self._watches: dict[str, OutageWatch] = {}  # of the file's routes only: clients can name chains without end
+        self._backups = BackupWatch()
         self._task: asyncio.Task[None] | None = None
 
     def configure(self, config: Config) -> None:
@@ -51,6 +53,10 @@ class Notifier:
     def listen(self, event: events.Event, when: float) -> None:
         if isinstance(event, events.RequestFinished) and event.run.route in self._watches and not event.run.is_game_day:
             self._watches[event.run.route].count(event)
+        elif isinstance(event, events.TestCallEnded) and event.target.route in self._watches:
+            notice = self._backups.count(event, self._watches[event.target.route], self._clock.now())
+            if notice:
+                self.send_once(notice)
 
     async def _run(self) -> None:
         while True:

@@ -100,6 +100,10 @@ class OutageWatch:
     def is_in_outage(self, now: float) -> bool:
         return self._record(now).phase is not Phase.WELL
 
+    def is_calm(self, now: float) -> bool:
+        """No trouble is announced, or waiting to be."""
+        return not (self._why or self.is_in_outage(now))
+
     def _record(self, now: float) -> _Record:
         entry = self._table.get(self._key("record"), now)
         return msgspec.json.decode(entry.value, type=_Record) if entry else _Record()
@@ -154,11 +158,11 @@ class OutageWatch:
     def _notice(self, record: _Record) -> Notice:
         first = self._first_choice
         why = self._why.get(record.phase, "")
-        fields = {"route": self.route.name, "provider": first.provider, "model": self._model(first)}
+        fields = {"route": self.route.name, "provider": first.provider, "model": self.quotable_model(first)}
         if record.phase is Phase.DIVERTED:
             backup = self._serving
             text = f"left {self._label(first)} ({why}). {self._label(backup)} is serving it."
-            fields |= {"reason": why, "to_provider": backup.provider, "to_model": self._model(backup)}
+            fields |= {"reason": why, "to_provider": backup.provider, "to_model": self.quotable_model(backup)}
         elif record.phase is Phase.FAILING:
             text = f"is failing: clients are not getting answers ({why})."
             fields |= {"reason": why}
@@ -174,13 +178,13 @@ class OutageWatch:
             topic=f"{event}|{first.provider}",
         )
 
-    def _model(self, target: Target) -> str:
+    def quotable_model(self, target: Target) -> str:
         """In a glob route, the client may have written the name."""
         is_listed = any(listed.model == target.model for listed in self.route.targets)
         return target.model if is_listed or not is_glob(self.route.name) else "*"
 
     def _label(self, target: Target) -> str:
-        return f"{target.provider}/{self._model(target)}"
+        return f"{target.provider}/{self.quotable_model(target)}"
 
     def _key(self, what: str) -> str:
         return f"{what}|{self.route.name}"
