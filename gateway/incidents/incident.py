@@ -28,9 +28,10 @@ class Incident:
         self.last_seen = max(self.last_seen, part.last_seen)
         parts = self.parts.values()
         # A process that saw an answer before another saw the last trouble did not see the end.
-        ends = [(one.back_at, one.is_closed) for one in parts if one.back_at and one.back_at >= self.last_seen]
-        self.back_at = min((at for at, _ in ends), default=None)
-        self.is_closed = any(is_closed for _, is_closed in ends)
+        witnesses = [one for one in parts if one.back_at and one.back_at >= self.last_seen]
+        self.back_at = min((one.back_at for one in witnesses if one.back_at), default=None)
+        self.is_closed = any(one.is_closed for one in witnesses)
+        self._is_last_word = self.is_closed or any(one.was_stopped for one in witnesses)
         self.is_confirmed = any(one.is_confirmed for one in parts)
 
     @property
@@ -41,12 +42,12 @@ class Incident:
     @property
     def joins_until(self) -> float:
         if self.back_at:
-            return self.back_at + SETTLE_SECONDS
+            return self.back_at if self.is_closed else self.back_at + SETTLE_SECONDS
         return joins_until(self.last_seen, is_confirmed=self.is_confirmed)
 
     def describe(self, wall: float) -> Json:
         parts = self.parts.values()
-        ended = self.back_at if self.is_closed or wall >= self.joins_until else None
+        ended = self.back_at if self._is_last_word or wall >= self.joins_until else None
         is_in_sight = self.back_at or wall - self.last_seen < OUT_OF_SIGHT_SECONDS
         categories = sum((Counter(part.categories) for part in parts), Counter[str]())
         skip_reason = next((part.skip_reason for part in parts if part.skip_reason), "unknown")

@@ -21,6 +21,7 @@ class Part(msgspec.Struct, kw_only=True):
     back_at: float | None = None  # since when the model has been answering again
     is_confirmed: bool = False  # a route's outage was announced; until then it may be a passing fault
     is_closed: bool = False  # its end is beyond doubt
+    was_stopped: bool = False  # its process stopped after `back_at`, with no time to see whether that held
     categories: dict[str, int] = {}  # of the calls that failed
     skip_reason: str = ""  # it stands in for the category when no call was made
     routes: set[str] = set()

@@ -87,11 +87,12 @@ class Tally:
                 self._open[model] = _Watch(part)
 
     def stop(self) -> None:
-        """An outage that lasts is left open, for the next run to take up."""
-        for model, watch in list(self._open.items()):
+        """Parts are left open, for other processes and the next run to take up."""
+        for watch in self._open.values():
             self._confirm(watch)
             if watch.part.back_at:
-                self._close(model)
+                watch.part.was_stopped = True
+                self.unsaved[watch.name] = watch.part
 
     def _count(self, request: RequestFinished, when: float) -> None:
         if harm := harm_to(request, when):

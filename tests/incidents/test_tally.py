@@ -200,6 +200,17 @@ async def test_requests_from_before_a_crash_count_though_nothing_was_confirmed(f
     assert fleet.counts == [(12, 0, "ongoing")]
 
 
+async def test_one_lucky_answer_before_a_restart_does_not_split_an_outage(fleet):
+    await fleet.run(5, DIVERTED)
+    await fleet.run(STEP, WELL)
+    for process in fleet.processes:
+        process.tally.stop()
+    await fleet.run(STEP)
+    fleet.restart()
+    await fleet.run(5, DIVERTED)
+    assert fleet.counts == [(20, 0, "ongoing")]
+
+
 async def test_game_days_bad_requests_and_blips_leave_nothing(fleet):
     bad = BadRequestException("bad")
     await fleet.run(10, WELL, {"by": 1}, {"errors": [bad], "error": bad})
@@ -257,7 +268,8 @@ async def test_the_oldest_go_and_a_later_version_is_left_alone(fleet, monkeypatc
 
 def test_version_1_opens():
     text = """{"version": 1, "provider": "a", "model": "m", "began": 1800000000.0, "last_seen": 1800000050.0,
-        "back_at": 1800000060.0, "is_confirmed": true, "is_closed": true, "categories": {"auth": 2},
+        "back_at": 1800000060.0, "is_confirmed": true, "is_closed": true, "was_stopped": false,
+        "categories": {"auth": 2},
         "skip_reason": "auth", "routes": ["r"], "clients": ["c"], "failed_backups": ["b/m"], "rescued": 80,
         "failed": 20, "gave_up": 1, "extra_cost": 0.5, "cost_is_estimate": true}"""
     [incident] = join(decode_all({"one": text}))
