@@ -23,7 +23,7 @@ def harm_to(request: RequestFinished, when: float) -> Harm | None:
     if request.result not in ("rescued", "failed") and not was_left_waiting:
         return None
     calls = [one for one in request.outcomes if one.error and (one.target in request.faults or _was_outwaited(one))]
-    suspects = [*request.faults, *(call.target for call in calls)]
+    suspects = [one for one in (*request.faults, *(call.target for call in calls)) if not one.is_canary]
     if not suspects:
         return None
     target = min(suspects, key=lambda one: one.rank)
@@ -34,9 +34,8 @@ def harm_to(request: RequestFinished, when: float) -> Harm | None:
         category = "timeout" if is_wait else call.error.category
         if call.verdict.scope == "streams" or not is_wait:  # a hang begins with its call, and a break when it comes
             at += call.seconds
-    is_evidence = (
-        bool(request.diverted_from) or was_left_waiting or (request.result == "failed" and bool(request.faults))
-    )
+    was_diverted = request.diverted_from is not None
+    is_evidence = was_left_waiting or (target in request.faults and (was_diverted or request.result == "failed"))
     is_unclear = bool(call and call.error and call.error.is_unclear)
     return Harm(target=target, at=at, category=category, is_evidence=is_evidence, is_unclear=is_unclear)
 

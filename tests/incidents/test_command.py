@@ -117,18 +117,20 @@ async def test_two_replicas_on_a_real_redis_tell_of_one_incident(launch, store, 
     assert stored(replicas[0]) == [seen[0]] == [seen[1]]
 
 
-async def test_a_game_day_a_drain_and_bad_requests_are_no_incident(launch, upstream, a, b):
+async def test_a_game_day_a_drain_a_canary_and_bad_requests_are_no_incident(launch, upstream, a, b):
     strict, down = upstream.provider("strict").will(fails(400, "invalid_value")), upstream.provider("down").will(DOWN)
     file = file_for(a, b, strict, down, server={"admin_key": ADMIN_KEY})
     file["routes"] = {one.name: [one.target, b.target] for one in (a, strict, down)}
+    file["routes"]["trial"] = [b.target, {"provider": "down", "model": "new", "canary": 0.99}]
     gateway = launch(file)
     admin = {"Authorization": f"Bearer {ADMIN_KEY}"}
     assert await asks(gateway, 5, model="a", headers={"x-gateway-skip": "a"}) == ["from b"] * 5
     await gateway.request("POST", "/admin/drain", json={"name": "a"}, headers=admin)
     assert await asks(gateway, 5, model="a") == ["from b"] * 5
     assert await asks(gateway, 5, model="strict") == [400] * 5
+    assert await asks(gateway, 5, model="trial") == ["from b"] * 5
     await asks(gateway, 5, model="down")  # by the time that this shows, the others would have
-    await shown(gateway, provider="down")
+    await shown(gateway, routes=["down"])
 
 
 def test_a_file_that_never_ran_is_not_taken_for_a_calm_one(tmp_path):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace as replace_fields
 from datetime import datetime
 
 import pytest
@@ -31,6 +32,7 @@ providers:
   b: {type: openai, base_url: "http://127.0.0.1:2"}
 routes:
   "any-*": [a, b]
+  trial: [a/m, {provider: b, model: new, canary: 0.5}]
   r0:
     - {provider: a, model: m, price: {input: 1, output: 0}}
     - {provider: b, model: m, price: {input: 3, output: 0}}
@@ -209,6 +211,15 @@ async def test_one_lucky_answer_before_a_restart_does_not_split_an_outage(fleet)
     fleet.restart()
     await fleet.run(5, DIVERTED)
     assert fleet.counts == [(20, 0, "ongoing")]
+
+
+async def test_clients_that_give_up_on_a_canary_make_no_incident(fleet):
+    route = fleet.router.find("trial")
+    request = finished(replace_fields(route, targets=route.targets[1:]), errors=[LEFT], error=LEFT, seconds=10)
+    for _ in range(8):
+        fleet.send(request)
+    await fleet.run(5)
+    assert fleet.stored == []
 
 
 async def test_game_days_bad_requests_and_blips_leave_nothing(fleet):
