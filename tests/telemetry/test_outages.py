@@ -29,10 +29,11 @@ providers:
   b: {type: openai, base_url: "http://127.0.0.1:2"}
 routes:
   "any-*": [a, b]
+  trial: [a/m, b/m, {provider: b, model: new, canary: 0.5}]
 """ + "".join(f"  r{number}: [a/m, b/m]\n" for number in range(40))
 
 
-def finished(route, *, by=None, errors=(), error=None, seconds=0.1, model="r0"):
+def finished(route, *, by=None, errors=(), error=None, seconds=0.1, model="r0", leads=False):
     """A request as the gateway would judge it."""
     served_by = None if by is None else route.targets[by]
     outcomes = []
@@ -57,7 +58,7 @@ def finished(route, *, by=None, errors=(), error=None, seconds=0.1, model="r0"):
         outcomes=outcomes,
         faults=faults,
         diverted_from=verdict.diverted_from(route, result, served_by, faults),
-        on_first_choice=by == 0,
+        on_first_choice=by == 0 or leads,
     )
 
 
@@ -136,6 +137,21 @@ def test_three_requests_are_enough_and_silence_is_no_return(fleet):
     assert fleet.told == ["RouteDiverted"]
     fleet.run(300)
     assert fleet.told == ["RouteDiverted"]
+
+
+@pytest.mark.parametrize("by", [1, 2], ids=["a client's first labelled target", "a canary"])
+def test_another_first_choice_neither_hides_an_outage_nor_ends_it(fleet, by):
+    fleet.run(20, DIVERTED, *[{"by": by, "leads": True}] * 2, models=["trial"])
+    fleet.run(60, {"by": by, "leads": True}, models=["trial"])
+    assert fleet.told == ["RouteDiverted"]
+
+
+def test_a_failed_canary_is_not_what_a_route_is_diverted_from(tmp_path):
+    (tmp_path / "gateway.yaml").write_text(FILE)
+    route = Source(tmp_path / "gateway.yaml", {}, {}).load().router.find("trial")
+    first, backup, canary = route.targets
+    assert verdict.diverted_from(route, "rescued", backup, {canary: "down"}) is None
+    assert verdict.diverted_from(route, "rescued", backup, {canary: "down", first: "down"}) is first
 
 
 def test_blips_are_no_news(fleet):
