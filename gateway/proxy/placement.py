@@ -90,13 +90,14 @@ class Placement:
 
     async def _canary(self, route: Route) -> Target | None:
         homes = pinned_deployments(route, self.pin) if self.pin else self.recall.homes if self.recall else []
-        if homes:  # such a request holds only its last turn, so its opening tells nothing
+        if await self._turns.run(self.size, partial(self._endpoint.effect, self.request)) is Effect.ACTS:
+            drawn = None  # if the canary failed, the request could not be sent again
+        elif homes:  # such a request holds only its last turn, so its opening tells nothing
             session = session_id(self._client.name, self.request)
             drawn = canaries.drawn_canary(route, session) if session else None
-            return canaries.canary_at_home([home.target for home in homes], drawn)
-        if await self._turns.run(self.size, partial(self._endpoint.effect, self.request)) is Effect.ACTS:
-            return None  # if the canary failed, the request could not be sent again
-        return canaries.drawn_canary(route, await self._conversation())
+        else:
+            drawn = canaries.drawn_canary(route, await self._conversation())
+        return canaries.canary_at_home([home.target for home in homes], drawn) if homes else drawn
 
     async def _conversation(self) -> bytes | None:
         identify = partial(conversation_id, self._client.name, self._endpoint, self.request)
