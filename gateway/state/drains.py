@@ -73,7 +73,7 @@ class Drains:
 
 def is_emptied(route: Route, drained: Collection[str]) -> bool:
     """Whether the route has targets, and these drains take them all."""
-    targets = [target for target in route.targets if target.enabled]
+    targets = [target for target in route.usual_targets if target.enabled]
     return bool(targets) and all(any(key in drained for key in _keys(target)) for target in targets)
 
 

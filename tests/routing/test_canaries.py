@@ -4,6 +4,7 @@ import pytest
 
 from gateway.config.document import ConfigError
 from gateway.routing.canaries import drawn_canary
+from gateway.state.drains import is_emptied
 from tests.config.test_changes import load
 from tests.formats.test_stored import STORES, create, stores
 from tests.rig import CUT, OPENAI, after, chain, eventually, fails, limited, refusal, says
@@ -68,7 +69,8 @@ async def test_a_stored_conversation_stays_where_it_began(route):
         before = route.calls
         first = await create(route.client, route.name)
         await create(route.client, route.name, previous_response_id=first.id)
-        assert sorted(now - then for now, then in zip(route.calls, before, strict=True)) == [0, 2]
+        await route.client.responses.retrieve(first.id)
+        assert sorted(now - then for now, then in zip(route.calls, before, strict=True)) == [0, 3]
     assert all(route.calls)
 
 
@@ -86,6 +88,12 @@ def test_an_included_route_keeps_its_canary_only_where_it_leads(tmp_path):
     assert [str(one) for one in routes["c"].targets] == ["eu/m", "us/m"]
     assert [str(one) for one in routes["b"].usual_targets] == ["us/m", "eu/m"]
     assert 400 < sum(bool(drawn_canary(routes["b"], b"%d" % number)) for number in range(10_000)) < 600
+
+
+def test_a_drain_cannot_count_on_it_to_carry_the_route(tmp_path):
+    route = load(tmp_path, PROVIDERS + "routes: {a: [us/m, {provider: eu, canary: 0.1}]}").router.routes["a"]
+    assert is_emptied(route, {"us"})
+    assert not is_emptied(route, {"eu"})
 
 
 @pytest.mark.parametrize(
