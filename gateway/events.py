@@ -203,7 +203,7 @@ class RequestFinished(Struct, frozen=True):
     error: GatewayError | None
     served_by: Target | None
     result: Result
-    gave_up: bool  # it was abandoned after a long wait with no output
+    gave_up: bool  # it was abandoned after a long wait for its first output, or for more
     attempts: int
     stream: bool
     seconds: float

@@ -23,6 +23,7 @@ class Flow(NamedTuple):
 
     seconds: float  # spent waiting for the provider
     characters: int
+    pause: float = 0  # since its last output
 
 
 class Thresholds(NamedTuple):

@@ -74,9 +74,8 @@ class Latency:
 
     def learn_flow(self, call: Call, flow: Flow, now: float) -> None:
         window = self._window_to_learn(call, now)
-        kept = 1 - 1 / LIKE_SIZED
-        seconds, characters = window.flow
-        window.flow = Flow(kept * seconds + flow.seconds, int(kept * characters) + flow.characters)
+        seconds, characters, _ = (part * (1 - 1 / LIKE_SIZED) for part in window.flow)
+        window.flow = Flow(seconds + flow.seconds, int(characters) + flow.characters)
         window.lags.append(call.most_behind)
         if len(window.lags) >= FEWEST_SAMPLES:
             window.allowed_lag = _upper_bound(sorted(window.lags)) + 1

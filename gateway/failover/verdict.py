@@ -25,12 +25,12 @@ def judge_call(call: Call, error: GatewayError | None, now: float) -> Verdict:
         return behind_by(call.delay)
     if error is None:
         return Verdict("ok")
+    silence = call.waited(now) if call.output_at is None else call.flow().pause if call.flow else 0
     if isinstance(error, LostRaceException):
         if call.was_late and error.head_start >= NOTICEABLE_SECONDS:
             return Verdict("slow", "route", describe_wait(call, now))
-    elif isinstance(error, StoppedException) and call.output_at is None and call.waited(now) >= GAVE_UP_SECONDS:
-        # The client may only be impatient, so this is shown and moves no circuit.
-        return Verdict("slow", "request", "the client left before any answer")
+    elif isinstance(error, StoppedException) and silence >= GAVE_UP_SECONDS:  # it may be impatient, so no circuit moves
+        return Verdict("slow", "request", f"the client left {'a stalled stream' if call.flow else 'before any answer'}")
     return Verdict("neutral", "request", error.reason)
 
 
@@ -65,8 +65,8 @@ def diverted_from(route: Route, result: Result, served_by: Target | None, faults
     return next(filter(route.is_usual_choice, faults), None)
 
 
-def gave_up(result: Result, seconds: float, *, had_output: bool) -> bool:
-    return result == "abandoned" and not had_output and seconds >= GAVE_UP_SECONDS
+def gave_up(result: Result, seconds: float, *, was_flowing: bool) -> bool:
+    return result == "abandoned" and not was_flowing and seconds >= GAVE_UP_SECONDS
 
 
 def _is_made_up(model: str, target: Target, category: str) -> bool:

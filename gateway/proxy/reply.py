@@ -109,7 +109,7 @@ class ClientReply:
                 error=error,
                 served_by=self.target,
                 result=result,
-                gave_up=gave_up(result, now - self._routed_at, had_output=self.target is not None),
+                gave_up=gave_up(result, now - self._routed_at, was_flowing=self._was_flowing()),
                 attempts=self._journal.calls,
                 stream=context.request.stream,
                 seconds=now - context.timeline.arrived,
@@ -122,6 +122,11 @@ class ClientReply:
                 timeline=context.timeline.finish(now),
             )
         )
+
+    def _was_flowing(self) -> bool:
+        """Whether the client was getting an answer that had not stalled."""
+        last = self._journal.outcomes[-1].verdict if self._journal.outcomes else None
+        return self.target is not None and not (last and last.kind == "slow")
 
     def _may_have_acted(self) -> bool:
         if self._context.endpoint.effect(self._context.request) is not Effect.ACTS:

@@ -127,7 +127,7 @@ class Metrics:
         route = self._route(request.run.route)
         self._count(catalog.REQUESTS, route, "stopped" if request.result == "abandoned" else request.result)
         if request.result == "abandoned":
-            stage = "unanswered" if request.gave_up else "mid_answer" if request.served_by else "at_once"
+            stage = "mid_answer" if request.served_by else "unanswered" if request.gave_up else "at_once"
             self._count(catalog.REQUESTS_ABANDONED, route, stage)
         if request.error is None:
             self._observe(catalog.REQUEST_DURATION_SECONDS, route, seconds=request.seconds)

@@ -80,11 +80,16 @@ class ProviderStream:
         return self.reader.whole and not (self._ready or self._error)
 
     @property
-    def seconds_flowing(self) -> float:
-        """The time spent waiting for the provider since its first output, but for pauses that may have a reason."""
+    def pause(self) -> float:
+        """The time spent waiting for the provider since its last output. One that may have a reason counts little."""
         waiting = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
         pause = self._without_output + waiting
-        return self._earlier_pauses + (pause if self._is_in_text else min(pause, PAUSE_OUTSIDE_TEXT))
+        return pause if self._is_in_text else min(pause, PAUSE_OUTSIDE_TEXT)
+
+    @property
+    def seconds_flowing(self) -> float:
+        """All its pauses since its first output."""
+        return self._earlier_pauses + self.pause
 
     @property
     def characters(self) -> int:

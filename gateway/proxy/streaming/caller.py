@@ -160,7 +160,7 @@ class StreamCaller(UpstreamCaller[Incoming]):
             stream.close()
             raise
         self._services.failover.health.answered(attempt.call, self._services.clock.now())
-        attempt.call.flow = lambda: Flow(stream.seconds_flowing, stream.characters)
+        attempt.call.flow = lambda: Flow(stream.seconds_flowing, stream.characters, stream.pause)
         return Incoming(stream, plan)
 
     def _judge_whole(self, attempt: Attempt[Prepared, Incoming], answer: Answer) -> None:
