@@ -66,6 +66,10 @@ class Budgets:
     def spent_by(self, client: str, per: Per) -> float:
         return self._ledger.cost(Spender("client", client), period_around(day_of(self._clock.wall()), per))
 
+    def spent_by_team(self, per: Per) -> dict[str, float]:
+        days = period_around(day_of(self._clock.wall()), per)
+        return {team: self._ledger.cost(Spender("team", team), days) for team in self._ledger.teams}
+
     def admit(self, client: str, targets: Iterable[Target]) -> None:
         """Refuse a client whose budget is spent, unless one of these targets is free."""
         if self._budgets and (spent := self._spent_client(client)) and not any(map(self._is_free, targets)):

@@ -30,6 +30,7 @@ class Ledger:
         self._unsaved: set[RecordKey] = set()
         self._costs: dict[date, dict[Spender, float]] = defaultdict(dict)
         self._today = date.min
+        self.teams: set[str] = set()  # those that have spent; the empty name stands for everyone else
 
     def listen(self, event: Event, when: float) -> None:
         if type(event) is Charged:
@@ -111,5 +112,6 @@ class Ledger:
         costs = self._costs[record.day]
         client = Spender("client", record.client)
         for line in lines:
+            self.teams.add(line.team)
             for spender in (client, Spender("team", line.team), Spender("provider", line.provider)):
                 costs[spender] = costs.get(spender, 0) + sign * line.cost

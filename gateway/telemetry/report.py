@@ -8,6 +8,7 @@ from statistics import median
 from msgspec import Struct, field
 
 from gateway import events
+from gateway.globs import is_glob
 from gateway.routes import Route, Target
 from gateway.routing.router import Router
 from gateway.telemetry import catalog
@@ -50,8 +51,9 @@ def routes_in_use(router: Router, report: Report) -> list[Route]:
     """Health is kept by model. So where clients choose the model or the chain, each one that was called is listed."""
     called: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))  # models, by route and provider
     for sample in report.above_zero(catalog.ATTEMPTS):
-        route_name, provider, model, _outcome = sample.series.label_values
-        if model != "other":
+        route_name, provider, model, outcome = sample.series.label_values
+        may_be_made_up = outcome == "model_unavailable" and is_glob(route_name)
+        if model != "other" and not may_be_made_up:
             called[route_name][provider].append(model)
     routes = dict(router.routes)
     for name in called:

@@ -5,6 +5,7 @@ import contextlib
 import re
 import signal
 import socket
+import threading
 import time
 from itertools import cycle
 
@@ -20,11 +21,14 @@ from gateway.server.app import Gateway
 from gateway.server.lifecycle import Shutdown, run_until_stopped
 from gateway.telemetry.logs import Log
 from tests.real.services import require
-from tests.rig import HELLO, embeds, eventually, fails, hangs, replies, says
-from tests.rig.fleet import ADMIN_KEY, ask, file_for, locked
+from tests.rig import HELLO, after, answers, embeds, eventually, fails, hangs, limited, replies, says
+from tests.rig.budgets import priced_file
+from tests.rig.fleet import ADMIN_KEY, ask, file_for, locked, status
 from tests.rig.process import CLIENT_KEY
+from tests.server.test_drain import order
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>{nonce}{view}"
+NO_TESTS = {"test_calls": False}
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 844}
 expect.set_options(timeout=20_000)
@@ -88,6 +92,7 @@ async def ask_times(count, gateway, **options):
 
 async def test_root_and_trailing_slash_lead_to_the_page_which_loads_nothing_else(page, launch, a, b):
     gateway = launch(file_for(a, b))
+    await ask(gateway)
     fetched = set()
     page.on("request", lambda request: fetched.add(request.url.removeprefix(gateway.url)))
     for path in ("/", "/status/"):
@@ -97,17 +102,181 @@ async def test_root_and_trailing_slash_lead_to_the_page_which_loads_nothing_else
     assert (await gateway.request("GET", "/")).status == 404
 
 
-async def test_clients_that_give_up_on_a_hanging_primary_are_a_warning(page, launch, a, b):
-    a.will(hangs)
-    gateway = launch(file_for(a, b) | {"providers": {a.name: a.config | {"test_calls": False}, b.name: b.config}})
+@pytest.mark.parametrize(("stream", "clients"), [(False, 1), (False, 2), (True, 2)])
+async def test_clients_that_leave_a_hang_or_a_stall_are_a_warning_while_it_lasts(page, tmp_path, a, stream, clients):
+    a.will(answers("one word and no more", edit=lambda frames: [*frames[:2], 60]) if stream else hangs)
+    async with gateway_with_clock(tmp_path, file_for(a) | {"providers": {a.name: a.config | NO_TESTS}}) as gateway:
+        body = {"model": "chat", "messages": HELLO, "stream": stream}
+        waiting = [
+            asyncio.create_task(gateway.request("POST", "/v1/chat/completions", json=body)) for _ in range(clients)
+        ]
+        await eventually(lambda: len(a.hits) == clients)
+        await page.goto(f"{gateway.url}/status")
+        if stream:  # its pause is timed by the event loop
+            await asyncio.sleep(GAVE_UP_SECONDS + 0.2)
+        else:
+            gateway.seconds_ahead = 10
+        for client in waiting:
+            client.cancel()
+        lasting = "The last request on chat got no whole answer"
+        await expect(page.locator("h1.warning")).to_have_text(
+            "Clients are giving up on chat" if clients > 1 else lasting
+        )
+        await expect(page.locator(".figures .gave_up dd")).to_have_text(str(clients))
+        await expect(page.locator(".request", has_text="Client gave up")).to_have_count(clients)
+        gateway.seconds_ahead = 3600
+        await expect(page.locator(".figures .gave_up dd")).to_have_text("0")
+        await expect(page.locator("h1.warning")).to_have_text(lasting)
+        await expect(page.locator("#problems")).to_contain_text(f"{a.name} · Its last call went unanswered")
+
+
+async def test_green_needs_a_recent_answer_and_a_backup_that_was_never_called_says_so(page, tmp_path, a, b):
+    async with gateway_with_clock(tmp_path, file_for(a, b)) as gateway:
+        await page.goto(f"{gateway.url}/status")
+        await expect(page.locator("h1.idle")).to_contain_text("no recent answers")
+        await expect(page.locator(".icon.well")).to_have_count(0)
+        await ask(gateway)
+        await expect(page.locator("h1.well")).to_have_text("All is well")
+        await expect(page.locator(".target .toned.idle")).to_have_text("Never called")
+        await expect(page.locator("#problems")).to_contain_text(f"Never called: {b.target}")
+        gateway.seconds_ahead = 400
+        await expect(page.locator("h1.idle")).to_be_visible()
+
+
+async def test_backup_at_a_closed_port_is_a_warning_with_a_remedy(page, launch, a, b):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        config = file_for(a, b) | {"routes": {"chat": {"targets": [a.target, b.target], "rehearse": 1}}}
+        config["providers"][b.name] = b.config | {"base_url": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        gateway = launch(config)
+        await ask(gateway)
+        await page.goto(f"{gateway.url}/status")
+        await expect(page.locator("h1.warning")).to_contain_text(b.name)
+        await expect(page.locator("#routes")).to_contain_text(re.compile("answered no real call.*Check its base_url"))
+
+
+async def test_rate_limit_stays_a_warning_after_its_countdown(page, tmp_path, a, b):
+    a.will(limited(30))
+    async with gateway_with_clock(tmp_path, file_for(a, b)) as gateway:
+        await ask(gateway)
+        await page.goto(f"{gateway.url}/status")
+        await expect(page.locator(".problem")).to_contain_text(re.compile(rf"Model{a.model}.*Next tryin \d+ s"))
+        gateway.seconds_ahead = 600
+        await expect(page.locator(".problem")).to_contain_text("Rate limited, not tried since")
+        await expect(page.locator("h1.warning")).to_be_visible()
+
+
+async def test_trouble_that_is_over_is_in_the_past_tense(page, tmp_path, a):
+    a.will(fails(503))
+    async with gateway_with_clock(tmp_path, file_for(a) | {"providers": {a.name: a.config | NO_TESTS}}) as gateway:
+        assert await ask(gateway) == 503
+        await page.goto(f"{gateway.url}/status")
+        await expect(page.locator("h1")).to_have_text("Requests are failing on chat")
+        a.will(says("Hi"))
+        gateway.seconds_ahead = 30
+        assert await ask(gateway) == "Hi"
+        await expect(page.locator("h1")).to_have_text("Requests were failing on chat")
+
+
+async def test_team_that_is_locked_out_is_the_headline_and_its_spend_outlives_a_restart(page, launch, tmp_path, a):
+    config = priced_file(
+        a, teams={"search": {"budget": {"amount": 2, "per": "month"}}}, server={"admin_key": ADMIN_KEY}
+    )
+    config["clients"]["team"]["team"] = "search"
+    config["server"]["state_dir"] = str(tmp_path / "state")
+    gateway = launch(config)
+    await ask_times(2, gateway)
+    gateway.signal(signal.SIGTERM)
+    await asyncio.to_thread(gateway.process.wait, 20)
+    gateway = launch(config)
     await page.goto(f"{gateway.url}/status")
-    waiting = [asyncio.create_task(ask(gateway)) for _ in range(2)]
-    await eventually(lambda: len(a.hits) == 2)
-    await asyncio.sleep(GAVE_UP_SECONDS)
-    for client in waiting:
-        client.cancel()
-    await expect(page.locator("h1.warning")).to_have_text("Clients are giving up on chat")
-    await expect(page.locator("#problems")).to_contain_text(a.name)
+    await expect(page.locator("h1.warning")).to_have_text("The team search is locked out by its budget")
+    await expect(page.locator("#month .team")).to_have_text(["In all2.00", "search2.00"])
+    await expect(page.locator("#month")).to_contain_text("In the currency of the file's prices")
+
+
+async def test_refusals_are_the_headline(page, launch, a):
+    config = file_for(a, **locked(requests_per_minute=1))
+    gateway = launch(config)
+    await ask_times(2, gateway, headers={"Authorization": "Bearer wrong"})
+    await page.goto(f"{gateway.url}/status")
+    await expect(page.locator("h1.hurt")).to_have_text("Every request is refused: a wrong key")
+    assert (await ask_times(2, gateway))[1] == 429
+    await expect(page.locator("h1.warning")).to_contain_text("turned away in the last minute: client rate limit")
+
+
+async def test_rejected_file_and_locked_out_client_are_the_headline(page, launch, a):
+    config = file_for(a, **locked())
+    gateway = launch(config)
+    await ask(gateway)
+    await page.goto(f"{gateway.url}/status")
+    gateway.write_config(config | {"routes": {"chat": ["nonesuch/model"]}})
+    await expect(page.locator("h1.warning")).to_have_text("The priority file was rejected")
+    gateway.write_config(config | {"clients": config["clients"] | {"ann": {"key": "${NOT_SET}"}}})
+    await expect(page.locator("h1.warning")).to_have_text("The priority file has locked out some clients")
+    await expect(page.locator("#notices")).to_contain_text("Locked out: ann")
+
+
+async def test_corrupt_spend_store_is_the_headline_and_spend_is_unknown(page, launch, tmp_path, a):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state" / "spend.sqlite3").write_text("not a database " * 100)
+    gateway = launch(priced_file(a, client=5, server={"admin_key": ADMIN_KEY, "state_dir": str(tmp_path / "state")}))
+    await page.goto(f"{gateway.url}/status")
+    await expect(page.locator("h1.warning")).to_contain_text("The spend store is failing")
+    await expect(page.locator(".budget")).to_contain_text("unknown of 5.00")
+    await expect(page.locator("#month")).to_contain_text("In allunknown")
+
+
+async def test_amounts_and_disabled_providers_read_plainly(page, launch, a, b):
+    config = file_for(a, b, **locked())
+    config["routes"]["chat"][0] = {"provider": a.name, "model": a.model, "price": {"input": 0, "output": 0}}
+    config["providers"][b.name] = b.config | {"enabled": False}
+    gateway = launch(config)
+    await ask(gateway)
+    await page.goto(f"{gateway.url}/status")
+    await expect(page.locator("#spend .spent", has_text=a.target)).to_contain_text("free")
+    await expect(page.locator(".notice", has_text=f"Disabled: {b.target}")).to_be_in_viewport()
+    assert await page.evaluate("[usedMoney(4.999), span(740 * 3600)]") == ["$4.99", "31 days"]
+
+
+async def test_any_request_of_an_outage_or_a_slow_one_is_found_by_its_id(page, tmp_path, a, b):
+    a.will(fails(503))
+    release = threading.Event()
+    async with gateway_with_clock(
+        tmp_path, file_for(a, b, routes={"chat": [a.target, b.target], "b": [b.target]})
+    ) as gateway:
+        for number in (*range(100, 108), 1, *range(108, 130)):
+            await ask(gateway, {"x-request-id": f"req-{number}"})
+        await page.goto(f"{gateway.url}/status")
+        await expect(page.locator("#requests")).to_contain_text("Only the newest 10 of 31 are listed")
+        await page.goto(f"{gateway.url}/status?request=req-1")
+        await page.wait_for_event("response")
+        await page.reload()
+        await expect(page.locator(".request summary code").first).to_have_text("req-1")
+        await expect(page.locator(".request").first).to_contain_text(f"Skipped {a.target}")
+
+        b.will(after(release, says("late")))
+        calls = len(b.hits)
+        slow = asyncio.create_task(ask(gateway, {"x-request-id": "took-long"}, model="b"))
+        await eventually(lambda: len(b.hits) > calls)
+        gateway.seconds_ahead = 6
+        release.set()
+        await slow
+        await page.get_by_label("Find a request by id").fill("took-long")
+        found = page.locator(".request", has_text="took-long")
+        await expect(found).to_contain_text(re.compile(r"Slow.* in 6\.\d s"))
+        await expect(found.locator(".step").last).to_contain_text(re.compile(rf"6\.\d s{b.target}: answered"))
+        assert page.url.endswith("?request=took-long")
+
+
+async def test_model_that_a_client_made_up_is_no_trouble(page, launch, a):
+    a.will(fails(404, "model_not_found"), says("Hi"))
+    gateway = launch(file_for(a, routes={"gpt-*": [a.name]}))
+    await ask(gateway, model="gpt-nonesuch")
+    await ask(gateway, model="gpt-real")
+    await page.goto(f"{gateway.url}/status")
+    await expect(page.locator("h1.well")).to_have_text("All is well")
+    await expect(page.locator("#routes")).not_to_contain_text("nonesuch")
 
 
 async def test_a_third_of_calls_failing_is_a_warning(page, launch, a, b):
@@ -149,6 +318,7 @@ async def test_idle_target_after_an_outage_says_when_it_last_failed(page, tmp_pa
         gateway.seconds_ahead = 600
         await expect(page.locator(".target").first).to_contain_text("Last failed 10 min ago")
         await expect(page.locator(".down, .hurt")).to_have_count(0)
+        await expect(page.locator("h1.warning")).to_have_text(f"{a.name} was down when last tried")
 
 
 async def test_one_provider_down_in_forty_routes_is_on_the_first_screen(page, launch, upstream):
@@ -241,6 +411,7 @@ async def test_route_whose_backup_refuses_rehearsals_is_a_warning(page, launch, 
     await page.goto(f"{gateway.url}/status")
     await expect(page.locator("h1.warning")).to_have_text("No backup could take all of chat")
     await expect(page.locator("#routes")).to_contain_text(f"{b.name} could take 0% of this route; 100% are too long")
+    await expect(page.locator("#routes")).to_contain_text("Add a backup with a larger context window")
 
 
 async def test_markup_from_a_client_stays_text(page, launch, a):
@@ -273,6 +444,32 @@ async def test_spend_is_shown_by_client_and_target(page, launch, upstream):
             "POST", "/v1/chat/completions", json=body, headers={"Authorization": f"Bearer {CLIENT_KEY}"}
         )
     await page.goto(f"{gateway.url}/status")
-    await expect(page.locator("#spend .totals dd")).to_have_text(["28.00", "21.00 (75%)", "0"])
+    await expect(page.locator("#spend .totals dd")).to_have_text(["28.00", "21.00 (75%)", "none"])
     await expect(page.locator("#spend .spent strong")).to_have_text(["28.00", "21.00", "7.00"])
     await expect(page.locator("#budgets .warning.budget")).to_contain_text("21.00 of 25.00 per month")
+
+
+async def test_incident_outlives_a_restart_and_a_drain_and_an_edit_are_shown(page, launch, tmp_path, a, b):
+    a.will(fails(503))
+    config = file_for(a, b, server={"admin_key": ADMIN_KEY, "state_dir": str(tmp_path / "state")})
+    gateway = launch(config)
+    await page.goto(f"{gateway.url}/status")
+    asked = 0
+    async with asyncio.timeout(20):
+        while not await page.locator(".incident").count():
+            await ask(gateway)
+            asked += 1
+            await asyncio.sleep(0.1)
+    gateway.signal(signal.SIGTERM)
+    await asyncio.to_thread(gateway.process.wait, 20)
+    gateway = launch(config)
+    await page.goto(f"{gateway.url}/status")
+    await expect(page.locator(".incident")).to_contain_text(
+        re.compile(rf"\d{{4}}.*{a.target}.*{asked} rescued · 0 failed")
+    )
+
+    assert (await order(gateway, "drain", a.name, seconds=3 * 3600))[0] == 200
+    await expect(page.locator(".notice", has_text=f"Drained: {a.target} (3 h left)")).to_be_in_viewport()
+    gateway.write_config(config | {"routes": config["routes"] | {"brand-new": [b.target]}})
+    await expect(page.locator("#changes")).to_contain_text("The priority file was applied")
+    await expect(page.locator("#summary code")).to_have_text((await status(gateway))["config"]["hash"])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gateway import events
 from gateway.config.load import Source
-from gateway.telemetry.status import coverage, verdicts
+from gateway.telemetry.status import coverage, headline, verdicts
 from gateway.telemetry.status.request_log import LoggedRequest
 from gateway.telemetry.status.ring import SLOTS, Ring
 from gateway.telemetry.status.shapes import Requests, RouteStatus, TargetStatus, Verdict
@@ -61,7 +61,7 @@ def test_dry_runs_and_real_calls_are_measured_together():
         (Requests(first_choice=90, failed=10), "well", 1, "hurt"),
         (Requests(backup=100), "down", 1, "warning"),
         (Requests(), "down", 0, "hurt"),
-        (Requests(), "idle", 1, "well"),
+        (Requests(), "idle", 1, "warning"),
     ],
 )
 def test_route_and_headline_follow_what_clients_get(requests, first_choice, backup_share, level):
@@ -71,9 +71,9 @@ def test_route_and_headline_follow_what_clients_get(requests, first_choice, back
         TargetStatus(provider="b", model="m", place=2, is_backup=True, coverage=covered),
     ]
     route = RouteStatus(name="chat", targets=targets, last_minute=requests)
-    route.verdict = verdicts.of_route(route)
+    route.verdict = verdicts.of_route(route, 0)
     assert route.verdict.level == level
-    assert verdicts.headline([route], verdicts.problems([route])).level == level
+    assert headline.worst([route], verdicts.problems([route], 0), [], 0).level == level
 
 
 def test_a_test_call_is_news_of_its_target_but_no_clients_call(tmp_path):
@@ -86,3 +86,21 @@ def test_a_test_call_is_news_of_its_target_but_no_clients_call(tmp_path):
     activity = window.take()
     assert (activity.last_failures[target.circuit].reason, activity.last_answers[target.circuit]) == ("HTTP 503", 99)
     assert ([line["error_category"] for line in activity.events], activity.calls) == (["overloaded"], {})
+
+
+def test_one_noisy_target_pushes_no_other_line_out(tmp_path):
+    (tmp_path / "gateway.yaml").write_text(FILE)
+    first, backup = Source(tmp_path / "gateway.yaml", {}, {}).load().router.find("r0").targets
+    worker, whole = Window(), Window()
+    worker.listen(events.CircuitChanged(first, "target", "circuit_open", "HTTP 503"), 1)
+    for second in range(2, 200):
+        worker.listen(events.TestCallEnded(backup, events.Verdict("failed", "target", ""), DOWN, 0.1, None), second)
+        if second % 7 == 0:
+            whole.add(worker.take())
+    whole.add(worker.take())
+    seen = [(line["event"], line.get("times")) for line in whole.read("", 200).events]
+    assert seen == [("TestCallEnded", 198), ("CircuitChanged", None)]
+    for second in (*range(200, 240), 1000):
+        worker.listen(events.CircuitChanged(backup, "route", "degraded", "no answer"), second)
+    whole.add(worker.take())
+    assert [(line["since"], line["times"]) for line in whole.read("", 1000).changes] == [(1000, 1), (200, 40), (1, 1)]

@@ -5,6 +5,7 @@ const ROUTES_AT_FIRST = 12;
 const REQUESTS_AT_FIRST = 8;
 const CHANGES_AT_FIRST = 5;
 const SPENDERS_AT_FIRST = 5;
+const INCIDENTS_AT_FIRST = 5;
 
 const CIRCLE = "M8 0a8 8 0 100 16A8 8 0 008 0";
 const CROSS = { shape: "M5 0h6l5 5v6l-5 5H5l-5-5V5z", mark: "M5.5 5.5l5 5m0-5l-5 5" };
@@ -20,13 +21,20 @@ const RESULTS = {
   failed: { level: "hurt", text: "Failed" },
   gave_up: { level: "warning", text: "Client gave up" },
   rescued: { level: "well", text: "Rescued" },
-  invalid: { level: "idle", text: "Bad request" },
+  slow: { level: "idle", text: "Slow" },
+  invalid: { level: "idle", text: "Refused" },
   refused: { level: "idle", text: "Refused" },
 };
 const WORDS = {
   auth: "key rejected", billing: "out of credit", rate_limit: "rate limited", connection: "could not connect",
   timeout: "timed out", context_overflow: "too long", stopped: "closed before it finished",
   stream_error: "the stream broke", circuit_open: "down", degraded: "too slow", probing: "being retested",
+  insufficient_quota: "over budget", overloaded: "overloaded or failing",
+};
+const WAITS = {
+  body: "for the client's body", history: "for stored history", preparing: "to be prepared", budget: "for its budget",
+  retry_after: "as Retry-After asked", at_rate: "at a rate", full: "for room", back_off: "before a retry",
+  low_priority: "behind other requests",
 };
 const BUDGET_LEVELS = [{ from: 1, level: "hurt" }, { from: 0.8, level: "warning" }, { from: 0, level: "well" }];
 const PURPOSES = {
@@ -34,7 +42,7 @@ const PURPOSES = {
 };
 const CHANGES = {
   CircuitChanged: e => `${e.provider}/${e.model} is ${e.state === "healthy" ? "back" : words(e.state)}: ${e.reason}`,
-  ConfigReloaded: () => "The priority file was applied",
+  ConfigReloaded: e => `The priority file was applied${e.changes?.length ? `: ${e.changes.join("; ")}` : ""}`,
   ConfigRejected: e => `The priority file was rejected: ${e.reason}`,
   SharedStateChanged: e => e.up ? "Connected to the shared store" : `The shared store is out of reach: ${e.reason}`,
   WorkerReplaced: e => `A worker ended with code ${e.exit_code} and was replaced`,
@@ -52,25 +60,46 @@ const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 
 const timeOfDay = time => new Date(time * 1000).toLocaleTimeString([], { hourCycle: "h23" });
 const duration = ms => ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
 const some = names => names.length > 3 ? `${names.slice(0, 2).join(", ")} and ${names.length - 2} more` : names.join(", ");
-const money = amount => amount.toLocaleString([], amount < 1
-  ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const dateAndTime = time => new Date(time * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
+const moment = time => view.time - time < 12 * 3600 ? timeOfDay(time) : dateAndTime(time);
+const toneOf = verdict => verdict.is_quiet ? "idle" : verdict.level;
 const compact = count => count.toLocaleString([], { notation: "compact" });
 const percent = share => share.toLocaleString([], { style: "percent" });
 const ago = time => `${span(Math.max(view.time - time, 1))} ago`;
 const faint = text => text && node("p", "faint", text);
 const heading = text => node("div", "heading", node("h2", "", text));
-const labelled = ({ level, text }) => node("span", `toned ${level}`, icon(level), text);
+const labelled = verdict => node("span", `toned ${toneOf(verdict)}`, icon(toneOf(verdict)), verdict.text);
 
 let view = JSON.parse(byId("first-view").textContent);
 let outage = null;
-let searched = ""; // what `view.troubled_requests` was asked for
+let searched = new URLSearchParams(location.search).get("request") ?? ""; // what `view.troubled_requests` was asked for
 const expandedLists = new Set();
 const openRoutes = new Set(view.routes.length <= 3 ? view.routes.map(route => route.name) : []);
 const openRequests = new Map(); // one that is being read stays, when newer ones push it off the list
 
 function span(seconds) {
   if (seconds < 90) return `${Math.ceil(seconds)} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 48 * 3600 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+}
+
+function money(amount, roundingMode = "halfExpand") {
+  const { currency } = view.spend;
+  const digits = amount && Math.abs(amount) < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
+  return amount.toLocaleString([], { ...digits, roundingMode, ...currency && { style: "currency", currency } });
+}
+
+// While the store fails, the gateway knows only a part of what was spent.
+function storedMoney(amount, roundingMode) {
+  if (view.spend_store_failing) return amount ? `at least ${money(amount, "trunc")}` : "unknown";
+  return money(amount, roundingMode);
+}
+
+// Rounded down, so that a budget never looks spent before it is.
+const usedMoney = amount => storedMoney(amount, "trunc");
+
+function moneyHeading(text) {
+  return node("div", "heading", node("h2", "", text), !view.spend.currency && faint("In the currency of the file's prices"));
 }
 
 function icon(level) {
@@ -115,40 +144,59 @@ function latency({ answered = [], answered_ms = [] }) {
 
 function shortened(list, items, limit, draw, isOpen = () => false) {
   const shown = items.filter((item, index) => expandedLists.has(list) || index < limit || isOpen(item));
-  const label = expandedLists.has(list) ? "Show fewer" : `Show all ${items.length}`;
-  return [...shown.map(draw), items.length > limit && node("button", { "data-key": "more", "data-list": list }, label)];
+  const label = expandedLists.has(list) ? "Show fewer" : `Show ${items.length - shown.length} more`;
+  return [...shown.map(draw), (expandedLists.has(list) ? items.length > limit : items.length > shown.length) && node("button", { "data-key": "more", "data-list": list }, label)];
 }
 
 // Each section below is the content of the element with its id in SECTIONS.
 
 function headline() {
-  const { level, text } = outage ? { level: "hurt", text: outage.text } : view.verdict;
+  const { level, text } = outage ? { level: "hurt", text: outage.text } : { ...view.verdict, level: toneOf(view.verdict) };
   document.title = `${text} · llm-gateway`;
   return [node("h1", level, icon(level), node("span", "", text)),
     outage && faint(`${outage.advice} What follows is from ${timeOfDay(view.time)}.`)];
 }
 
 function summary() {
-  return [node("span", "", outage ? "Not live" : `${timeOfDay(view.time)} · ${view.requests_in_flight} in flight`)];
+  return [node("span", "", outage ? "Not live" : `${timeOfDay(view.time)} · ${view.requests_in_flight} in flight`),
+    view.config.hash && node("span", "", " · file ", node("code", "", view.config.hash))];
+}
+
+// What the operator has taken out, which is no trouble but is easily forgotten.
+function takenOut() {
+  const off = view.routes.flatMap(route => route.targets).filter(one => one.verdict.level === "off");
+  return [...Map.groupBy(off, one => one.verdict.text)].map(([text, targets]) => {
+    const names = targets.map(one => `${one.provider}/${one.model}${one.seconds_left ? ` (${span(one.seconds_left)} left)` : ""}`);
+    return `${text}: ${some([...new Set(names)])}`;
+  });
 }
 
 function notices() {
   const { reload_error, restart_needed, locked_out } = view.config;
-  return [
+  const notice = (level, text) => node("p", `card pad notice ${level}`, node("span", "", icon(level), text));
+  const warnings = [
+    ...view.concerns.filter(one => one.text !== view.verdict.text && !one.text.startsWith("The priority file")).map(one => one.text),
     reload_error && `The last good priority file is still in use. ${reload_error}`,
     locked_out.length && `Locked out: ${locked_out.slice(0, 10).join(", ")}${locked_out.length > 10 ? ", and more" : ""}`,
     restart_needed.length && `Restart to apply: ${restart_needed.join(", ")}`,
-    view.shared_state_up === 0 && "The shared store is out of reach, so this replica carries on alone",
     view.draining && "Shutting down",
-  ].filter(Boolean).map(text => node("p", "card pad notice warning", node("span", "", icon("warning"), text)));
+  ];
+  return [...warnings.filter(Boolean).map(text => notice("warning", text)), ...takenOut().map(text => notice("off", text))];
+}
+
+function nextTry(one) {
+  if (one.next_try_seconds) return `in ${span(one.next_try_seconds)}`;
+  return (one.verdict.level !== "warning" || one.verdict.text.endsWith("not tried since")) && "when a request needs it";
 }
 
 function problem(one) {
   const facts = {
     "Why": one.why,
-    "Serving instead": one.serving_instead.length && node("strong", "", some(one.serving_instead)),
+    "Serving instead": !one.is_over && one.serving_instead.length && node("strong", "", some(one.serving_instead)),
+    [one.models.length > 1 ? "Models" : "Model"]: some(one.models),
     "Routes": some(one.routes),
     "Last failed": one.last_failed && ago(one.last_failed),
+    "Next try": nextTry(one),
   };
   const { level, text } = one.verdict;
   const known = Object.entries(facts).filter(([, value]) => value);
@@ -160,17 +208,23 @@ function problem(one) {
 
 function problems() {
   if (view.problems.length) {
-    return [heading("What is wrong"), node("div", "card", shortened("problems", view.problems, 3, problem))];
+    const title = view.problems.every(one => one.is_over) ? "What went wrong" : "What is wrong";
+    return [heading(title), node("div", "card", shortened("problems", view.problems, 3, problem))];
   }
   const targets = view.routes.flatMap(route => route.targets);
-  const providers = [...new Set(targets.map(target => target.provider))];
-  const backedUp = view.routes.filter(route => route.targets.filter(one => one.state !== "disabled").length > 1);
-  const rehearsed = targets.filter(one => one.is_backup && one.coverage);
+  const byProvider = Map.groupBy(targets, target => target.provider);
+  const isAnswering = some => some.some(one => toneOf(one.verdict) === "well");
+  const providerChip = ([name, own]) => node("span", "chip", icon(isAnswering(own) ? "well" : "idle"), name);
+  const backups = route => route.targets.filter(one => one.verdict.level !== "off" && !one.is_canary).slice(1);
+  const bare = view.routes.filter(route => !backups(route).length).map(route => route.name);
+  const uncalled = view.routes.flatMap(backups).filter(one => !one.last_answered).map(one => `${one.provider}/${one.model}`);
+  const rehearsed = targets.filter(one => one.is_backup && one.coverage && one.last_answered);
   const complete = rehearsed.filter(one => one.coverage.share === 1);
   return [heading("Providers"), node("div", "card", node("div", "pad",
-    node("h3", "", icon("well"), "No provider is in trouble"),
-    node("p", "chain spaced", providers.map(name => node("span", "chip", name))),
-    faint(`Routes with a backup: ${backedUp.length} of ${view.routes.length}`),
+    node("h3", "", icon(isAnswering(targets) ? "well" : "idle"), isAnswering(targets) ? "No provider is in trouble" : "No provider has answered lately"),
+    node("p", "chain spaced", [...byProvider].map(providerChip)),
+    faint(bare.length ? `No backup on ${some(bare)}. Add a second target.` : "Every route has a backup."),
+    uncalled.length && faint(`Never called: ${some([...new Set(uncalled)])}. Set rehearse on a route to try its backups.`),
     rehearsed.length && faint(`Rehearsed backups that could take every request: ${complete.length} of ${rehearsed.length}`)))];
 }
 
@@ -182,7 +236,7 @@ function clients() {
     const isHarm = count && ["failed", "gave_up"].includes(name);
     return node("div", name, node("dt", "", label), node("dd", isHarm ? "toned" : "", count.toLocaleString()));
   });
-  const refused = Object.entries(view.refused_last_minute).map(([code, count]) => `${count} ${words(code)}`);
+  const refused = Object.entries({ ...view.refused_last_minute, ...view.turned_away_last_minute }).map(([code, count]) => `${count} ${words(code)}`);
   return [heading("Requests in the last minute"), node("div", "card", node("div", "pad",
     node("dl", "figures", figures), bars(recent, Object.keys(REQUEST_SERIES)),
     node("p", "axis faint", node("span", "", "5 min ago"), node("span", "", "now")),
@@ -199,6 +253,7 @@ function target(one) {
       one.seconds_left && `Skipped for at least ${span(one.seconds_left)}`,
     ].filter(Boolean).join(" · "),
     one.is_backup && one.coverage && `${one.coverage.text} (${plural(one.coverage.rehearsals, "rehearsal")})`,
+    one.is_backup && one.coverage?.remedy,
   ];
   const calls = sum(Object.values(one.last_minute));
   const failed = calls - one.last_minute.answered;
@@ -219,11 +274,11 @@ function chip(one) {
 }
 
 function route(one) {
-  const { level, text } = one.verdict;
+  const [level, text] = [toneOf(one.verdict), one.verdict.text];
   const isOpen = openRoutes.has(one.name);
   return node("details", { class: "route", "data-key": `route ${one.name}`, "data-route": one.name, ...isOpen && { open: "" } },
     node("summary", "", node("strong", "", icon(level), one.name),
-      node("span", level === "well" ? "faint" : `toned ${level}`, text),
+      node("span", one.verdict.level === "well" ? "faint" : `toned ${level}`, text),
       node("span", "chain", one.targets.map(chip)), bars(one.recent, Object.keys(REQUEST_SERIES))),
     isOpen && node("div", "inside", one.targets.map(target)));
 }
@@ -249,49 +304,105 @@ function attempt(one, index) {
     faint(one.reason), node("p", "", node("code", "", known.join(" · "))));
 }
 
+function step(one, total) {
+  const where = one.provider && `${one.provider}/${one.model}`;
+  const what = one.wait
+    ? [`Waited ${WAITS[one.wait] ?? words(one.wait)}`, where].filter(Boolean).join(" · ")
+    : `${where}: ${words(one.attempt)}${one.hedge ? " (a hedge)" : ""}`;
+  const series = one.wait ? "idle" : { answered: "answered", lost_race: "unanswered", stopped: "unanswered" }[one.attempt] ?? "failed";
+  const bar = node("path", { class: series, d: `M${one.at_ms / total} 0h${Math.max(one.duration_ms / total, 0.005)}v1H${one.at_ms / total}z` });
+  return node("p", "step", node("svg", { class: "plot", viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": "true" }, bar),
+    node("span", "faint", duration(one.duration_ms)), node("span", "", what));
+}
+
+function timeline({ timeline: steps, duration_ms }) {
+  return steps.length && node("section", "", faint(`Where its ${duration(duration_ms)} went`), steps.map(one => step(one, duration_ms || 1)));
+}
+
 const requestKey = one => `${one.time} ${one.id}`;
 
 function request(one) {
-  const outcome = one.result === "rescued" ? `answered by ${one.served_by}` : words(one.reason);
+  const outcome = {
+    rescued: `answered by ${one.served_by}`,
+    slow: `answered by ${one.served_by} in ${duration(one.duration_ms)}`,
+    gave_up: `left after ${duration(one.duration_ms)}`,
+  }[one.result] ?? words(one.reason);
   const caller = [`HTTP ${one.status}`, one.client && `client ${one.client}`, one.agent && `agent ${one.agent}`];
   const isOpen = openRequests.has(requestKey(one)) || one.id === searched;
   return node("details", { class: "request", "data-key": requestKey(one), ...isOpen && { open: "" } },
-    node("summary", "", node("span", "faint", timeOfDay(one.time)), labelled(RESULTS[one.result]),
+    node("summary", "", node("span", "faint", moment(one.time)), labelled(RESULTS[one.result]),
       node("span", "", [one.route, outcome].filter(Boolean).join(" · ")), node("code", "faint", one.id)),
-    node("div", "inside", one.attempts.map(attempt), faint(caller.filter(Boolean).join(" · "))));
+    node("div", "inside", one.skipped.map(why => faint(`Skipped ${why}`)), one.attempts.map(attempt), timeline(one), faint(caller.filter(Boolean).join(" · "))));
 }
 
 function requests() {
   const listed = new Map(view.troubled_requests.map(one => [requestKey(one), one]));
   const all = [...new Map([...listed, ...searched ? [] : openRequests]).values()];
   if (!all.length) {
-    const missing = "Not found. Requests that went well are not kept here, and a flood is sampled. The log has them all.";
+    const missing = "Not found. Requests that were answered promptly by their first choice are not kept here, and a flood is sampled. The log has them all.";
     return [node("p", "pad faint", searched ? missing : "None so far")];
   }
-  all.sort((a, b) => (a.result === "rescued") - (b.result === "rescued") || b.time - a.time);
-  return shortened("requests", all, REQUESTS_AT_FIRST, request, one => openRequests.has(requestKey(one)));
+  if (!searched) all.sort((a, b) => (a.result === "rescued") - (b.result === "rescued") || b.time - a.time);
+  const cut = `Only the newest ${listed.size} of ${view.matching_requests.toLocaleString()} are listed. Search by id for any other.`;
+  return [...shortened("requests", all, REQUESTS_AT_FIRST, request, one => openRequests.has(requestKey(one))),
+    view.matching_requests > listed.size && node("p", { class: "pad faint", "data-key": "cut" }, cut)];
+}
+
+function incident(one) {
+  const [began, ended, lastSeen] = [one.began, one.ended, one.last_seen].map(time => time && Date.parse(time) / 1000);
+  const level = one.state !== "ongoing" ? "idle" : one.failed ? "hurt" : "warning";
+  const length = {
+    ended: `lasted ${span(ended - began)}`,
+    ongoing: `for ${span(view.time - began)} so far`,
+    unknown: `${span(lastSeen - began)} or more; its end was not seen`,
+  };
+  const counts = [
+    `${one.rescued.toLocaleString()} rescued`, `${one.failed.toLocaleString()} failed`,
+    one.gave_up && `${one.gave_up.toLocaleString()} gave up`,
+    one.extra_cost && `${one.cost_is_estimate ? "about " : ""}${money(one.extra_cost)} extra`,
+  ];
+  return node("div", { class: `incident ${level}`, "data-key": `${one.began} ${one.provider} ${one.model}` },
+    node("div", "", dateAndTime(began), faint(length[one.state])),
+    node("div", "", node("strong", "", icon(level), [one.provider, one.model].filter(Boolean).join("/")), ` · ${words(one.category)}`,
+      faint([`Routes: ${some(one.routes)}`, one.clients.length && `Clients: ${some(one.clients)}`].filter(Boolean).join(" · "))),
+    node("div", "", counts.filter(Boolean).join(" · ")));
+}
+
+function incidents() {
+  if (!view.incidents?.length) return [node("p", "pad faint", "None so far")];
+  return shortened("incidents", view.incidents, INCIDENTS_AT_FIRST, incident);
 }
 
 function budget(one) {
   const share = one.used >= one.amount ? 1 : one.used / one.amount;
-  const { level } = BUDGET_LEVELS.find(({ from }) => share >= from);
+  const { level: known } = BUDGET_LEVELS.find(({ from }) => share >= from);
+  const level = view.spend_store_failing && known === "well" ? "idle" : known;
   return node("p", { class: `budget ${level}`, "data-key": `${one.kind} ${one.name}` },
     node("strong", "", icon(level), one.name, node("span", "faint", ` ${one.kind}`)),
     node("progress", { value: share, "aria-label": "Share used" }),
-    node("span", "", `${money(one.used)} of ${money(one.amount)} per ${one.per}`),
+    node("span", "", `${usedMoney(one.used)} of ${money(one.amount)} per ${one.per}`),
     node("span", "faint", `resets in ${span(one.seconds_left)}`));
 }
 
 function budgets() {
   if (!view.budgets.length) return [];
   const fullestFirst = [...view.budgets].sort((a, b) => b.used / b.amount - a.used / a.amount);
-  return [heading("Budgets"), node("div", "card", shortened("budgets", fullestFirst, SPENDERS_AT_FIRST, budget))];
+  return [moneyHeading("Budgets"), node("div", "card", shortened("budgets", fullestFirst, SPENDERS_AT_FIRST, budget))];
+}
+
+function month() {
+  const teams = Object.entries(view.spend.month_by_team).sort(([, a], [, b]) => b - a);
+  if (!teams.length && !view.spend_store_failing) return [];
+  const row = ([name, cost]) => node("p", { class: "team", "data-key": `team ${name}` },
+    node("span", "", name || "No team"), node("strong", "", storedMoney(cost)));
+  const total = node("p", "team", node("strong", "", "In all"), node("strong", "", storedMoney(sum(teams.map(([, cost]) => cost)))));
+  return [moneyHeading("Spend this month, by team"), node("div", "card", total, shortened("teams", teams, SPENDERS_AT_FIRST, row))];
 }
 
 function spender(one) {
   return node("p", { class: "spent", "data-key": `spent ${one.name}` }, node("span", "", one.name || "No client"),
     node("span", "faint", `${compact(one.input_tokens)} in, ${compact(one.output_tokens)} out`),
-    one.cost ? node("strong", "", money(one.cost)) : node("span", "faint", "no price"));
+    one.cost ? node("strong", "", money(one.cost)) : node("span", "faint", one.is_free ? "free" : "no price"));
 }
 
 function spenders(title, all) {
@@ -301,9 +412,9 @@ function spenders(title, all) {
 function spend() {
   const { cost, estimated_cost, failover_cost, clients, targets } = view.spend;
   if (!targets.length) return [node("p", "pad faint", "None so far")];
-  const withShare = part => part ? `${money(part)} (${percent(part / cost)})` : "0";
+  const withShare = part => part ? `${money(part)} (${percent(part / cost)})` : "none";
   const figures = {
-    "Cost": money(cost), "Due to failover": withShare(sum(Object.values(failover_cost))), "Estimated": withShare(estimated_cost),
+    "Cost": cost ? money(cost) : targets.every(one => one.is_free) ? "free" : "unknown", "Due to failover": withShare(sum(Object.values(failover_cost))), "Estimated": withShare(estimated_cost),
   };
   const purposes = Object.entries(failover_cost).map(([purpose, part]) => `${PURPOSES[purpose]} ${money(part)}`);
   return [
@@ -318,10 +429,11 @@ function changes() {
   if (!view.changes.length) return [node("p", "pad faint", "None so far")];
   return shortened("changes", view.changes, CHANGES_AT_FIRST, one =>
     node("p", { class: "change", "data-key": `${one.time} ${one.model}` },
-      node("span", "faint", timeOfDay(one.time)), node("span", "", CHANGES[one.event](one))));
+      node("span", "faint", moment(one.time)),
+      node("span", "", CHANGES[one.event](one), one.times > 1 && node("span", "faint", ` (${one.times} times since ${moment(one.since)})`))));
 }
 
-const SECTIONS = { headline, summary, notices, problems, clients, routes, requests, budgets, spend, changes };
+const SECTIONS = { headline, summary, notices, problems, clients, routes, requests, incidents, budgets, month, spend, changes };
 
 function show() {
   document.body.classList.toggle("stale", Boolean(outage));
@@ -331,9 +443,11 @@ function show() {
 async function refresh() {
   const search = byId("search").value.trim();
   const query = search ? `?${new URLSearchParams({ request: search })}` : "";
+  const address = location.origin + location.pathname + query;
+  if (search !== searched) history.replaceState(null, "", address);
   const headers = { "Accept": "application/json", "X-Requested-With": "status-page" };
   try {
-    const reply = await fetch(location.origin + location.pathname + query, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const reply = await fetch(address, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (reply.ok) {
       view = await reply.json();
       searched = search;
@@ -379,5 +493,7 @@ document.addEventListener("click", ({ target: button }) => {
   show();
 });
 
+byId("search").value = searched;
 show();
+if (searched) byId("search").scrollIntoView();
 keepRefreshing();

@@ -8,28 +8,33 @@ from msgspec import Struct
 from gateway.events import RequestFinished
 from providers.wire import Json
 
-KEPT_OF_EACH_RESULT = 2000
+KEPT_OF_EACH_RESULT = 5000
 PERIOD_SECONDS = 10
-KEPT_IN_A_PERIOD = 150  # so whatever is kept lasts over two minutes, in any flood
+KEPT_IN_A_PERIOD = 400  # so whatever is kept lasts over two minutes, in any flood
 RESERVED_FOR_QUIET_ROUTES = 50
 QUIET_ROUTE_REQUESTS = 3
 LISTED_OF_EACH_RESULT = 10
+SLOW_SECONDS = 5.0
 
 
 class LoggedRequest(Struct, kw_only=True):
     id: str
     time: float
-    result: str  # failed, gave_up, rescued, invalid or refused
+    result: str  # failed, gave_up, rescued, slow, invalid or refused
     status: int
     client: str
     route: str = ""
     agent: str = ""
     reason: str = ""
     served_by: str = ""
+    duration_ms: float | None = None
+    skipped: list[str] = []  # the targets that were not called for their health, each with why
     attempts: list[Json] = []
+    timeline: list[Json] = []
 
     @classmethod
     def of(cls, request: RequestFinished, result: str, when: float) -> "LoggedRequest":
+        tried = {outcome.target for outcome in request.outcomes}
         return cls(
             id=request.run.run_id,
             time=when,
@@ -40,11 +45,22 @@ class LoggedRequest(Struct, kw_only=True):
             agent=request.run.agent_id,
             reason=request.error.category if request.error else "",
             served_by=str(request.served_by or ""),
+            duration_ms=round(request.seconds * 1000, 1),
+            skipped=[f"{target}: {why}" for target, why in request.faults.items() if target not in tried],
             attempts=[outcome.describe(for_client=False) for outcome in request.outcomes],
+            timeline=[step.describe() for step in request.timeline],
         )
 
-    def has_id(self, part: str) -> bool:
-        return part in self.id or any(part in attempt.get("provider_request_id", "") for attempt in self.attempts)
+    @property
+    def ids(self) -> list[str]:
+        return [self.id, *(attempt.get("provider_request_id", "") for attempt in self.attempts)]
+
+
+def was_slow(request: RequestFinished) -> bool:
+    """Its client waited long for any output, or one of its calls was judged slow."""
+    if (request.first_output_seconds or request.seconds) >= SLOW_SECONDS:
+        return True
+    return any(outcome.verdict and outcome.verdict.kind == "slow" for outcome in request.outcomes)
 
 
 class RequestLog:
@@ -71,8 +87,20 @@ class RequestLog:
         self._by_result.clear()
         return sorted(requests, key=attrgetter("time"))
 
-    def newest(self, search: str) -> list[LoggedRequest]:
-        found: list[LoggedRequest] = []
-        for kept in self._by_result.values():
-            found += [request for request in kept if request.has_id(search)][-LISTED_OF_EACH_RESULT:]
-        return sorted(found, key=attrgetter("time"), reverse=True)
+    def newest(self, search: str) -> tuple[list[LoggedRequest], int]:
+        """The newest few of each result, an exact id first, and how many match in all.
+
+        A long answer is slow too, and is no trouble. So only a search finds the slow ones.
+        """
+        listed: list[LoggedRequest] = []
+        matches = 0
+        for result, kept in self._by_result.items():
+            if search:
+                found = [request for request in kept if any(search in one for one in request.ids)]
+                found.sort(key=lambda request: search in request.ids)
+            else:
+                found = [] if result == "slow" else list(kept)
+            matches += len(found)
+            listed += found[-LISTED_OF_EACH_RESULT:]
+        listed.sort(key=lambda request: (bool(search) and search in request.ids, request.time), reverse=True)
+        return listed, matches

@@ -12,6 +12,7 @@ Level = Literal["well", "warning", "hurt", "down", "idle", "off"]
 class Verdict(Struct, frozen=True):
     level: Level
     text: str
+    is_quiet: bool = False  # it is `well` only for want of news, so the page shows it in grey
 
 
 class Calls(Struct, frozen=True):
@@ -65,6 +66,7 @@ class TargetStatus(Struct, kw_only=True):
     last_minute: Calls = Calls()
     recent: dict[str, list[int]] = field(default_factory=dict)
     last_failure: LastFailure | None = None
+    last_answered: float | None = None
     coverage: Coverage | None = None
     verdict: Verdict = Verdict("well", "")
     serving: bool = False
@@ -76,6 +78,8 @@ class RouteStatus(Struct, kw_only=True):
     requests: dict[str, int] = field(default_factory=dict)
     last_minute: Requests = Requests()
     recent: dict[str, list[int]] = field(default_factory=dict)
+    last_served: float | None = None
+    last_unserved: float | None = None  # when a request last failed, or its client gave up
     verdict: Verdict = Verdict("well", "")
 
 
@@ -86,6 +90,8 @@ class Problem(Struct, kw_only=True):
     verdict: Verdict
     why: str | None
     last_failed: float | None
+    next_try_seconds: float
+    is_over: bool  # it answers again
     models: list[str]
     routes: list[str]
     serving_instead: list[str]

@@ -10,14 +10,13 @@ from gateway.spend.budgets import Budgets
 from gateway.telemetry import catalog
 from gateway.telemetry.report import Report
 from gateway.telemetry.samples import LabelValues
-from gateway.telemetry.status import coverage, spend, verdicts
+from gateway.telemetry.status import coverage, headline, spend, verdicts
 from gateway.telemetry.status.ring import SLOTS, Ring
 from gateway.telemetry.status.shapes import Calls, KeyInCooldown, LastFailure, Requests, RouteStatus, TargetStatus
-from gateway.telemetry.window import SLOT_SECONDS
+from gateway.telemetry.window import MINUTE, SLOT_SECONDS
 from providers.wire import Json
 
-MINUTE = 60 // SLOT_SECONDS  # in slots
-JUST_NOW = 2
+JUST_NOW = 2  # in slots
 
 
 class View:
@@ -30,23 +29,28 @@ class View:
         self._wall = clock.wall()
         self._requests = _by_outcome(report, catalog.REQUESTS)
         self._attempts = _by_outcome(report, catalog.ATTEMPTS)
+        self._targets: list[Target] = []  # of the routes that have been gathered
 
     def whole(self, routes: list[RouteStatus]) -> Json:
         report = self._report
         activity = self._activity
-        problems = verdicts.problems(routes)
-        refused = {code: activity.refused.total(code, MINUTE) for code in activity.refused.series}
+        problems = verdicts.problems(routes, self._wall)
+        budgets = self._budgets.uses()
+        concerns = headline.concerns(routes, report, budgets)
         return {
             "time": self._wall,
-            "verdict": verdicts.headline(routes, problems),
+            "verdict": headline.worst(routes, problems, concerns, self._wall),
+            "concerns": concerns,
             "problems": problems,
             "routes": routes,
             "plots": {"slots": SLOTS, "slot_seconds": SLOT_SECONDS},
-            "refused_last_minute": {code: count for code, count in refused.items() if count},
+            "refused_last_minute": dict(headline.last_minute(activity.refused)),
+            "turned_away_last_minute": dict(headline.last_minute(activity.turned_away)),
             "troubled_requests": activity.requests,
-            "spend": spend.since_start(report),
+            "matching_requests": activity.matching_requests,
+            "spend": spend.gather(report, self._budgets, self._targets),
             "changes": activity.changes,
-            "budgets": self._budgets.uses(),
+            "budgets": budgets,
             "config": {
                 "reload_error": report.reload_error,
                 "restart_needed": report.restart_needed,
@@ -57,6 +61,7 @@ class View:
         }
 
     def route(self, route: Route) -> RouteStatus:
+        self._targets += route.targets
         ring = self._activity.routes.get(route.name) or Ring()
         last_minute = Requests(**{name: ring.total(name, MINUTE) for name in Requests.__struct_fields__})
         status = RouteStatus(
@@ -65,9 +70,11 @@ class View:
             requests=self._requests[(route.name,)],
             last_minute=last_minute,
             recent=ring.series,
+            last_served=self._activity.last_served.get(route.name),
+            last_unserved=self._activity.last_unserved.get(route.name),
         )
         _mark_serving(status.targets)
-        status.verdict = verdicts.of_route(status)
+        status.verdict = verdicts.of_route(status, self._wall)
         return status
 
     def _target(self, route: Route, target: Target, *, has_traffic: bool) -> TargetStatus:
@@ -87,6 +94,7 @@ class View:
             keys_resting=int(condition.state is not State.HEALTHY),
             attempts=self._attempts[route.name, target.provider, target.model],
             last_failure=self._last_failure(target),
+            last_answered=self._activity.last_answers.get(target.circuit),
         )
         if status.keys > 1:
             status.keys_in_cooldown = self._keys_in_cooldown(target)
@@ -97,8 +105,9 @@ class View:
             status.last_minute = Calls(**{name: calls.total(name, MINUTE) for name in Calls.__struct_fields__})
         rehearsals = self._activity.rehearsals.get(key)
         if rehearsals:
-            status.coverage = coverage.measure(target.provider, rehearsals)
-        status.verdict = verdicts.of_target(status, has_traffic=has_traffic)
+            is_failing = status.last_failure is not None and not status.last_failure.answered_since
+            status.coverage = coverage.measure(target.provider, rehearsals, is_failing=is_failing)
+        status.verdict = verdicts.of_target(status, self._wall, has_traffic=has_traffic)
         return status
 
     def _keys_in_cooldown(self, target: Target) -> list[KeyInCooldown]:
