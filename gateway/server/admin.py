@@ -67,7 +67,7 @@ class Admin:
             samples += self._incident_samples()
             samples += usual_time_samples(routes, report.usual_times)
             return web.Response(body=await render(samples), headers={"Content-Type": CONTENT_TYPE})
-        view = await self._status(routes, report) | {"draining": draining, "incidents": self._incidents.recent()}
+        view: Json = await self._status(routes, report) | {"draining": draining, "incidents": self._incidents.recent()}
         view["config"]["hash"] = config.config_hash
         if http.path == "/status.json" or "application/json" in http.headers.get("accept", ""):
             return page.as_json(view)

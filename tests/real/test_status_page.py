@@ -471,5 +471,13 @@ async def test_incident_outlives_a_restart_and_a_drain_and_an_edit_are_shown(pag
     assert (await order(gateway, "drain", a.name, seconds=3 * 3600))[0] == 200
     await expect(page.locator(".notice", has_text=f"Drained: {a.target} (3 h left)")).to_be_in_viewport()
     gateway.write_config(config | {"routes": config["routes"] | {"brand-new": [b.target]}})
-    await expect(page.locator("#changes")).to_contain_text("The priority file was applied")
+    await expect(page.locator("#changes")).to_contain_text(re.compile("The priority file was applied: .*brand-new"))
     await expect(page.locator("#summary code")).to_have_text((await status(gateway))["config"]["hash"])
+
+
+async def test_a_canary_is_no_backup(page, launch, a, b):
+    canary = {"provider": b.name, "model": b.model, "canary": 0.05}
+    gateway = launch(file_for(a, b, routes={"chat": [a.target, canary]}))
+    await page.goto(f"{gateway.url}/status")
+    await expect(page.locator(".target", has_text="canary, 5%")).to_contain_text(b.name)
+    await expect(page.locator("#problems")).to_contain_text("No backup on chat. Add a second target.")

@@ -64,7 +64,7 @@ const dateAndTime = time => new Date(time * 1000).toLocaleString([], { dateStyle
 const moment = time => view.time - time < 12 * 3600 ? timeOfDay(time) : dateAndTime(time);
 const toneOf = verdict => verdict.is_quiet ? "idle" : verdict.level;
 const compact = count => count.toLocaleString([], { notation: "compact" });
-const percent = share => share.toLocaleString([], { style: "percent" });
+const percent = share => share.toLocaleString([], { style: "percent", maximumSignificantDigits: share < 0.01 ? 1 : undefined });
 const ago = time => `${span(Math.max(view.time - time, 1))} ago`;
 const faint = text => text && node("p", "faint", text);
 const heading = text => node("div", "heading", node("h2", "", text));
@@ -215,7 +215,7 @@ function problems() {
   const byProvider = Map.groupBy(targets, target => target.provider);
   const isAnswering = some => some.some(one => toneOf(one.verdict) === "well");
   const providerChip = ([name, own]) => node("span", "chip", icon(isAnswering(own) ? "well" : "idle"), name);
-  const backups = route => route.targets.filter(one => one.verdict.level !== "off" && !one.is_canary).slice(1);
+  const backups = route => route.targets.filter(one => one.verdict.level !== "off" && one.canary_share === null).slice(1);
   const bare = view.routes.filter(route => !backups(route).length).map(route => route.name);
   const uncalled = view.routes.flatMap(backups).filter(one => !one.last_answered).map(one => `${one.provider}/${one.model}`);
   const rehearsed = targets.filter(one => one.is_backup && one.coverage && one.last_answered);
@@ -258,7 +258,8 @@ function target(one) {
   const calls = sum(Object.values(one.last_minute));
   const failed = calls - one.last_minute.answered;
   return node("div", "target",
-    node("div", "", node("strong", "", `${one.place}. ${one.provider} `),
+    node("div", "", node("strong", "", `${one.canary_share === null ? `${one.place}. ` : ""}${one.provider} `),
+      one.canary_share !== null && node("span", "chip", `canary, ${percent(one.canary_share)}`),
       one.serving && node("span", `chip serving ${one.is_backup ? "backup" : "well"}`, "serving now"), faint(one.model)),
     node("div", "", labelled(one.verdict), notes.map(faint)),
     Object.keys(one.recent).length && node("figure", "", bars(one.recent, CALL_SERIES),

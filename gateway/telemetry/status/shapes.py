@@ -54,6 +54,7 @@ class TargetStatus(Struct, kw_only=True):
     model: str
     place: int = 1
     is_backup: bool = False
+    canary_share: float | None = None
     state: str = "healthy"
     reason: str | None = None
     why: str | None = None

@@ -65,7 +65,8 @@ def of_route(route: RouteStatus, wall: float) -> Verdict:
     requests = route.last_minute
     if requests.failed and requests.failed >= HURT_SHARE * requests.total:
         return Verdict("hurt", f"{percent(requests.failed / requests.total)} of requests failed")
-    if all(target.verdict.level in ("down", "off") or _takes_nothing(target) for target in route.targets):
+    usual = [target for target in route.targets if target.canary_share is None]
+    if all(target.verdict.level in ("down", "off") or _takes_nothing(target) for target in usual):
         return Verdict("hurt", "No target can answer")
     if clients_give_up(route):
         return Verdict("warning", f"{percent(requests.gave_up / requests.total)} of clients gave up waiting")
@@ -76,7 +77,9 @@ def of_route(route: RouteStatus, wall: float) -> Verdict:
     troubled = [target for target in route.targets if _is_troubled(target)]
     if troubled:
         tense = "was" if all(_is_past(target, wall) for target in troubled) else "is"
-        if all(target.is_backup for target in troubled):
+        if all(target.canary_share is not None for target in troubled):
+            return Verdict("warning", f"A canary {tense} in trouble")
+        if all(target.is_backup or target.canary_share is not None for target in troubled):
             return Verdict("warning", f"A backup {tense} in trouble")
         if any(target.serving and target.is_backup for target in route.targets):
             return Verdict("warning", "Answered by a backup")
@@ -107,7 +110,7 @@ def _problem(troubled: list[tuple[RouteStatus, TargetStatus]], wall: float) -> P
         other.provider
         for route, target in troubled
         for other in route.targets
-        if other.serving and other is not target and other.place >= target.place
+        if other.serving and _stands_in(other, target)
     )
     return Problem(
         provider=worst.provider,
@@ -120,6 +123,12 @@ def _problem(troubled: list[tuple[RouteStatus, TargetStatus]], wall: float) -> P
         routes=list(dict.fromkeys(route.name for route, _target in troubled)),
         serving_instead=[provider for provider, _routes in stand_ins.most_common()],
     )
+
+
+def _stands_in(other: TargetStatus, target: TargetStatus) -> bool:
+    """The whole route is behind a canary, and a canary is behind nobody."""
+    is_behind = other.place >= target.place or target.canary_share is not None
+    return is_behind and other is not target and other.canary_share is None
 
 
 def is_recent(time: float | None, wall: float) -> bool:

@@ -83,6 +83,7 @@ class View:
         status = TargetStatus(
             place=1 + len({other.rank for other in route.targets if other.rank < target.rank}),
             is_backup=not route.is_first_choice(target),
+            canary_share=target.canary_share,
             provider=target.provider,
             model=target.model or "*",
             state=condition.state.name.lower(),
