@@ -371,7 +371,8 @@ function incident(one) {
 
 function incidents() {
   if (!view.incidents?.length) return [node("p", "pad faint", "None so far")];
-  return shortened("incidents", view.incidents, INCIDENTS_AT_FIRST, incident);
+  const cut = node("p", { class: "pad faint", "data-key": "cut" }, "These are the latest. For all of them, run ", node("code", "", "llm-gateway incidents"));
+  return [...shortened("incidents", view.incidents, INCIDENTS_AT_FIRST, incident), view.incidents.length > INCIDENTS_AT_FIRST && cut];
 }
 
 function budget(one) {
