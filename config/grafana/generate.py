@@ -185,6 +185,13 @@ EXPRESSIBLE = _rehearsed_share("expressible", f'outcome=~"{DRY}"')
 ACCEPTED = _rehearsed_share("answered", f'outcome!~"{DRY}|{PASSING}"')
 COVERAGE = f"({EXPRESSIBLE}) * ({ACCEPTED}) or ({EXPRESSIBLE})"  # only what is expressible is really sent
 GAPS = total("rehearsals_total", "route, provider, outcome", f'outcome!~"expressible|answered|{PASSING}"')
+CANARIES = _series("canary_share")
+CANARY = "{{route}}: {{provider}}/{{model}}"
+CALLS = rate("attempts_total", BACKUP, 'outcome!~"stopped|busy"')
+FAILED_CALLS = rate("attempts_total", BACKUP, 'outcome!~"success|stopped|busy"')
+FAILING = f"({FAILED_CALLS} or 0 * {CALLS}) / ({CALLS} > 0) and on (route) {CANARIES}"
+CANARY_ANSWERS = f"""{rate("attempts_total", BACKUP, 'outcome="success"')} and on ({BACKUP}) {CANARIES}"""
+CANARY_TRAFFIC = f"({CANARY_ANSWERS}) / on (route) group_left () ({rate('requests_total', 'route')} > 0)"
 
 # Each panel has a width out of 24, and a full line wraps.
 ROWS = {
@@ -216,8 +223,10 @@ ROWS = {
         (8, graph("Answered by a backup", {"{{route}}": ON_BACKUP}, "percentunit")),
         (8, graph("Clients that left", {"{{stage}}": rate("requests_abandoned_total", "stage")}, "reqps")),
     ],
-    "Operators' choices": [
+    "Drains, low priority and canaries": [
         (12, graph("Requests that passed a drained target", {"{{provider}}/{{model}}": f"{DRAINED} > 0"}, "reqps")),
+        (12, graph("Requests that a canary answered", {CANARY: CANARY_TRAFFIC}, "percentunit")),
+        (12, graph("Calls that fail, on routes with a canary", {CANARY: FAILING}, "percentunit")),
     ],
     "Will the backups hold?": [
         (8, coverage("Share that each backup could take", {"{{route}}: {{provider}}/{{model}}": COVERAGE})),

@@ -73,6 +73,18 @@ groups:
           summary: "No backup could take 95% of the requests to {{ $labels.route }}"
           runbook_url: docs/runbooks.md#gatewayroutenotcovered
 
+      # The route behind a canary answers for it, so clients see no error.
+      - alert: GatewayCanaryFailing
+        expr: |
+          (sum by (route, provider, model) (increase(gateway_attempts_total{outcome!~"success|stopped|busy"}[30m])) > 2)
+            / sum by (route, provider, model) (increase(gateway_attempts_total{outcome!~"stopped|busy"}[30m])) > 0.1
+          and on (route, provider, model) gateway_canary_share
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 10% of the calls to {{ $labels.provider }}/{{ $labels.model }}, a canary of {{ $labels.route }}, fail"
+          runbook_url: docs/runbooks.md#gatewaycanaryfailing
+
       # Messages are rare, so the alert stays for an hour.
       - alert: GatewayWebhookFailing
         expr: sum by (webhook) (increase(gateway_webhook_calls_total{outcome="failed"}[1h])) > 0

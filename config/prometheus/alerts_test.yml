@@ -394,3 +394,23 @@ tests:
             exp_annotations:
               summary: "Team search has spent its budget, and its requests are refused"
               runbook_url: docs/runbooks.md#gatewayteambudgetspent
+
+  - name: a failing canary fires; a sound one, or another target, does not
+    interval: 1m
+    input_series:
+      - {series: 'gateway_canary_share{route="chat", provider="a", model="bad"}', values: 0.05+0x20}
+      - {series: 'gateway_canary_share{route="chat", provider="a", model="good"}', values: 0.05+0x20}
+      - {series: 'gateway_attempts_total{route="chat", provider="a", model="bad", outcome="success"}', values: 0+4x20}
+      - {series: 'gateway_attempts_total{route="chat", provider="a", model="bad", outcome="timeout"}', values: 0+1x20}
+      - {series: 'gateway_attempts_total{route="chat", provider="a", model="good", outcome="success"}', values: 0+50x20}
+      - {series: 'gateway_attempts_total{route="chat", provider="a", model="good", outcome="timeout"}', values: 0+1x20}
+      - {series: 'gateway_attempts_total{route="chat", provider="a", model="usual", outcome="timeout"}', values: 0+9x20}
+    alert_rule_test:
+      - {alertname: GatewayCanaryFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: GatewayCanaryFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: chat, provider: a, model: bad}
+            exp_annotations:
+              summary: Over 10% of the calls to a/bad, a canary of chat, fail
+              runbook_url: docs/runbooks.md#gatewaycanaryfailing

@@ -15,7 +15,7 @@ from gateway.routes import Route, Target
 from gateway.spend.budgets import Budgets
 from gateway.telemetry import catalog
 from gateway.telemetry.exposition import CONTENT_TYPE, render
-from gateway.telemetry.health_gauges import budget_samples, state_samples, usual_time_samples
+from gateway.telemetry.health_gauges import budget_samples, canary_samples, state_samples, usual_time_samples
 from gateway.telemetry.report import Report, StatusQuery, routes_in_use
 from gateway.telemetry.samples import Sample
 from gateway.telemetry.status import page
@@ -64,7 +64,7 @@ class Admin:
             samples = report.samples() + state_samples(routes, self._condition)
             samples.append(Sample.of(catalog.CONFIG_INFO, (config.config_hash,), value=1))
             samples += budget_samples(self._budgets.uses())
-            samples += self._incident_samples()
+            samples += canary_samples(routes) + self._incident_samples()
             samples += usual_time_samples(routes, report.usual_times)
             return web.Response(body=await render(samples), headers={"Content-Type": CONTENT_TYPE})
         view: Json = await self._status(routes, report) | {"draining": draining, "incidents": self._incidents.recent()}

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
@@ -58,10 +59,12 @@ class DrainCalls:
         finally:  # the order stands even if its caller has left
             for name in names:
                 self._emit(DrainChanged(name, seconds, http.remote, store_error))
+        drained = self._drains.in_force(self._clock.now())
         return json_response(
             {
                 "changed": names,
-                "drains": self._drains.in_force(self._clock.now()),
+                "drains": drained,
+                "stranded": _stranded(config, drained),
                 "shared_state": config.fixed_at_start["shared_state"] is not None,
                 "store_error": store_error,
             }
@@ -127,6 +130,17 @@ def _known_name(given: str, router: Router) -> str:
             return f"{known[provider.lower()]}/{model}"
     message = f"No provider or target is named '{given}'. The names are: {', '.join(sorted(known.values()))}."
     raise BadRequestException(message, http_status=404, code="unknown_name")
+
+
+def _stranded(config: Config, drained: Collection[str]) -> list[str]:
+    """Where the drains leave only targets that some clients may not use. Their labels are never overruled."""
+    found = []
+    for labels in set(config.required_labels.values()) - {frozenset()}:
+        for route in config.router.routes.values():
+            theirs = replace(route, targets=[target for target in route.targets if labels <= target.labels])
+            if is_emptied(theirs, drained) and not is_emptied(route, drained):
+                found.append(f"Clients that require {', '.join(sorted(labels))} have no target on {route.name}.")
+    return sorted(found)
 
 
 def _routes_at_stake(router: Router, drained: Collection[str]) -> Iterator[Route]:

@@ -41,7 +41,7 @@ class Drains:
         if not seconds_left:
             return None
         route = self.routes.get(target.route)
-        if route and is_emptied(route, self.in_force(now)):
+        if route and not target.is_canary and is_emptied(route, self.in_force(now)):
             return None
         return Condition(State.DRAINED, reason="drained by an operator", seconds_left=seconds_left)
 
@@ -72,7 +72,7 @@ class Drains:
 
 
 def is_emptied(route: Route, drained: Collection[str]) -> bool:
-    """Whether the route has targets, and these drains take them all."""
+    """Whether the route has targets, and these drains take them all. A canary is nobody's backup."""
     targets = [target for target in route.usual_targets if target.enabled]
     return bool(targets) and all(any(key in drained for key in _keys(target)) for target in targets)
 

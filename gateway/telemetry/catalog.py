@@ -125,6 +125,9 @@ TARGET_STATE = Gauge(
     " 5 key rejected, 6 disabled, 7 degraded, 8 over budget, 9 drained",
     labels=("provider", "model"),
 )
+CANARY_SHARE = Gauge(
+    "canary_share", "The share of conversations that go to this canary first", labels=("route", "provider", "model")
+)
 INCIDENT_ONGOING = Gauge(
     "incident_ongoing", "1 for each incident that is going on", labels=("provider", "model", "category")
 )

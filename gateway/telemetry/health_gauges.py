@@ -41,6 +41,16 @@ def state_samples(routes: list[Route], condition_of: Callable[[Target], Conditio
     return samples + [Sample.of(catalog.TARGET_STATE, labels, value=int(state)) for labels, state in states.items()]
 
 
+def canary_samples(routes: list[Route]) -> list[Sample]:
+    shares = {
+        (route.name, target.provider, target.model or "*"): target.canary_share
+        for route in routes
+        for target in route.targets
+        if target.canary_share is not None and target.enabled
+    }
+    return [Sample.of(catalog.CANARY_SHARE, labels, value=share) for labels, share in shares.items()]
+
+
 def budget_samples(uses: list[BudgetUse]) -> Iterator[Sample]:
     """Of clients' budgets, only the fullest, since those are the ones to alert on."""
     of_clients = (use for use in uses if use.kind == "client")

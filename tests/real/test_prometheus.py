@@ -104,8 +104,8 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
     main, backup, broke, locked = providers = [upstream.provider(n) for n in ("main", "backup", "broke", "locked")]
     brittle, slow, spare = others = [upstream.provider(n) for n in ("brittle", "slow", "spare")]
     steady, small = upstream.provider("steady"), upstream.provider("small")
-    resting = upstream.provider("resting")
-    others += [steady, small, resting]
+    resting, novel = upstream.provider("resting"), upstream.provider("novel")
+    others += [steady, small, resting, novel]
     priced = {"provider": backup.name, "model": backup.model, "price": {"input": 2, "output": 10}}
     config = {
         "providers": {provider.name: provider.config | {"stream_usage": True} for provider in providers + others},
@@ -116,6 +116,7 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
             "hedged": {"targets": [slow.target, spare.target], "hedge_after": 0.05},
             "rehearsed": {"targets": [steady.target, small.target], "rehearse": 1},
             "drained": [resting.target, spare.target],
+            "tried": [spare.target, {"provider": novel.name, "model": novel.model, "canary": 0.5}],
         },
         "teams": {"search": {}},
         "clients": {"app": {"key": CLIENT_KEY, "team": "search"}},
@@ -156,6 +157,9 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         order, admin = {"name": resting.name}, {"Authorization": f"Bearer {ADMIN_KEY}"}
         assert (await one.request("POST", "/admin/drain", json=order, headers=admin)).status == 200
         assert await ask(one, "drained") == 200
+        novel.will(fails(400), says("from the canary"))
+        while len(novel.hits) < 3:
+            assert await ask(one, "tried") == 200
 
         async def traffic_confirms_an_incident():
             await ask(one, "chat")
@@ -170,7 +174,7 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
 
         for title, queries in QUERIES.items():
             for query in queries:
-                for route in (".*", "chat|unpriced|rehearsed|drained"):
+                for route in (".*", "chat|unpriced|rehearsed|drained|tried"):
                     assert await prometheus.query(query["expr"], route), f"no data in '{title}': {query['expr']}"
 
         # Only the first replica has seen main go down.
@@ -201,6 +205,10 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         assert (await prometheus.panel("Who is down", "drained"))[model, "resting"] == 9
         assert set(await prometheus.panel("Requests that passed a drained target")) == {(model, "resting")}
         assert list((await prometheus.panel("Replicas on each priority file")).values()) == [1, 1]
+        assert 0 < (await prometheus.panel("Requests that a canary answered"))[model, "novel", "tried"] < 1
+        failing = await prometheus.panel("Calls that fail, on routes with a canary")
+        assert failing[model, "novel", "tried"] == pytest.approx(1 / 3, abs=0.1)
+        assert {route for _, _, route in failing} == {"tried"}
         assert await prometheus.panel("Clients locked out") == {(): 0}
         assert (await prometheus.panel("What failover cost", "chat"))["backup",] > 0
 

@@ -12,7 +12,7 @@ import time
 import pytest
 
 from tests.rig import after, eventually, fails, run_cli, says
-from tests.rig.fleet import ADMIN_KEY, ask, file_for, first_target
+from tests.rig.fleet import ADMIN_KEY, ask, file_for, first_target, locked
 
 SERVER = {"admin_key": ADMIN_KEY}
 BEARER = {"Authorization": f"Bearer {ADMIN_KEY}"}
@@ -93,6 +93,24 @@ async def test_refusals_name_their_cause(launch, a, b):
     assert (await order(gateway, "undrain", a.target))[0] == 409
     for body in (b"{", b"\xff", b'{"name": "x", "seconds": -1}', b" " * 5000):
         assert (await gateway.request("POST", "/admin/drain", data=body, headers=BEARER)).status == 400
+
+
+async def test_a_canary_is_not_the_target_that_a_route_keeps(launch, a, b):
+    config = file_for(a, b, server=SERVER)
+    config["routes"]["chat"][1] = {"provider": b.name, "model": b.model, "canary": 0.5}
+    gateway = launch(config)
+    assert (await order(gateway, "drain", a.name))[0] == 409
+    assert (await order(gateway, "drain", b.name))[0] == 200
+    assert await answers(gateway) == {"from a"}
+
+
+async def test_a_client_whose_only_labelled_target_is_drained_stays_with_its_labels(launch, a, b):
+    config = file_for(a, b, **locked(require=["eu"]))
+    config["providers"][a.name]["labels"] = ["eu"]
+    gateway = launch(config)
+    assert "Clients that require eu have no target on chat." in command(gateway, "drain", a.name).stdout
+    assert await ask(gateway) == 503
+    assert a.hits == b.hits == []
 
 
 async def test_a_route_that_a_reload_leaves_with_only_drained_targets_uses_them(launch, a, b):

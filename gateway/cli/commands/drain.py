@@ -54,6 +54,8 @@ def _show(arguments: argparse.Namespace, reply: dict[str, Any]) -> None:
         print(f"{arguments.name} was not drained.")
     for name, seconds in others.items():
         print(f"Still drained: {name}, until {_end(seconds)}.")
+    for warning in reply["stranded"]:
+        print(f"Warning: {warning}")
 
 
 def _end(seconds: float) -> str:
