@@ -48,7 +48,7 @@ class Incident:
     def describe(self, wall: float) -> Json:
         parts = self.parts.values()
         ended = self.back_at if self._is_last_word or wall >= self.joins_until else None
-        is_in_sight = self.back_at or wall - self.last_seen < OUT_OF_SIGHT_SECONDS
+        is_in_sight = self.back_at or wall - max(part.counted_at for part in parts) < OUT_OF_SIGHT_SECONDS
         categories = sum((Counter(part.categories) for part in parts), Counter[str]())
         skip_reason = next((part.skip_reason for part in parts if part.skip_reason), "unknown")
         return {

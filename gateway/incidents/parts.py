@@ -18,6 +18,7 @@ class Part(msgspec.Struct, kw_only=True):
     model: str
     began: float
     last_seen: float  # the latest trouble
+    counted_at: float = 0  # when the latest request ended, which in a hang is long after `last_seen`
     back_at: float | None = None  # since when the model has been answering again
     is_confirmed: bool = False  # a route's outage was announced; until then it may be a passing fault
     is_closed: bool = False  # its end is beyond doubt

@@ -63,7 +63,8 @@ class Tally:
             part = watch.part
             self._confirm(watch)
             has_settled = part.back_at is not None and wall - part.back_at >= SETTLE_SECONDS
-            is_stale = wall > joins_until(part.back_at or part.last_seen, is_confirmed=part.is_confirmed)
+            latest = part.back_at or max(part.last_seen, part.counted_at)
+            is_stale = wall > joins_until(latest, is_confirmed=part.is_confirmed)
             if is_stale or (has_settled and not any(map(self._is_in_outage, watch.routes_in_use))):
                 self._close(model)
 
@@ -168,6 +169,7 @@ def _model_of(target: Target) -> _Model:
 
 def _add(part: Part, request: RequestFinished, harm: Harm, when: float) -> None:
     part.began = min(part.began, harm.at)
+    part.counted_at = when
     part.rescued += request.result == "rescued"
     part.failed += request.result != "rescued"
     part.gave_up += request.result == "abandoned"

@@ -176,6 +176,11 @@ async def test_clients_that_gave_up_on_a_hang_are_counted_from_when_they_called(
     assert offset(incident["began"]) == -10
 
 
+async def test_a_hang_is_an_ongoing_incident_however_patient_its_clients(fleet):
+    await fleet.run(5, {"errors": [LEFT], "error": LEFT, "seconds": 900})
+    assert fleet.counts == [(0, 10, "ongoing")]
+
+
 async def test_when_traffic_stops_the_end_is_unknown_and_stays_so(fleet):
     await fleet.run(5, DIVERTED)
     await fleet.run(70)
@@ -280,6 +285,7 @@ async def test_the_oldest_go_and_a_later_version_is_left_alone(fleet, monkeypatc
 def test_version_1_opens():
     text = """{"version": 1, "provider": "a", "model": "m", "began": 1800000000.0, "last_seen": 1800000050.0,
         "back_at": 1800000060.0, "is_confirmed": true, "is_closed": true, "was_stopped": false,
+        "counted_at": 1800000051.0,
         "categories": {"auth": 2},
         "skip_reason": "auth", "routes": ["r"], "clients": ["c"], "failed_backups": ["b/m"], "rescued": 80,
         "failed": 20, "gave_up": 1, "extra_cost": 0.5, "cost_is_estimate": true}"""
