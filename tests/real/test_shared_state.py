@@ -143,7 +143,7 @@ async def test_sessions_and_client_limits_are_shared_and_no_key_is_stored(store,
         await reaches(gateway, "auth")  # facts keep their order, so the limit has arrived as well
     assert [await ask(gateway) for gateway in (one, two, late)] == [429] * 3
     stored = store.contents()
-    assert {key.split(":")[2] for key in stored} == {"sessions", "rates", "cooldowns"}
+    assert {key.split(":")[2] for key in stored} == {"sessions", "rates", "cooldowns", "outages"}
     assert not any(secret in str(stored) for secret in (a.key, b.key, CLIENT_KEY, *SESSION.values()))
 
 
