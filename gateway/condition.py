@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
+from typing import Literal
 
 from msgspec import Struct
 
 CLIENT_BUDGET = "client_budget"  # the category of a condition that bars one client from every target
+LOW_PRIORITY = "low_priority"  # the category of one that keeps a target's room for normal requests
 
 
 class State(IntEnum):
@@ -33,6 +35,13 @@ class Condition(Struct, frozen=True):
     @property
     def skip_reason(self) -> str:
         return "at_rate" if self.is_quota and self.state is State.RATE_LIMITED else self.state.name.lower()
+
+    @property
+    def wait_reason(self) -> Literal["low_priority", "at_rate", "retry_after"]:
+        """Of a rate limit."""
+        if self.category == LOW_PRIORITY:
+            return "low_priority"
+        return "at_rate" if self.is_quota else "retry_after"
 
     @property
     def is_overridable(self) -> bool:

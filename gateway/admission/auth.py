@@ -24,6 +24,7 @@ class Client:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     may_skip: bool = False
+    is_low_priority: bool = False
     team: str = ""
     team_requests_per_minute: int | None = None
     team_tokens_per_minute: int | None = None

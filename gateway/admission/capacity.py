@@ -6,6 +6,7 @@ it holds: one can fill half, two a third each, and there is always some left for
 
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.admission.limits import Limits
@@ -59,7 +60,7 @@ class Capacity:
 class Lease:
     """One request's slot, and the bytes that it holds."""
 
-    __slots__ = ("_capacity", "_held", "_limits", "_released", "_share")
+    __slots__ = ("_capacity", "_held", "_limits", "_released", "_share", "on_release")
 
     def __init__(self, capacity: Capacity, share: _Share, limits: Limits) -> None:
         self._capacity = capacity
@@ -67,6 +68,7 @@ class Lease:
         self._limits = limits
         self._held = 0
         self._released = False
+        self.on_release: Callable[[], None] | None = None
 
     def has_room(self, size: int) -> bool:
         """A request that is alone always has room: other limits bound it, and a retry would not help it."""
@@ -96,3 +98,5 @@ class Lease:
         self._share.requests -= 1
         self.let_go(self._held)
         self._released = True
+        if self.on_release:
+            self.on_release()

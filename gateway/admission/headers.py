@@ -33,6 +33,13 @@ def own_timeout(headers: Mapping[str, str]) -> float | None:
     return seconds
 
 
+def asks_low_priority(headers: Mapping[str, str]) -> bool:
+    given = headers.get("x-gateway-priority", "normal").strip().lower()
+    if given not in ("low", "normal"):
+        raise BadRequestException("x-gateway-priority must be 'low' or 'normal'", code="invalid_header")
+    return given == "low"
+
+
 def onward_headers(headers: Mapping[str, str], gateway_id: str) -> dict[str, str]:
     """The headers that go to every provider. One lists the gateways passed so far, to detect a loop."""
     passed = label(headers, VIA)

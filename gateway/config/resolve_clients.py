@@ -57,6 +57,7 @@ class _ClientResolver:
             requests_per_minute=given.requests_per_minute,
             tokens_per_minute=given.tokens_per_minute,
             may_skip=given.may_skip,
+            is_low_priority=given.priority == "low",
             team=team_name,
             team_requests_per_minute=team.requests_per_minute,
             team_tokens_per_minute=team.tokens_per_minute,

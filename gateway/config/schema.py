@@ -186,6 +186,7 @@ class ClientSettings(Section):
     tokens_per_minute: Positive | None = None
     budget: BudgetSettings | None = None
     may_skip: bool = False
+    priority: Literal["normal", "low"] = "normal"
 
     @classmethod
     def from_short_form(cls, value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Generic, Protocol, TypeVar
 from gateway.condition import Condition
 from gateway.events import Bill
 from gateway.failover.call import Call, RequestKind
+from gateway.failover.priority import Priority
 from gateway.failover.time_limits import Limit
 from gateway.routes import Deployment, Target
 from providers.errors import GatewayError, Receipt
@@ -53,6 +54,9 @@ class Caller(Protocol[P, T, R]):
     kind: RequestKind
     prompt_tokens: int  # a rough count
     client_timeout: float | None  # how long the client says that it will wait
+
+    @property
+    def priority(self) -> Priority: ...
 
     @property
     def is_rewritten(self) -> bool:

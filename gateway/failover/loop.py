@@ -90,6 +90,8 @@ class Failover(Generic[P, T, R]):
             await self._hedge_if_needed(self._race.running[-1].call)
         while not self._race.running:
             step = self._selector.next(self._now())
+            pause = step.seconds + step.jitter if isinstance(step, Pause) else None
+            self._caller.priority.passed_over(self._selector.skipped, pause, self._now())
             if isinstance(step, Pause):
                 self._journal.waiting(step, self._now())
                 return step.seconds + step.jitter
@@ -98,7 +100,7 @@ class Failover(Generic[P, T, R]):
                     condition = self._selector.condition(deployment, self._now())
                     self._journal.skipped_for(deployment.target, reason, condition)
             if step is None:
-                raise self._give_up()
+                raise self._caller.priority.refusal(self._give_up())
             await self._call(step)
         now = self._now()
         limits = [await self._enforce_limits(attempt, now) for attempt in self._race.running]
@@ -123,6 +125,7 @@ class Failover(Generic[P, T, R]):
         self._selector.called(deployment)
         call = self._health.begin(deployment, caller.kind, self._journal.run.client, caller.prompt_tokens, self._now())
         self._monitor.call_began(call)
+        caller.priority.call_began(call)
         is_last = partial(self._is_last, deployment.target)
         self._race.start(Attempt(call, plan, number=self._journal.calls, hedge_reason=hedge_reason, is_last=is_last))
         return True

@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 from typing import Generic
 
+from gateway.events import Verdict
 from gateway.failover.attempt import Attempt, Caller, P, R, T
 from gateway.failover.journal import Journal
 from gateway.failover.shared import FailoverState
@@ -49,7 +50,10 @@ class Race(Generic[P, T, R]):
         now = self._state.clock.now()
         self._state.health.review_stream(attempt.call, now)
         verdict = judge_call(attempt.call, error, now)
-        needs_test_call = self._state.health.ended(attempt.call, verdict, error, now)
+        self._caller.priority.call_ended(attempt.call, error, now)
+        binds_only_low = error is not None and error.is_rate_limit and self._caller.priority.is_low
+        for_health = Verdict("neutral") if binds_only_low else verdict
+        needs_test_call = self._state.health.ended(attempt.call, for_health, error, now)
         self._journal.ended(attempt, verdict, error, self._caller.settle(attempt, error, now), now)
         if error and needs_test_call:
             self._state.monitor.tests_of(attempt.target).settle_blame(attempt.call, error)

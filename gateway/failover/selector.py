@@ -98,6 +98,11 @@ class Selector:
     def failed(self, deployment: Deployment, error: GatewayError, now: float) -> None:
         """Decide whether the deployment, or another key of its target, gets another turn."""
         target = deployment.target
+        may_repeat = error.is_rate_limit and self._policy.max_attempts > 1 and not target.is_canary
+        if may_repeat and self._caller.priority.outwaits_low(target, error.retry_after or 0, now):
+            self._called.remove(deployment)  # low requests had taken the room, so it was no real turn
+            self.put_back(deployment)
+            return
         if error.retry_after is not None and error.is_rate_limit and not target.is_canary:
             calls = [one for one in self._called if one.target is target]
             if len(calls) == len(set(calls)):
@@ -226,7 +231,7 @@ class Selector:
 
     def _pause_for(self, target: Target, limit: Condition) -> Pause:
         jitter = self._draw() * min(limit.seconds_left / 5, LONGEST_JITTER)
-        return Pause(limit.seconds_left, "at_rate" if limit.is_quota else "retry_after", target, jitter)
+        return Pause(limit.seconds_left, limit.wait_reason, target, jitter)
 
     def _shortest(self, pauses: list[Pause], now: float) -> Pause | None:
         """Other requests can lengthen a rate limit meanwhile, so `max_retry_after` bounds all the waits together."""
@@ -236,4 +241,6 @@ class Selector:
             self._wait_until = now + self._policy.max_retry_after
         pause = min(pauses, key=lambda one: one.seconds)
         ends_at = now + pause.seconds
-        return pause if ends_at <= self._wait_until + 1e-6 and ends_at + pause.jitter < self.deadline else None
+        is_short = ends_at <= self._wait_until + 1e-6
+        may_wait = is_short or self._caller.priority.outwaits_low(pause.target, pause.seconds, now)
+        return pause if may_wait and ends_at + pause.jitter < self.deadline else None

@@ -26,6 +26,7 @@ class RequestContext(Struct, kw_only=True):
     treated_as_down: list[Target]  # by x-gateway-skip
     run: Run
     timeline: Timeline
+    is_low_priority: bool
     lease: Lease
     turns: Turns
     body_bytes: int

@@ -10,6 +10,7 @@ import msgspec
 from aiohttp import web
 
 from gateway.admission import headers as request_headers
+from gateway.admission import priority
 from gateway.admission.auth import ANYONE, Client
 from gateway.admission.body import read_body
 from gateway.admission.idempotency import only_one
@@ -105,16 +106,20 @@ class Api:
         timeline = Timeline(arrived=now())
         onward_headers = request_headers.onward_headers(http.headers, self._gateway_id)
         own_timeout = request_headers.own_timeout(http.headers)
+        is_low = request_headers.asks_low_priority(http.headers) or client.is_low_priority
         if endpoint.runs_model:  # the others run no model, and cost nothing
             every_target = (target for route in config.router.routes.values() for target in route.targets)
             services.budgets.admit(client.name, every_target)
         services.rates.admit_request(client, timeline.arrived)
         turns = self._turns[client.name]
-        lease = services.capacity.admit(config.limits, client.name)
+        lease = await priority.admit(
+            services.capacity, services.rooms, config.limits, client.name, services.clock, is_low=is_low
+        )
+        timeline.waited("full", timeline.arrived, admitted_at := now())
         holds_background_place = False
         try:
             body = await read_body(http, config.limits, lease, turns)
-            timeline.waited("body", timeline.arrived, read_at := now())
+            timeline.waited("body", admitted_at, read_at := now())
             size = len(body)
             request = await turns.run(
                 size, partial(_read, endpoint, body, http.headers, services.clock.wall, route_in_path)
@@ -170,6 +175,7 @@ class Api:
                 treated_as_down=treated_as_down,
                 run=run,
                 timeline=timeline,
+                is_low_priority=is_low,
                 lease=lease,
                 turns=turns,
                 body_bytes=placement.size,

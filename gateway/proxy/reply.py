@@ -9,9 +9,9 @@ from aiohttp import web
 from gateway.events import AgentFailed, RequestFinished
 from gateway.failover.attempt import Attempt
 from gateway.failover.journal import Journal
-from gateway.failover.verdict import diverted_from, find_faults, gave_up, judge_request
 from gateway.proxy.context import RequestContext
 from gateway.proxy.error_replies import error_details, error_response
+from gateway.proxy.request_verdict import diverted_from, find_faults, gave_up, judge_request
 from gateway.proxy.services import Services
 from gateway.proxy.streaming.downstream import EVENT_STREAM, Downstream
 from gateway.routes import Target

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.admission.capacity import Capacity
+from gateway.admission.low_share import Rooms
 from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.condition import Condition
@@ -47,6 +48,7 @@ class Services:
     left_streams: LeftStreams
     rates: Rates
     capacity: Capacity
+    rooms: Rooms
     cutoff: Cutoff
     tables: SharedTables
     tracer: Tracer | None

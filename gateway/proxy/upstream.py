@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from gateway.admission.priority import LowPriority, NormalPriority
 from gateway.admission.rates.estimate import output_cap
 from gateway.condition import Condition
 from gateway.events import Bill, Purpose
@@ -81,6 +82,7 @@ class UpstreamCaller(ABC, Generic[T]):
         )
         self.prompt_tokens = context.rates.input_tokens
         self.client_timeout = context.client_timeout
+        self.priority = (LowPriority if context.is_low_priority else NormalPriority)(services.rooms, services.failover)
         self._services = services
         self._context = context
 
@@ -96,10 +98,11 @@ class UpstreamCaller(ABC, Generic[T]):
         return await self._prepare(deployment, reasoning_filter, keeps_history=keeps_history)
 
     def quota_obstacle(self, deployment: Deployment, now: float) -> Condition | None:
+        for_priority = self.priority.obstacle(deployment, now)  # it is always asked, since it keeps time
         for quota in self._services.quotas:
             if obstacle := quota(self._context, deployment, now):
                 return obstacle
-        return None
+        return for_priority
 
     def reserve(self, deployment: Deployment, now: float) -> bool:
         return self._context.rates.begin_call(deployment, now)

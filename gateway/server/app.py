@@ -10,6 +10,7 @@ from aiohttp import web
 
 from gateway.admission import headers as request_headers
 from gateway.admission.capacity import Capacity
+from gateway.admission.low_share import Rooms
 from gateway.admission.rates.limiter import Rates
 from gateway.clock import Clock
 from gateway.config.load import Config
@@ -117,6 +118,7 @@ class Gateway:
             budgets=budgets,
             quotas=[partial(budget_obstacle, budgets), rate_obstacle],
             background=BackgroundResponses(store, transport, self.telemetry.emit, clock),
+            rooms=Rooms(tables.priorities),
             left_streams=LeftStreams(budgets, self.telemetry.emit, clock),
             rates=rates,
             capacity=capacity,

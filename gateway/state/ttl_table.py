@@ -103,4 +103,5 @@ class SharedTables:
         self.notices_sent = TtlTable("notices_sent")
         self.notice_topics = TtlTable("notice_topics")
         self.notice_senders = TtlTable("notice_senders")
+        self.priorities = TtlTable("priorities")
         self.running = TtlTable("running", 100_000)

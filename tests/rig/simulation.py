@@ -15,6 +15,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gateway import events
+from gateway.admission import priority
+from gateway.admission.capacity import Capacity
+from gateway.admission.limits import Limits
+from gateway.admission.low_share import Rooms
+from gateway.admission.rates.limiter import Rates, RequestRates
 from gateway.clock import Clock
 from gateway.failover.call import Flow, RequestKind
 from gateway.failover.journal import Journal
@@ -23,9 +28,11 @@ from gateway.failover.shared import FailoverState
 from gateway.failover.time_limits import Limit
 from gateway.routes import Policy, Rank, Route, Target
 from gateway.state.gossip import Gossip
+from gateway.state.rate_buckets import TableRateBuckets
 from gateway.state.ttl_table import SharedTables
 from providers import errors
 from providers.destination import Destination
+from providers.formats.endpoint import ClientRequest
 from providers.neutral.types import Usage
 from providers.provider import Provider
 from providers.vendors.openai import OpenAI
@@ -60,6 +67,7 @@ class Reply:
     breaks: bool = False
     freezes: bool = False  # halfway through
     queue: float = 0  # seconds before the work, and the bill, begin
+    headers: dict[str, str] = field(default_factory=dict)  # of rate limits
 
 
 @dataclass
@@ -71,6 +79,7 @@ class Request:
     thinking: float = 0  # the part of `first` that is billed as output
     client: str = ""
     is_test_call: bool = False
+    is_low: bool = False
     called: list[int] = field(default_factory=list)
     served_by: int | None = None
     error: errors.GatewayError | None = None
@@ -164,6 +173,22 @@ class _Tester:
         return Usage()
 
 
+class _SizedRates(RequestRates):
+    def __init__(self, rates, tokens):
+        request = ClientRequest({"max_tokens": 1}, "chat", False, headers={}, received=0, wall_clock=lambda: 0)
+        super().__init__(rates, request, b"", runs_model=True)
+        self.input_tokens = tokens
+
+
+@dataclass
+class _Admission:
+    """One worker's."""
+
+    rooms: Rooms
+    rates: Rates
+    capacity: Capacity
+
+
 class _Caller:
     is_rewritten = False
     rescue_mode = "auto"
@@ -173,18 +198,23 @@ class _Caller:
         self.kind = world.kind
         self.prompt_tokens = request.tokens
         self.client_timeout = world.client_timeout if world.states_timeout else None
+        own = world.admission[state]
+        self.priority = (priority.LowPriority if request.is_low else priority.NormalPriority)(own.rooms, state)
+        self.rates = _SizedRates(own.rates, request.tokens)
 
     def limits(self, target):
         return [Limit(target.timeout, "timeout")] if target.timeout else []
 
     def quota_obstacle(self, deployment, now):
-        return None
+        for_priority = self.priority.obstacle(deployment, now)
+        return self.rates.obstacle(deployment, now, may_spill=len(self.world.providers) > 1) or for_priority
 
     def reserve(self, deployment, now):
-        return True
+        return self.rates.begin_call(deployment, now)
 
     def settle(self, attempt, error, now):
-        return None
+        usage = None if error else Usage(input=self.request.tokens)
+        self.rates.end_call(attempt.deployment, usage, error, now, for_client=True)
 
     async def prepare(self, deployment):
         return self.world.route.targets.index(deployment.target)
@@ -192,6 +222,8 @@ class _Caller:
     async def send(self, attempt):
         async with contextlib.AsyncExitStack() as stack:
             reply = await stack.enter_async_context(self.world.calling(attempt.plan, self.request, self.kind.stream))
+            receipt = errors.Receipt(request_id=None, rate_limits=reply.headers)
+            self.rates.read_headers(attempt.deployment, receipt, self.world.now(), was_accepted=True)
             self.state.health.answered(attempt.call, self.world.now())
             return reply, stack.pop_all()
 
@@ -227,7 +259,10 @@ class World:
     tolerance = 5  # seconds of delay that a client does not notice
 
     def __init__(self, providers, *, seed=0, workers=1, one_slot=False, client_timeout=600, **settings):
-        """`settings` are a route's, a request kind's, `keys`, `timeout`, and `max_concurrency` for each provider."""
+        """`settings` are a route's, a request kind's, `keys`, `timeout` and `max_requests`.
+
+        `max_concurrency` and `rates` have an entry for each provider.
+        """
         self.providers, self.client_timeout = providers, client_timeout
         self.random = random.Random(seed)
         kind = {name: settings.pop(name) for name in ("stream", "may_hedge", "acts") if name in settings}
@@ -241,6 +276,8 @@ class World:
         self.state = self.states[0]
         keys = tuple(f"key-{number}" for number in range(settings.pop("keys", 1)))
         timeout, limits = settings.pop("timeout", None), settings.pop("max_concurrency", [None] * len(providers))
+        rates = settings.pop("rates", [None] * len(providers))
+        self.limits = Limits(1, settings.pop("max_requests", math.inf), 1, client_timeout)
         targets = [
             Target(
                 route="chat",
@@ -248,6 +285,7 @@ class World:
                 rank=Rank(0, place),
                 timeout=timeout,
                 max_concurrency=limit,
+                rate=rates[place],
             )
             for place, limit in enumerate(limits)
         ]
@@ -344,12 +382,18 @@ class World:
             raise errors.ProviderConnectionException("the stream broke", provider_status=200)
 
     def _workers(self, count):
-        clock = Clock(self.now, self.now)
+        self.clock = clock = Clock(self.now, self.now)
         tables = [SharedTables() for _ in range(count)]
         hub = Gossip(SharedTables(), clock)
         for own in tables:
             self._link(Gossip(own, clock), hub)
-        return [FailoverState(own, _Tester(self), clock, self._hear, self.random, workers=count) for own in tables]
+        states = [FailoverState(own, _Tester(self), clock, self._hear, self.random, workers=count) for own in tables]
+        buckets = TableRateBuckets(SharedTables().rates)
+        self.admission = {
+            state: _Admission(Rooms(own.priorities), Rates(buckets, count), Capacity())
+            for state, own in zip(states, tables, strict=True)
+        }
+        return states
 
     def _link(self, worker, hub):
         def to_worker(facts):
@@ -370,10 +414,18 @@ class World:
         state = self.random.choice(self.states)
         journal = Journal(events.Run("run", "agent", "chat", client=request.client), self._hear)
         deployments = [deployment for target in self.route.targets for deployment in target.deployments]
-        search = Failover(_Caller(self, state, request), deployments, route=self.route, state=state, journal=journal)
+        own = self.admission[state]
         try:
             async with asyncio.timeout(self.client_timeout):
-                request.served_by = await search.answer()
+                lease = await priority.admit(
+                    own.capacity, own.rooms, self.limits, "", self.clock, is_low=request.is_low
+                )
+                try:
+                    caller = _Caller(self, state, request)
+                    search = Failover(caller, deployments, route=self.route, state=state, journal=journal)
+                    request.served_by = await search.answer()
+                finally:
+                    lease.release()
         except errors.GatewayError as error:
             request.error = error
         except TimeoutError:
