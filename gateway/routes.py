@@ -145,6 +145,9 @@ class Route:
             return "timeout" in self.policy.failover_on
         return self.hedge_after != "off"
 
+    def targets_labelled(self, labels: frozenset[str]) -> list[Target]:
+        return [target for target in self.targets if labels <= target.labels]
+
     def fails_over(self, target: Target, category: str) -> bool:
         """Whatever a canary makes of a request, the route behind it is still asked."""
         return category in self.policy.failover_on or target.is_canary

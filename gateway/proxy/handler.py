@@ -209,7 +209,7 @@ class Api:
 
     def _models(self, method: str, path: str, config: Config, client: Client) -> Json:
         if method == "GET" and path == "/v1/models":
-            return self._model_list.for_client(client, config.router)
+            return self._model_list.for_client(client, config.router, permitted.required_labels(config, client))
         if method == "GET" and path.startswith("/v1/models/"):
             name = path.removeprefix("/v1/models/")
             permitted.named_route(name, config, client)

@@ -29,12 +29,15 @@ class ModelList:
         if any(target.for_model(name).model == answering_model for target in _open_targets(listed)):
             self._answered[client.name][name] = None
 
-    def for_client(self, client: Client, router: Router) -> Json:
-        routes = [route for route in router.routes.values() if client.may_use(route.name)]
+    def for_client(self, client: Client, router: Router, labels: frozenset[str]) -> Json:
+        def is_open(route: Route) -> bool:
+            return client.may_use(route.name) and not all(one.is_canary for one in route.targets_labelled(labels))
+
+        routes = list(filter(is_open, router.routes.values()))
         names = dict.fromkeys(route.name for route in routes if not is_glob(route.name))
         for name in islice(chain(self._answered[client.name], _likely_names(routes)), MAX_GLOB_NAMES):
             route = router.find(name) if name.isprintable() else None
-            if route and is_glob(route.name) and client.may_use(route.name):
+            if route and is_glob(route.name) and is_open(route):
                 names[name] = None
         return {"object": "list", "data": [model_entry(name) for name in names], "has_more": False}
 

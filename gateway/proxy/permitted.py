@@ -25,7 +25,7 @@ def named_route(model: str, config: Config, client: Client, *, keeps_vector_spac
     labels = required_labels(config, client)
     if not labels:
         return route
-    targets = [target for target in route.targets if labels <= target.labels]
+    targets = route.targets_labelled(labels)
     if keeps_vector_space:  # or this client would get other vectors than the route's, under the same name
         targets = [target for target in targets if target.shares_vectors_with(route.targets[0])]
     if all(target.is_canary for target in targets):

@@ -64,6 +64,6 @@ def pinned_deployments(route: Route, pin: Pin) -> list[Deployment]:
 
 
 def stored_state_unavailable(pin: Pin, status: int, scope: str) -> BadRequestException:
-    where = f"is stored at provider '{pin.provider}', which is no longer configured" if pin.provider else None
+    where = pin.provider and f"is stored at provider '{pin.provider}', which is no longer configured or allowed"
     message = f"{pin.what} {where or 'needs a provider that stores responses, and none is configured'} {scope}."
     return BadRequestException(message, http_status=status, code="stored_state_unavailable")

@@ -137,7 +137,7 @@ def _stranded(config: Config, drained: Collection[str]) -> list[str]:
     found = []
     for labels in set(config.required_labels.values()) - {frozenset()}:
         for route in config.router.routes.values():
-            theirs = replace(route, targets=[target for target in route.targets if labels <= target.labels])
+            theirs = replace(route, targets=route.targets_labelled(labels))
             if is_emptied(theirs, drained) and not is_emptied(route, drained):
                 found.append(f"Clients that require {', '.join(sorted(labels))} have no target on {route.name}.")
     return sorted(found)

@@ -46,6 +46,12 @@ async def test_routes_globs_chains_and_last_resorts_keep_to_the_label(launch, th
     assert await fleet.ask(gateway, {"Authorization": f"Bearer {ANYWHERE}"}) == "from us"
 
 
+async def test_a_route_with_no_such_target_is_not_listed(launch, three):
+    async with launch(file_for(*three)).client() as client:
+        listed = {model.id async for model in client.models.list()}
+    assert "chat" in listed and "abroad" not in listed
+
+
 async def test_hedges_rescues_and_rehearsals_keep_to_the_label(launch, three):
     us, paris, berlin = three
     gateway = launch(file_for(*three, hedge_after=0.2, rehearse=1, on_stream_break="buffer"))
