@@ -185,6 +185,10 @@ EXPRESSIBLE = _rehearsed_share("expressible", f'outcome=~"{DRY}"')
 ACCEPTED = _rehearsed_share("answered", f'outcome!~"{DRY}|{PASSING}"')
 COVERAGE = f"({EXPRESSIBLE}) * ({ACCEPTED}) or ({EXPRESSIBLE})"  # only what is expressible is really sent
 GAPS = total("rehearsals_total", "route, provider, outcome", f'outcome!~"expressible|answered|{PASSING}"')
+TURNED_AWAY = {
+    "{{route}}": rate("low_priority_turned_away_total", "route"),
+    "the gateway is full": _rate('gateway_requests_refused_total{code="low_priority"}', "") + " or vector(0)",
+}
 CANARIES = _series("canary_share")
 CANARY = "{{route}}: {{provider}}/{{model}}"
 CALLS = rate("attempts_total", BACKUP, 'outcome!~"stopped|busy"')
@@ -225,6 +229,7 @@ ROWS = {
     ],
     "Drains, low priority and canaries": [
         (12, graph("Requests that passed a drained target", {"{{provider}}/{{model}}": f"{DRAINED} > 0"}, "reqps")),
+        (12, graph("Low-priority requests turned away", TURNED_AWAY, "reqps")),
         (12, graph("Requests that a canary answered", {CANARY: CANARY_TRAFFIC}, "percentunit")),
         (12, graph("Calls that fail, on routes with a canary", {CANARY: FAILING}, "percentunit")),
     ],

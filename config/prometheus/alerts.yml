@@ -4,10 +4,18 @@ groups:
   - name: llm-gateway
     rules:
       # A client's own bad requests are `refused`. The last two causes have no route: the gateway is full, or gone.
+      # Low-priority requests are meant to give way, so they are taken out.
       - alert: GatewayClientsFailing
         expr: |
-          sum by (route) (increase(gateway_requests_total{outcome="failed"}[5m]))
-            / sum by (route) (increase(gateway_requests_total{outcome!="stopped"}[5m])) > 0.05
+          (
+            sum by (route) (increase(gateway_requests_total{outcome="failed"}[5m]))
+              - sum by (route) (increase(gateway_low_priority_turned_away_total[5m]))
+            or sum by (route) (increase(gateway_requests_total{outcome="failed"}[5m]))
+          ) / (
+            sum by (route) (increase(gateway_requests_total{outcome!="stopped"}[5m]))
+              - sum by (route) (increase(gateway_low_priority_turned_away_total[5m]))
+            or sum by (route) (increase(gateway_requests_total{outcome!="stopped"}[5m]))
+          ) > 0.05
           or sum(rate(gateway_requests_refused_total{code="gateway_busy"}[1m])) > 0
           or max(up{job="llm-gateway"}) == 0
         for: 2m
@@ -72,6 +80,16 @@ groups:
         annotations:
           summary: "No backup could take 95% of the requests to {{ $labels.route }}"
           runbook_url: docs/runbooks.md#gatewayroutenotcovered
+
+      - alert: GatewayLowPriorityTurnedAway
+        expr: |
+          sum by (route) (rate(gateway_low_priority_turned_away_total[5m])) > 0
+          or sum(rate(gateway_requests_refused_total{code="low_priority"}[5m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.route \"The gateway\" }} has been turning low-priority requests away for half an hour"
+          runbook_url: docs/runbooks.md#gatewaylowpriorityturnedaway
 
       # The route behind a canary answers for it, so clients see no error.
       - alert: GatewayCanaryFailing

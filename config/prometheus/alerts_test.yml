@@ -414,3 +414,29 @@ tests:
             exp_annotations:
               summary: Over 10% of the calls to a/bad, a canary of chat, fail
               runbook_url: docs/runbooks.md#gatewaycanaryfailing
+
+  - name: a batch that gives way only warns, and hides no failure of other requests
+    interval: 1m
+    input_series:
+      - {series: 'gateway_requests_total{route="shared", outcome="rescued"}', values: 0+10x40}
+      - {series: 'gateway_requests_total{route="shared", outcome="failed"}', values: 0+500x40}
+      - {series: 'gateway_low_priority_turned_away_total{route="shared"}', values: 0+500x40}
+      - {series: 'gateway_requests_total{route="hurt", outcome="rescued"}', values: 0+10x10}
+      - {series: 'gateway_requests_total{route="hurt", outcome="failed"}', values: 0+502x10}
+      - {series: 'gateway_low_priority_turned_away_total{route="hurt"}', values: 0+500x10}
+    alert_rule_test:
+      - alertname: GatewayClientsFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, route: hurt}
+            exp_annotations:
+              summary: Over 5% of requests to hurt fail
+              runbook_url: docs/runbooks.md#gatewayclientsfailing
+      - {alertname: GatewayLowPriorityTurnedAway, eval_time: 29m, exp_alerts: []}
+      - alertname: GatewayLowPriorityTurnedAway
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: shared}
+            exp_annotations:
+              summary: shared has been turning low-priority requests away for half an hour
+              runbook_url: docs/runbooks.md#gatewaylowpriorityturnedaway

@@ -40,6 +40,9 @@ REQUESTS_ON_BACKUP = Counter(
     "requests_on_backup", "Requests answered by a target that is not the route's first choice", labels=("route",)
 )
 REQUESTS_REFUSED = Counter("requests_refused", "Requests refused before they reached a route", labels=("code",))
+LOW_PRIORITY_TURNED_AWAY = Counter(
+    "low_priority_turned_away", "Low-priority requests for which no target had room", labels=("route",)
+)
 ATTEMPTS = Counter(
     "attempts", "Calls to providers: success, or the error category", labels=("route", "provider", "model", "outcome")
 )

@@ -50,6 +50,7 @@ def _detailed(route: Route, clients: list[Client] | None) -> Iterator[Series]:
     yield from _each(catalog.REQUEST_DURATION_SECONDS, [name])
     yield from _each(catalog.REQUESTS_ABANDONED, [name], ("at_once", "unanswered", "mid_answer"))
     yield from _each(catalog.REQUESTS_ON_BACKUP, [name])
+    yield from _each(catalog.LOW_PRIORITY_TURNED_AWAY, [name])
     yield from _each(catalog.FIRST_OUTPUT_SECONDS, [name], providers)
     yield from _each(catalog.AGENT_FAILED_OVER, [name], agents)
     yield from _each(catalog.AGENT_FAILED, [name], agents, [*BY_CATEGORY, "stream_error"])

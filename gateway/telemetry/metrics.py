@@ -5,6 +5,7 @@ from bisect import bisect_left
 
 from gateway import events
 from gateway.clock import Clock
+from gateway.condition import LOW_PRIORITY
 from gateway.config.load import Config
 from gateway.routes import Target
 from gateway.state.ttl_table import SharedTables, TtlTable
@@ -86,6 +87,8 @@ class Metrics:
                 self._count(catalog.AGENT_FAILED_OVER, self._route(run.route), self._agent(run.agent_id))
             case events.AgentFailed(run=run, error=error):
                 self._count(catalog.AGENT_FAILED, self._route(run.route), self._agent(run.agent_id), error.category)
+                if error.code == LOW_PRIORITY:
+                    self._count(catalog.LOW_PRIORITY_TURNED_AWAY, self._route(run.route))
             case events.StreamRescued(run=run, target=target, mode=mode):
                 self._count(catalog.STREAMS_RESCUED, self._route(run.route), target.provider, mode)
             case events.RequestHedged(run=run, target=target, won=won):

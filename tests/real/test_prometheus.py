@@ -31,6 +31,7 @@ EXPECTED_ALERTS = {
     "ReloadFailed",
     "ReplicasDiffer",
     "LongDrain",
+    "LowPriorityTurnedAway",
 }
 ADMIN_KEY = "admin-key-for-the-scraper"
 
@@ -89,8 +90,9 @@ class Prometheus:
         await eventually(scraped)
 
 
-async def ask(gateway, route, **fields):
+async def ask(gateway, route, priority="normal", **fields):
     body, headers = {"model": route, "messages": HELLO, **fields}, {"x-api-key": CLIENT_KEY}
+    headers["x-gateway-priority"] = priority
     return (await gateway.request("POST", "/v1/chat/completions", json=body, headers=headers)).status
 
 
@@ -104,8 +106,8 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
     main, backup, broke, locked = providers = [upstream.provider(n) for n in ("main", "backup", "broke", "locked")]
     brittle, slow, spare = others = [upstream.provider(n) for n in ("brittle", "slow", "spare")]
     steady, small = upstream.provider("steady"), upstream.provider("small")
-    resting, novel = upstream.provider("resting"), upstream.provider("novel")
-    others += [steady, small, resting, novel]
+    resting, novel, crowded = (upstream.provider(n) for n in ("resting", "novel", "crowded"))
+    others += [steady, small, resting, novel, crowded]
     priced = {"provider": backup.name, "model": backup.model, "price": {"input": 2, "output": 10}}
     config = {
         "providers": {provider.name: provider.config | {"stream_usage": True} for provider in providers + others},
@@ -115,6 +117,7 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
             "buffered": {"targets": [brittle.target, spare.target], "on_stream_break": "buffer"},
             "hedged": {"targets": [slow.target, spare.target], "hedge_after": 0.05},
             "rehearsed": {"targets": [steady.target, small.target], "rehearse": 1},
+            "crowded": [crowded.target],
             "drained": [resting.target, spare.target],
             "tried": [spare.target, {"provider": novel.name, "model": novel.model, "canary": 0.5}],
         },
@@ -157,6 +160,8 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         order, admin = {"name": resting.name}, {"Authorization": f"Bearer {ADMIN_KEY}"}
         assert (await one.request("POST", "/admin/drain", json=order, headers=admin)).status == 200
         assert await ask(one, "drained") == 200
+        crowded.will(limited(300))
+        assert await ask(one, "crowded", priority="low") == 429
         novel.will(fails(400), says("from the canary"))
         while len(novel.hits) < 3:
             assert await ask(one, "tried") == 200
@@ -209,6 +214,8 @@ async def test_an_outage_shows_on_every_panel(launch, upstream, tmp_path):
         failing = await prometheus.panel("Calls that fail, on routes with a canary")
         assert failing[model, "novel", "tried"] == pytest.approx(1 / 3, abs=0.1)
         assert {route for _, _, route in failing} == {"tried"}
+        turned_away = await prometheus.panel("Low-priority requests turned away")
+        assert {route for (route,), rate in turned_away.items() if rate} == {"crowded"}
         assert await prometheus.panel("Clients locked out") == {(): 0}
         assert (await prometheus.panel("What failover cost", "chat"))["backup",] > 0
 
