@@ -1,6 +1,6 @@
 """How a request ended and whose fault that was, from the verdicts on its calls."""
 
-from gateway.condition import Condition
+from gateway.condition import LOW_PRIORITY, Condition
 from gateway.events import Outcome, Result
 from gateway.failover.verdict import GAVE_UP_SECONDS
 from gateway.globs import is_glob
@@ -20,7 +20,7 @@ def judge_request(error: GatewayError | None, route: Route, model: str, *, detou
         return "rescued" if detoured else "answered"
     if isinstance(error, StoppedException):
         return "abandoned"
-    if any(_is_made_up(model, target, error.category) for target in route.targets):
+    if error.code == LOW_PRIORITY or any(_is_made_up(model, target, error.category) for target in route.targets):
         return "refused"
     return "refused" if isinstance(error, (*REFUSALS, ContentFilterException, ClientBudgetException)) else "failed"
 
