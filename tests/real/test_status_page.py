@@ -481,3 +481,19 @@ async def test_a_canary_is_no_backup(page, launch, a, b):
     await page.goto(f"{gateway.url}/status")
     await expect(page.locator(".target", has_text="canary, 5%")).to_contain_text(b.name)
     await expect(page.locator("#problems")).to_contain_text("No backup on chat. Add a second target.")
+
+
+async def test_low_priority_request_that_is_turned_away_is_a_warning_but_no_failure(page, launch, a):
+    release = threading.Event()
+    a.will(says("Hi"), after(release, says("Hi")))
+    config = file_for(a, routes={"chat": {"targets": [a.target], "max_retry_after": 0}})
+    gateway = launch(config | {"providers": {a.name: a.config | NO_TESTS | {"max_concurrency": 1}}})
+    await ask(gateway)
+    filling = asyncio.create_task(ask(gateway))
+    await eventually(lambda: len(a.hits) == 2)
+    assert await ask(gateway, {"x-gateway-priority": "low"}) == 429
+    release.set()
+    await filling
+    await page.goto(f"{gateway.url}/status")
+    await expect(page.locator("h1.warning")).to_have_text("Requests were turned away in the last minute: low priority")
+    await expect(page.locator(".figures .failed dd")).to_have_text("0")
