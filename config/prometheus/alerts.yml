@@ -4,14 +4,10 @@ groups:
   - name: llm-gateway
     rules:
       # A client's own bad requests are `refused`. The last two causes have no route: the gateway is full, or gone.
-      # Low-priority requests are meant to give way, so they are taken out.
+      # Low-priority requests that gave way are left out of the total, or a large batch would hide the failures.
       - alert: GatewayClientsFailing
         expr: |
-          (
-            sum by (route) (increase(gateway_requests_total{outcome="failed"}[5m]))
-              - sum by (route) (increase(gateway_low_priority_turned_away_total[5m]))
-            or sum by (route) (increase(gateway_requests_total{outcome="failed"}[5m]))
-          ) / (
+          sum by (route) (increase(gateway_requests_total{outcome="failed"}[5m])) / (
             sum by (route) (increase(gateway_requests_total{outcome!="stopped"}[5m]))
               - sum by (route) (increase(gateway_low_priority_turned_away_total[5m]))
             or sum by (route) (increase(gateway_requests_total{outcome!="stopped"}[5m]))

@@ -419,10 +419,11 @@ tests:
     interval: 1m
     input_series:
       - {series: 'gateway_requests_total{route="shared", outcome="rescued"}', values: 0+10x40}
-      - {series: 'gateway_requests_total{route="shared", outcome="failed"}', values: 0+500x40}
+      - {series: 'gateway_requests_total{route="shared", outcome="refused"}', values: 0+500x40}
       - {series: 'gateway_low_priority_turned_away_total{route="shared"}', values: 0+500x40}
       - {series: 'gateway_requests_total{route="hurt", outcome="rescued"}', values: 0+10x10}
-      - {series: 'gateway_requests_total{route="hurt", outcome="failed"}', values: 0+502x10}
+      - {series: 'gateway_requests_total{route="hurt", outcome="failed"}', values: 0+2x10}
+      - {series: 'gateway_requests_total{route="hurt", outcome="refused"}', values: 0+500x10}
       - {series: 'gateway_low_priority_turned_away_total{route="hurt"}', values: 0+500x10}
     alert_rule_test:
       - alertname: GatewayClientsFailing
