@@ -1,12 +1,12 @@
 """Applies a changed priority file while the gateway runs, and keeps the last good one otherwise."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from gateway.admission.auth import is_loopback
+from gateway.clock import wait_at_most
 from gateway.config.changes import describe_changes
 from gateway.config.document import ConfigError, Document, Snapshot, read_file
 from gateway.config.load import Config, Source
@@ -37,8 +37,7 @@ class Reloader:
     async def watch(self) -> None:
         previous = self._seen
         while self._source.path:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), max(POLL_SECONDS, len(self._seen) / FILES_READ_PER_SECOND))
+            await wait_at_most(max(POLL_SECONDS, len(self._seen) / FILES_READ_PER_SECOND), self._asked)
             asked = self._asked.is_set()
             self._asked.clear()
             current = await asyncio.to_thread(_read_all, self._seen)

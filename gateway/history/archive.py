@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
 
-from gateway.clock import Clock
+from gateway.clock import Clock, wait_at_most
 from gateway.events import DurableStoreChanged, Emit
 from gateway.history.store import NAME_LENGTH, OVERHEAD_BYTES, Bounds, HistoryStore, Record
 from gateway.state.store import StoreError
@@ -91,10 +91,8 @@ class Archive:
             if self._is_failing and not self._is_stopping:
                 await self._clock.sleep(RETRY_SECONDS)
                 continue
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._has_news.wait(), SWEEP_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._is_wanted.wait(), GATHER_SECONDS)
+            await wait_at_most(SWEEP_SECONDS, self._has_news)
+            await wait_at_most(GATHER_SECONDS, self._is_wanted)
         if self._pending_bytes:
             await self._save()
         await self._store.close()

@@ -1,12 +1,11 @@
 """Keeps a process's tally and the durable store in step. It runs beside the requests, which never wait for it."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import secrets
 
-from gateway.clock import Clock
+from gateway.clock import Clock, wait_at_most
 from gateway.incidents.incident import JOIN_SECONDS, Incident, join
 from gateway.incidents.parts import KIND, Part, decode_all, encode
 from gateway.incidents.tally import Tally
@@ -42,7 +41,7 @@ class IncidentKeeper:
     async def start(self) -> None:
         """Give the store a moment, so that the first answer after a restart can end an outage."""
         self._task = asyncio.create_task(self._run())
-        await _wait(self._tried, WAIT_SECONDS)
+        await wait_at_most(WAIT_SECONDS, self._tried)
 
     async def stop(self) -> None:
         self._stopping.set()
@@ -73,7 +72,7 @@ class IncidentKeeper:
         while not self._stopping.is_set():
             await self.sync()
             self._tried.set()
-            await _wait(self._stopping, READ_SECONDS if self._is_failing else SAVE_SECONDS)
+            await wait_at_most(READ_SECONDS if self._is_failing else SAVE_SECONDS, self._stopping)
         self._tally.stop()
         await self.sync()
         await self._store.close()
@@ -141,8 +140,3 @@ class IncidentKeeper:
         for name in names:
             self._texts.pop(name, None)
             self._parts.pop(name, None)
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Callable, Sequence
 from datetime import date, timedelta
 
+from gateway.clock import wait_at_most
 from gateway.events import BudgetsInDoubt, Emit, SpendCarriedOver, SpendStoreChanged
 from gateway.spend.ledger import Ledger
 from gateway.spend.moves import Moves
@@ -56,7 +57,7 @@ class SpendSync:
         steps = -1
         while steps != self._steps and not self._tried.is_set():
             steps = self._steps
-            await _wait(self._tried, START_WAIT_SECONDS)
+            await wait_at_most(START_WAIT_SECONDS, self._tried)
         if self._has_budgets and not self._steps:
             self._emit(BudgetsInDoubt(f"Budgets begin from zero until {self._store.place} can be read."))
 
@@ -77,7 +78,7 @@ class SpendSync:
             await self.sync()
             self._after_each()
             self._tried.set()
-            await _wait(self._stopping, RETRY_SECONDS if self.is_failing else SYNC_SECONDS)
+            await wait_at_most(RETRY_SECONDS if self.is_failing else SYNC_SECONDS, self._stopping)
         await self.sync()
         await self._store.close()
 
@@ -172,8 +173,3 @@ async def _days_of(source: SpendStore) -> AsyncGenerator[list[Record] | StoreErr
         yield error
     finally:
         await source.close()
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)

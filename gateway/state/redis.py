@@ -9,6 +9,7 @@ import msgspec
 from redis.asyncio import Redis
 from redis.asyncio.client import PubSub
 
+from gateway.clock import wait_at_most
 from gateway.events import Emit, SharedStateChanged
 from gateway.state.gossip import Gossip
 from gateway.state.ttl_table import Fact
@@ -70,8 +71,7 @@ class RedisStore:
         """A new replica gives the store a moment, so that it knows the others' cooldowns before it serves."""
         self._gossip.links.append(self._queue)
         task = asyncio.create_task(self._run())
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._tried.wait(), START_WAIT_SECONDS)
+        await wait_at_most(START_WAIT_SECONDS, self._tried)
         return task
 
     def _queue(self, facts: list[Fact]) -> None:
