@@ -1,7 +1,8 @@
 """Does the stored spend agree with the providers' own books? Usage: python -m benchmarks.spend [--requests N]
 
 Fifteen clients call two workers. The first provider has an outage, and later the whole gateway gets a `kill -9`.
-It exits with 1 if any client's spend at any provider is outside the bounds in docs/spend.md.
+It exits with 1 if any client's spend at any provider is too high, or is short by more than
+was billed in the second before the kill.
 """
 
 import argparse

@@ -2,6 +2,10 @@
 
 A turn is one record, with its new input, its response and the id of the turn before. Each output item is one more.
 A record's name and key both come from its client's name and its id, and no id is stored unencrypted.
+
+A record is encrypted with AES-SIV, so the store shows only sizes, times and which record follows which. That rests on
+ids being hard to guess. If a server issues one id twice, neither turn is kept. In Redis, the keys start with
+`<prefix>:history:1:`.
 """
 
 import hmac

@@ -2,6 +2,9 @@
 
 It follows the machine's clock forwards, since a machine that wakes from sleep looks the same as a clock that jumps.
 It does not follow it to before the time that has really passed since the start, which would reopen an old period.
+
+Once a clock that jumped ahead is corrected, what the process spent meanwhile moves to the true day. What was spent by a
+process that started with its clock behind, or ended with it ahead, stays under the wrong day.
 """
 
 from datetime import UTC, date, datetime, timedelta

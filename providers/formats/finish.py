@@ -1,4 +1,12 @@
-"""Whether an answer ended well. One rule serves every format, since relays pass on the words of the vendor behind."""
+"""Whether an answer ended well. One rule serves every format, since relays pass on the words of the vendor behind.
+
+- A finish reason that the gateway knows, in any vendor's words, ends a whole answer, even with no `[DONE]` after it.
+- Any other reason is a failure. Only a Messages client of a Messages provider gets a new reason as it came, unless it
+  names a failure.
+- `[DONE]` with no reason is whole after complete tool calls, or from a server that is not known to send a reason.
+- An answer with nothing in it, or only reasoning, is a failure unless the request invites silence or the target is the
+  route's last. Even then it fails if the provider counts no output token.
+"""
 
 import json
 import re

@@ -1,4 +1,9 @@
-"""Finds the answers that ended well and are still no answer. Each test is one that no good answer fails."""
+"""Finds the answers that ended well and are still no answer. Each test is one that no good answer fails.
+
+A reply is judged by what the client asked for, less what the target's `drop` or `override` names. The reply of the last
+target left, and the reply to a request that acts, are passed on despite a flaw. The exceptions are a provider's notice,
+blanks that never end, and a missing call from a model that could only be asked to make it.
+"""
 
 import re
 from typing import Any

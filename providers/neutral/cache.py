@@ -1,4 +1,8 @@
-"""Prompt cache marks. Other vendors cache a prefix unasked; Claude bills it in full unless it is marked."""
+"""Prompt cache marks. Other vendors cache a prefix unasked; Claude bills it in full unless it is marked.
+
+A conversation of at least 1,024 characters with no marks gets them on its system prompt (or tools) and its last two
+user turns. A client's own marks keep their `ttl`, and the last four are sent.
+"""
 
 from itertools import accumulate
 from typing import Any, NamedTuple

@@ -2,6 +2,8 @@
 
 In its own format it passes untouched. In another, it travels in an envelope that names its issuer and fits the
 client's own signature field.
+
+Clients keep envelopes, so the form is fixed: gwseal1_<a `SignedReasoning` as JSON, in URL-safe base 64>.
 """
 
 import base64

@@ -1,4 +1,4 @@
-"""Each feature at each endpoint and provider. The table in docs/translation.md is what is expected."""
+"""Each feature at each endpoint and provider. The table in docs/how-it-works/translation.md is what is expected."""
 
 import base64
 import json
@@ -136,7 +136,7 @@ def each(*names, **more):
 
 
 def documented(endpoint, name):
-    lines = (Path(__file__).parents[2] / "docs/translation.md").read_text().splitlines()
+    lines = (Path(__file__).parents[2] / "docs/how-it-works/translation.md").read_text().splitlines()
     table = lines[next(i for i, line in enumerate(lines) if line.startswith("| Feature |")) + 2 :]
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table[: table.index("")]]
     return {row[0]: endpoint[0].upper() in row[COLUMNS[name]].split() for row in rows}

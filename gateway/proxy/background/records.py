@@ -1,4 +1,8 @@
-"""What the durable store keeps of background responses: the open ones, and who has charged the others."""
+"""What the durable store keeps of background responses: the open ones, and who has charged the others.
+
+The format is version 1. A record holds the provider's id for the response, and no key or prompt. A response that the
+store never took is charged by the process that began it, so `kill -9` loses that charge.
+"""
 
 import contextlib
 

@@ -1,4 +1,9 @@
-"""When a model that has chat completions is spoken to in Responses."""
+"""When a model that has chat completions is spoken to in Responses.
+
+That is when the model refuses tools while reasoning, for a web search, for more than 128 tools, and for tools with a
+stated effort. A chat request stays on chat if Responses cannot express it, or if the target's `override` names a field
+that only chat has. An overridden effort is the exception, where chat refuses it beside tools.
+"""
 
 from enum import Enum, auto
 
