@@ -1,4 +1,4 @@
-# The gateway, Prometheus and Grafana. docs/operations.md lists the variables to set.
+# The gateway, Prometheus and Grafana. docs/guides/deploy.md lists the variables to set.
 #   docker compose -f config/compose.yaml up --build
 name: llm-gateway
 
