@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=gateway.schema.json
 # The priority file. Check it with:  llm-gateway check --config config/gateway.yaml
-# Every setting is in docs/configuration.md.
+# Every setting is in docs/reference/settings.md.
 
 providers:
   openai: {api_key: "${OPENAI_API_KEY}"}          # a known name brings its type and base_url

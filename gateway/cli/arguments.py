@@ -24,7 +24,9 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 
 def add_env_file(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--env-file", type=Path, metavar="FILE", help="NAME=value lines; the real environment wins")
+    parser.add_argument(
+        "--env-file", type=Path, metavar="FILE", help="read NAME=value lines; variables that are already set win"
+    )
 
 
 def source_from(arguments: argparse.Namespace, flags: Mapping[str, Any] | None = None) -> "Source":

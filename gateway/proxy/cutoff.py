@@ -7,6 +7,8 @@ from providers.errors import GatewayError
 
 
 class ShuttingDownException(GatewayError):
+    """The gateway shut down before the request ended."""
+
     category = "shutdown"
     http_status = 503
     is_retryable = True

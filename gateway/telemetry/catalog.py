@@ -1,4 +1,4 @@
-"""Every metric. To add one, declare it here and count it in `metrics.py`."""
+"""Every metric. To add one, declare it here, count it in `metrics.py` and run scripts/reference.py."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -31,10 +31,12 @@ class Histogram(Metric):
 
 
 REQUESTS = Counter(
-    "requests", "Routed requests: answered, rescued, failed, refused or stopped", labels=("route", "outcome")
+    "requests", "Routed requests by result: answered, rescued, failed, refused or stopped", labels=("route", "outcome")
 )
 REQUESTS_ABANDONED = Counter(
-    "requests_abandoned", "Requests whose client left: at_once, unanswered or mid_answer", labels=("route", "stage")
+    "requests_abandoned",
+    "Requests whose client left: at_once (within 5 s), unanswered (later) or mid_answer",
+    labels=("route", "stage"),
 )
 REQUESTS_ON_BACKUP = Counter(
     "requests_on_backup", "Requests answered by a target that is not the route's first choice", labels=("route",)
@@ -44,21 +46,21 @@ LOW_PRIORITY_TURNED_AWAY = Counter(
     "low_priority_turned_away", "Low-priority requests for which no target had room", labels=("route",)
 )
 ATTEMPTS = Counter(
-    "attempts", "Calls to providers: success, or the error category", labels=("route", "provider", "model", "outcome")
+    "attempts", "Calls to providers, by success or error category", labels=("route", "provider", "model", "outcome")
 )
 TARGETS_SKIPPED = Counter(
     "targets_skipped", "Targets skipped without a call", labels=("route", "provider", "model", "reason")
 )
 PROVIDER_FAILED_OVER = Counter(
     "provider_failed_over",
-    "Hops from a failed target to the next",
+    "Failovers from one target to the next",
     labels=("route", "provider", "to_provider", "category"),
 )
-AGENT_FAILED_OVER = Counter("agent_failed_over", "Hops, by the caller", labels=("route", "agent"))
+AGENT_FAILED_OVER = Counter("agent_failed_over", "Failovers, by calling agent", labels=("route", "agent"))
 AGENT_FAILED = Counter("agent_failed", "Routed requests that ended in an error", labels=("route", "agent", "category"))
 RETRY_AFTER_WAITS = Counter("retry_after_waits", "Waits for a provider's Retry-After", labels=("route", "provider"))
 RETRY_AFTER_WAIT_SECONDS = Counter(
-    "retry_after_wait_seconds", "Time spent in those waits", labels=("route", "provider")
+    "retry_after_wait_seconds", "Time spent waiting for a provider's Retry-After", labels=("route", "provider")
 )
 STREAMS_RESCUED = Counter(
     "streams_rescued",
@@ -67,21 +69,24 @@ STREAMS_RESCUED = Counter(
 )
 HEDGES = Counter(
     "hedges",
-    "Calls started beside this slow provider, and whether they answered first",
+    "Hedges started because this provider was slow: won or lost",
     labels=("route", "provider", "outcome"),
 )
 TEST_CALLS = Counter(
     "test_calls",
-    "The gateway's own tiny calls, which ask a target how it is: success, or the error category",
+    "The gateway's own test calls, by success or error category",
     labels=("route", "provider", "model", "outcome"),
 )
 REHEARSALS = Counter(
     "rehearsals",
-    "Sampled requests tried on a backup: expressible or unsupported in a dry run; answered or an error in a real call",
+    "Sampled requests tried on a backup: expressible or unsupported (dry runs), answered or an error category "
+    "(real calls)",
     labels=("route", "provider", "model", "outcome"),
 )
 TOKENS = Counter(
-    "tokens", "Tokens, reported or estimated; input includes cached", labels=("route", "provider", "model", "kind")
+    "tokens",
+    "Reported or estimated tokens: output, and input, which includes cached and cache_write",
+    labels=("route", "provider", "model", "kind"),
 )
 COST = Counter("cost", "Tokens times their prices", labels=("route", "provider", "model"))
 CLIENT_TOKENS = Counter(
@@ -91,12 +96,10 @@ CLIENT_COST = Counter("client_cost", "Cost by authenticated client", labels=("ro
 TEAM_COST = Counter("team_cost", "Cost by the team of the authenticated client", labels=("team",))
 FAILOVER_COST = Counter(
     "failover_cost",
-    "The part of the cost that is failover's: backup, failed, lost_race, test_call or rehearsal",
+    "Cost of calls other than the first choice's answers: backup, failed, lost_race, test_call or rehearsal",
     labels=("route", "purpose"),
 )
-ESTIMATED_COST = Counter(
-    "estimated_cost", "The part of the cost that rests on estimated tokens", labels=("route", "provider")
-)
+ESTIMATED_COST = Counter("estimated_cost", "Cost that is based on estimated tokens", labels=("route", "provider"))
 WEBHOOK_CALLS = Counter(
     "webhook_calls", "Posts to each webhook under notify: delivered, retried or failed", labels=("webhook", "outcome")
 )
@@ -113,26 +116,28 @@ CONFIG_RESTART_NEEDED = Gauge("config_restart_needed", "1 while the file holds a
 CONFIG_CLIENTS_LOCKED_OUT = Gauge(
     "config_clients_locked_out", "Clients whose key could not be read, or that a rejected file has revoked"
 )
-SHARED_STATE_UP = Gauge("shared_state_up", "0 while the store is out of reach and this replica carries on alone")
+SHARED_STATE_UP = Gauge("shared_state_up", "0 while this replica cannot reach the shared store")
 SPEND_STORE_FAILING = Gauge("spend_store_failing", "Processes that cannot save spend, and count it in memory only")
 BUDGET_USED = Gauge(
     "budget_used", "What a client, team or provider has spent in this period", labels=("kind", "name", "per")
 )
-BUDGET_AMOUNT = Gauge("budget_amount", "What it may spend", labels=("kind", "name", "per"))
+BUDGET_AMOUNT = Gauge(
+    "budget_amount", "What a client, team or provider may spend in one period", labels=("kind", "name", "per")
+)
 WORKERS = Gauge("workers", "Worker processes that are serving, with --workers")
 ROUTE_TARGETS = Gauge("route_targets", "Enabled targets", labels=("route",))
-ROUTE_TARGETS_HEALTHY = Gauge("route_targets_healthy", "Targets in state 0", labels=("route",))
+ROUTE_TARGETS_HEALTHY = Gauge("route_targets_healthy", "Targets whose target_state is 0", labels=("route",))
 TARGET_STATE = Gauge(
     "target_state",
-    "The worst over its routes: 0 healthy, 1 being retested, 2 rate limited, 3 circuit open, 4 out of credit,"
-    " 5 key rejected, 6 disabled, 7 degraded, 8 over budget, 9 drained",
+    "The target's worst state on any route: 0 healthy, 1 being retested, 2 rate limited, 3 circuit open, 4 out of"
+    " credit, 5 key rejected, 6 disabled, 7 degraded, 8 over budget, 9 drained",
     labels=("provider", "model"),
 )
 CANARY_SHARE = Gauge(
     "canary_share", "The share of conversations that go to this canary first", labels=("route", "provider", "model")
 )
 INCIDENT_ONGOING = Gauge(
-    "incident_ongoing", "1 for each incident that is going on", labels=("provider", "model", "category")
+    "incident_ongoing", "1 for each ongoing incident, of the 20 newest", labels=("provider", "model", "category")
 )
 TARGET_USUAL_SECONDS = Gauge(
     "target_usual_seconds",
@@ -144,7 +149,9 @@ REQUEST_DURATION_SECONDS = Histogram(
     "request_duration_seconds", "Time to the end of an answered request", labels=("route",)
 )
 FIRST_OUTPUT_SECONDS = Histogram(
-    "first_output_seconds", "Time from a streamed request to its first output", labels=("route", "provider")
+    "first_output_seconds",
+    "Time to a stream's first output, including time lost on failed targets",
+    labels=("route", "provider"),
 )
 
 BY_NAME = {metric.name: metric for metric in globals().values() if isinstance(metric, Metric)}

@@ -118,6 +118,8 @@ class FailoverableException(GatewayError):
 
 
 class RateLimitedException(FailoverableException):
+    """A 429, or a rate limit under another status."""
+
     category = "rate_limit"
     seconds_to_clear = 5
     http_status = 429
@@ -125,18 +127,24 @@ class RateLimitedException(FailoverableException):
 
 
 class ProviderOverloadedException(FailoverableException):
+    """A 5xx, or an error inside a 200."""
+
     category = "overloaded"
     seconds_to_clear = 15
     http_status = 503
 
 
 class ProviderConnectionException(FailoverableException):
+    """DNS or TLS failed, the connection was refused or reset, or the reply was a redirect."""
+
     category = "connection"
     seconds_to_clear = 25
     scope: Scope = "replica"
 
 
 class ProviderTimeoutException(ProviderConnectionException):
+    """A time limit passed, or a hedge answered first."""
+
     category = "timeout"
     seconds_to_clear = 20
     http_status = 504
@@ -144,6 +152,8 @@ class ProviderTimeoutException(ProviderConnectionException):
 
 
 class InsufficientCreditsException(FailoverableException):
+    """The provider account has no credit."""
+
     category = "billing"
     seconds_to_clear = 2e6
     is_retryable = False
@@ -160,6 +170,8 @@ class ClientBudgetException(InsufficientCreditsException):
 
 
 class ProviderAuthException(FailoverableException):
+    """The provider rejected the gateway's key."""
+
     category = "auth"
     seconds_to_clear = 3e6
     is_retryable = False
@@ -167,12 +179,16 @@ class ProviderAuthException(FailoverableException):
 
 
 class ModelUnavailableException(FailoverableException):
+    """The model is retired or unknown at that provider."""
+
     category = "model_unavailable"
     seconds_to_clear = 4e6
     is_retryable = False
 
 
 class InvalidResponseException(FailoverableException):
+    """A 200 that is cut short, malformed or not an answer."""
+
     category = "invalid_response"
     seconds_to_clear = 30
     is_unclear = True
@@ -195,6 +211,8 @@ class MissingCallException(NoAnswerException):
 
 
 class BadRequestException(GatewayError):
+    """The request is invalid."""
+
     category = "invalid_request"
     http_status = 400
 
@@ -204,12 +222,16 @@ class UntranslatableException(BadRequestException):
 
 
 class ContextOverflowException(GatewayError):
+    """The prompt is too long."""
+
     category = "context_overflow"
     seconds_to_clear = 1e6
     http_status = 400
 
 
 class ContentFilterException(GatewayError):
+    """The provider refused the content."""
+
     category = "content_filter"
     seconds_to_clear = 1e6
     http_status = 400
@@ -222,6 +244,8 @@ class StopOrderException(ContentFilterException):
 
 
 class StreamErrorException(GatewayError):
+    """A stream broke after the client had seen output."""
+
     category = "stream_error"
     http_status = 502
     is_retryable = True
@@ -243,6 +267,8 @@ class NoLocalAddressException(GatewayBusyException):
 
 
 class StoppedException(GatewayError):
+    """The client left, so its status is only logged."""
+
     category = "stopped"
     http_status = 499
 

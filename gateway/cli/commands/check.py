@@ -8,7 +8,7 @@ from gateway.cli.arguments import add_config, source_from
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
-    parser.add_argument("--live", action="store_true", help="also make one tiny call to every target")
+    parser.add_argument("--live", action="store_true", help="also make one test call to every target")
     parser.add_argument("--against", type=Path, metavar="FILE", help="also say what changes from this earlier file")
 
 

@@ -7,7 +7,7 @@ from gateway.cli.arguments import port
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--serve", action="store_true", help="stay up for your own client")
-    parser.add_argument("--port", type=port)
+    parser.add_argument("--port", type=port, help="the port to listen on, with --serve")
 
 
 def run(arguments: argparse.Namespace) -> int:

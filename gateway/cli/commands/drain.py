@@ -11,7 +11,12 @@ from gateway.cli.arguments import add_config
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_undrain_arguments(parser)
     parser.add_argument(
-        "--for", dest="seconds", type=_duration, default="1h", metavar="TIME", help="such as 30m or 2d (default: 1h)"
+        "--for",
+        dest="seconds",
+        type=_duration,
+        default="1h",
+        metavar="TIME",
+        help="how long, such as 30m or 2d (default: 1h)",
     )
 
 

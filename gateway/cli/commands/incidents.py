@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument(
-        "--since", type=_moment, metavar="DATE", help="leave out those that were over by then, such as 2026-11-01 (UTC)"
+        "--since",
+        type=_moment,
+        metavar="DATE",
+        help="leave out incidents that ended before this day, such as 2026-11-01 (UTC)",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list")
 

@@ -8,10 +8,14 @@ from gateway.cli.arguments import add_config, port, source_from
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
-    parser.add_argument("--host", help="default: 127.0.0.1")
-    parser.add_argument("--port", type=port, help="default: 8080")
+    parser.add_argument("--host", help="the address to listen on; replaces server.host")
+    parser.add_argument("--port", type=port, help="the port to listen on; replaces server.port")
     parser.add_argument(
-        "--workers", type=int, choices=range(1, 129), metavar="N", help="processes on the port (default: 1)"
+        "--workers",
+        type=int,
+        choices=range(1, 129),
+        metavar="N",
+        help="how many processes serve; replaces server.workers",
     )
 
 

@@ -21,7 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
-        "--period", choices=("day", "week", "month"), type=str.lower, help="the current one, in UTC (default: month)"
+        "--period",
+        choices=("day", "week", "month"),
+        type=str.lower,
+        help="report the current day, week or month, in UTC (default: month)",
     )
     start.add_argument("--since", type=_day, metavar="DATE", help="the first day, such as 2026-11-01")
     parser.add_argument("--until", type=_day, metavar="DATE", help="the last day (default: today)")
@@ -30,14 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_groups,
         action="extend",
         metavar="LIST",
-        help=f"any of {','.join(GROUPS)} (default: client,target)",
+        help=f"group by any of {','.join(GROUPS)} (default: client,target)",
     )
     parser.add_argument("--csv", action="store_true", help="print CSV")
     parser.add_argument(
         "--carry-from",
         type=Path,
         metavar="PATH",
-        help="add all the spend of an earlier state folder or priority file to this one's; safe to run twice",
+        help="copy in the spend of an earlier state folder or priority file; safe to run twice",
     )
 
 
