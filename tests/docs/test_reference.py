@@ -8,7 +8,7 @@ import pytest
 
 from gateway import events
 from gateway.config.json_schema import json_schema
-from providers.vendors.table import VENDORS
+from providers.vendors.presets import PRESETS
 from scripts.reference import BLOCK, PAGES, regenerated
 
 ROOT = Path(__file__).parents[2]
@@ -66,5 +66,5 @@ def test_every_error_code_is_listed():
     assert missing_from("errors", in_source(r'\bcode="(\w+)"')) == []
 
 
-def test_every_vendor_type_is_listed():
-    assert missing_from("providers", VENDORS) == []
+def test_every_preset_is_listed():
+    assert missing_from("providers", PRESETS) == []

@@ -56,15 +56,16 @@ class TargetStatus(Struct, kw_only=True):
     is_backup: bool = False
     canary_share: float | None = None
     state: str = "healthy"
-    reason: str | None = None
-    why: str | None = None
-    seconds_left: float = 0
-    usual_seconds: dict[str, float] = field(default_factory=dict)
+    reason: str | None = None  # the category of the failure that led to this state
+    why: str | None = None  # the evidence, in words
+    seconds_left: float = 0  # until its cooldown ends or its next test call is due
+    usual_seconds: dict[str, float] = field(default_factory=dict)  # median times: {"plain": 1.2, "streamed": 0.4}
     keys: int = 1
-    keys_resting: int = 0
+    keys_resting: int = 0  # how many of its keys are skipped
     keys_in_cooldown: list[KeyInCooldown] = field(default_factory=list)
-    attempts: dict[str, int] = field(default_factory=dict)
+    attempts: dict[str, int] = field(default_factory=dict)  # calls by outcome, since the start
     last_minute: Calls = Calls()
+    # Counts for each 10 s, newest first, without the oldest zeros. `answered_ms` is the answered calls' total time.
     recent: dict[str, list[int]] = field(default_factory=dict)
     last_failure: LastFailure | None = None
     last_answered: float | None = None
@@ -76,7 +77,7 @@ class TargetStatus(Struct, kw_only=True):
 class RouteStatus(Struct, kw_only=True):
     name: str
     targets: list[TargetStatus]
-    requests: dict[str, int] = field(default_factory=dict)
+    requests: dict[str, int] = field(default_factory=dict)  # by outcome, since the start
     last_minute: Requests = Requests()
     recent: dict[str, list[int]] = field(default_factory=dict)
     last_served: float | None = None
