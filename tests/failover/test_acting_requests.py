@@ -1,8 +1,11 @@
 """A request that acts at its provider is sent again only when it surely did not run."""
 
+import asyncio
+import threading
+
 import pytest
 
-from tests.rig import CUT, RESPONSES, after, answers, chain, fails, hangs, limited, replies, resets, says
+from tests.rig import CUT, RESPONSES, after, answers, chain, eventually, fails, hangs, limited, replies, resets, says
 
 LAX = RESPONSES | {"strict": False}
 MCP = {"type": "mcp", "server_label": "shop", "server_url": "http://127.0.0.1:9"}
@@ -40,10 +43,15 @@ async def test_no_connection_moves_on(route):
     assert ((await refund(route)).status, route.calls) == (200, [0, 1])
 
 
+@pytest.mark.fake_clock
 @chain(LAX, LAX)
 async def test_late_rate_limit_may_have_come_between_two_tool_calls(route):
-    route.a.will(after(2.1, limited(1)))
-    reply = await refund(route)
+    route.a.will(after(refuse := threading.Event(), limited(1)))
+    asking = asyncio.create_task(refund(route))
+    await eventually(lambda: route.a.hits)
+    await route.gateway.skip(2.1)
+    refuse.set()
+    reply = await asking
     assert (route.calls, reply.headers["x-should-retry"], reply.headers.get("retry-after")) == ([1, 0], "false", None)
 
 

@@ -149,15 +149,17 @@ async def test_three_failures_in_a_row_open_the_circuit(route):
     assert await route.metric("gateway_provider_failed_over_total") == 3
 
 
+@pytest.mark.fake_clock
 async def test_test_calls_probe_for_recovery_and_traffic_returns(route):
     release = threading.Event()
     route.a.will(*[fails(503)] * 3, after(release, says("back")))
     assert [await route.ask() for _ in range(4)] == ["from b"] * 4
+    await route.gateway.skip(4.5)  # most of the pause before a probe
     await eventually(lambda: route.a.test_calls)
     assert await asyncio.gather(*(route.ask() for _ in range(4))) == ["from b"] * 4
     assert (route.calls, len(route.a.test_calls)) == ([3, 8], 1)
     release.set()
-    await eventually(lambda: route.logs("CircuitChanged")[-1]["state"] == "healthy")
+    await eventually(lambda: [line["state"] for line in route.logs("CircuitChanged")][-1:] == ["healthy"])
     assert await asyncio.gather(*(route.ask() for _ in range(4))) == ["back"] * 4
 
 

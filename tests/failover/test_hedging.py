@@ -102,6 +102,7 @@ async def test_two_hanging_racers_end_in_one_timeout(route):
     assert route.calls == [1, 1]
 
 
+@pytest.mark.fake_clock
 @chain(OPENAI | {"target": {"timeout": 0.3}}, OPENAI)
 async def test_hang_is_probed_by_test_calls_and_the_primary_comes_back(route):
     async def is_back():
@@ -113,6 +114,7 @@ async def test_hang_is_probed_by_test_calls_and_the_primary_comes_back(route):
     await asyncio.gather(*(route.ask() for _ in range(3)))
     assert await state_of_primary(route) == "degraded"
     assert await route.ask() == "from b"
+    await route.gateway.skip(4.5)  # most of the pause before a probe
     await eventually(lambda: route.a.test_calls)
     assert (await route.ask(stream=True), route.calls) == ("from b", [3, 5])
     go_on.set()

@@ -85,10 +85,11 @@ async def test_client_cannot_pass_its_request_off_as_a_test_call(route):
     assert (route.calls, route.a.test_calls) == ([1, 0], [])
 
 
+@pytest.mark.fake_clock
 @chain(OPENAI | {"settings": {"test_calls": False}}, OPENAI)
 async def test_with_test_calls_off_real_calls_bench_a_target_and_bring_it_back(route):
     async def is_back():
-        await asyncio.sleep(0.1)
+        await route.gateway.skip(0.5)
         return await route.ask() == "from a"
 
     route.a.will(UNCLEAR)
@@ -97,7 +98,7 @@ async def test_with_test_calls_off_real_calls_bench_a_target_and_bring_it_back(r
     route.a.will(says("from a"))
     await eventually(is_back)
     assert [await route.ask() for _ in range(5)] == ["from a"] * 5
-    await eventually(lambda: route.logs("CircuitChanged")[-1]["state"] == "healthy")
+    await eventually(lambda: [line["state"] for line in route.logs("CircuitChanged")][-1:] == ["healthy"])
     assert route.a.test_calls == []
 
 
@@ -202,13 +203,21 @@ async def test_test_call_that_hangs_gives_its_slot_to_a_client(route):
     await eventually(lambda: hanging.ended)
 
 
-async def test_hang_with_no_history_is_hedged_and_a_long_answer_is_not(launch, upstream, a, b):
+async def test_hang_with_no_history_is_hedged_and_a_long_answer_is_not(launch_in_process, upstream, a, b):
     finish = threading.Event()
     a.will(hangs)
     writer = upstream.provider("writer").will(after(finish, says("at length")), on_test_call=COUNTS)
-    gateway = launch(file_for(a, b, writer, routes={"chat": [a.target, b.target], "long": [writer.target, b.target]}))
+    routes = {"chat": [a.target, b.target], "long": [writer.target, b.target]}
+    gateway = await launch_in_process(file_for(a, b, writer, routes=routes))
     long_answer = asyncio.create_task(ask(gateway, model="long"))
-    assert await asyncio.wait_for(ask(gateway), 15) == "from b"
+    hung = asyncio.create_task(asyncio.wait_for(ask(gateway), 15))
+    await eventually(lambda: a.hits and writer.hits)
+    await gateway.skip(2.5)
+    await eventually(lambda: a.test_calls and gateway.logs(event="TestCallEnded", route="long"))
+    await gateway.skip(3)
+    await eventually(lambda: len(a.test_calls) == 2)
+    await gateway.skip(2.5)
+    assert await hung == "from b"
     assert await ask(gateway) == "from b"
     finish.set()
     assert await long_answer == "at length"

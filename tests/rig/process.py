@@ -68,7 +68,50 @@ async def eventually(probe):
         await asyncio.sleep(0.02)
 
 
-class Gateway:
+class RunningGateway:
+    """What a test can ask of a gateway, given its `url` and its `_log_file`."""
+
+    def client(self, **options):
+        defaults = {"api_key": CLIENT_KEY, "max_retries": 0, "timeout": PATIENCE}
+        direct = openai.DefaultAsyncHttpxClient(trust_env=False)
+        return openai.AsyncOpenAI(base_url=f"{self.url}/v1", http_client=direct, **defaults | options)
+
+    def anthropic(self, **options):
+        defaults = {"api_key": CLIENT_KEY, "max_retries": 0, "timeout": PATIENCE}
+        direct = anthropic.DefaultAsyncHttpxClient(trust_env=False)
+        return anthropic.AsyncAnthropic(base_url=self.url, http_client=direct, **defaults | options)
+
+    async def request(self, method, path, **options):
+        """Go round the SDK. The response's `text()` and `json()` remain usable."""
+        async with (
+            aiohttp.ClientSession() as http,
+            http.request(method, self.url + path, **options) as response,
+        ):
+            await response.read()
+            return response
+
+    @property
+    def output(self):
+        return self._log_file.read_text()
+
+    def logs(self, **fields):
+        """The JSON log lines so far that have these field values."""
+        whole_lines = self.output.split("\n")[:-1]
+        records = (json.loads(line) for line in whole_lines if line.startswith("{"))
+        return [record for record in records if fields.items() <= record.items()]
+
+    async def samples(self, name, **labels):
+        text = await (await self.request("GET", "/metrics")).text()
+        lines = "".join(line for line in text.splitlines(True) if line.startswith(name))
+        found = (s for family in text_string_to_metric_families(lines) for s in family.samples)
+        return [s for s in found if s.name == name and labels.items() <= s.labels.items()]
+
+    async def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        return sum(sample.value for sample in await self.samples(name, **labels))
+
+
+class Gateway(RunningGateway):
     """`llm-gateway serve` in a process of its own. With no `config` it is given no file."""
 
     def __init__(self, folder, config=None, *, args=(), env=None, open_files=None):
@@ -116,42 +159,3 @@ class Gateway:
         if self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-
-    def client(self, **options):
-        defaults = {"api_key": CLIENT_KEY, "max_retries": 0, "timeout": PATIENCE}
-        direct = openai.DefaultAsyncHttpxClient(trust_env=False)
-        return openai.AsyncOpenAI(base_url=f"{self.url}/v1", http_client=direct, **defaults | options)
-
-    def anthropic(self, **options):
-        defaults = {"api_key": CLIENT_KEY, "max_retries": 0, "timeout": PATIENCE}
-        direct = anthropic.DefaultAsyncHttpxClient(trust_env=False)
-        return anthropic.AsyncAnthropic(base_url=self.url, http_client=direct, **defaults | options)
-
-    async def request(self, method, path, **options):
-        """Go round the SDK. The response's `text()` and `json()` remain usable."""
-        async with (
-            aiohttp.ClientSession() as http,
-            http.request(method, self.url + path, **options) as response,
-        ):
-            await response.read()
-            return response
-
-    @property
-    def output(self):
-        return self._log_file.read_text()
-
-    def logs(self, **fields):
-        """The JSON log lines so far that have these field values."""
-        whole_lines = self.output.split("\n")[:-1]
-        records = (json.loads(line) for line in whole_lines if line.startswith("{"))
-        return [record for record in records if fields.items() <= record.items()]
-
-    async def samples(self, name, **labels):
-        text = await (await self.request("GET", "/metrics")).text()
-        lines = "".join(line for line in text.splitlines(True) if line.startswith(name))
-        found = (s for family in text_string_to_metric_families(lines) for s in family.samples)
-        return [s for s in found if s.name == name and labels.items() <= s.labels.items()]
-
-    async def metric(self, name, **labels):
-        """The sum of the series that have these labels."""
-        return sum(sample.value for sample in await self.samples(name, **labels))

@@ -7,6 +7,7 @@ import hashlib
 import json
 import signal
 import sqlite3
+import threading
 import time
 
 import pytest
@@ -53,14 +54,16 @@ async def test_a_drain_holds_on_every_worker_and_through_a_restart(launch, a, b,
     assert await ask(launch(config)) == "from a"
 
 
-async def test_a_running_call_finishes_and_no_other_is_made(launch, a, b):
-    gateway = launch(file_for(a, b, server=SERVER))
-    a.will(after(2.6, says("from a")))  # long enough to be due a test call
+async def test_a_running_call_finishes_and_no_other_is_made(launch_in_process, a, b):
+    gateway = await launch_in_process(file_for(a, b, server=SERVER))
+    a.will(after(finish := threading.Event(), says("from a")))
     running = asyncio.create_task(ask(gateway))
     await eventually(lambda: a.hits)
     await order(gateway, "drain", a.target)
+    await gateway.skip(10)  # long enough to be due a test call
     b.will(fails(503))
     assert await ask(gateway) == 503
+    finish.set()
     assert await running == "from a"
     assert (len(a.hits), a.test_calls) == (1, [])
 

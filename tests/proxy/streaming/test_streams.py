@@ -23,6 +23,7 @@ from tests.rig import (
     text_of,
     wire,
 )
+from tests.rig.fleet import file_for
 from tests.rig.wire import DONE, ENDING, OPENING, chunk, data, text
 
 ERROR = data(wire.error("server_error", "The engine fell over"))
@@ -236,14 +237,12 @@ async def test_slow_reader_holds_the_provider_back_without_timing_it_out(route):
     assert received.endswith(DONE.encode())
 
 
-async def test_long_wait_is_kept_alive_and_still_fails_over(route):
+async def test_long_wait_is_kept_alive_and_still_fails_over(launch_in_process, a, b):
     """One request is rescued after its 200 has gone out; the other gets an error frame."""
     release = threading.Event()
-    route.a.will(after(release, fails(503)))
-    route.b.will(says("rescued"), fails(503))
-    opening = [route.chat(stream=True, timeout=40) for _ in range(2)]
-    opened = await asyncio.gather(*opening)
-    release.set()
+    a.will(after(release, fails(503)), on_test_call=says("One, two"))
+    b.will(says("rescued"), fails(503))
+    gateway = await launch_in_process(file_for(a, b))
 
     async def outcome(stream):
         try:
@@ -251,7 +250,17 @@ async def test_long_wait_is_kept_alive_and_still_fails_over(route):
         except openai.APIError as error:
             return error.body["error_category"]
 
-    assert sorted([await outcome(stream) for stream in opened]) == ["overloaded", "rescued"]
+    async with gateway.client(timeout=60) as client:
+        create = client.chat.completions.create
+        opening = asyncio.gather(*(create(model="chat", messages=HELLO, stream=True) for _ in range(2)))
+        await eventually(lambda: len(a.hits) == 2)
+        await gateway.skip(2.5)
+        await eventually(lambda: gateway.logs(event="TestCallEnded"))
+        await gateway.skip(12.5)
+        opened = await opening
+        assert b.hits == []
+        release.set()
+        assert sorted([await outcome(stream) for stream in opened]) == ["overloaded", "rescued"]
 
 
 @chain(OPENAI | {"settings": {"preset": "vllm"}}, OPENAI)
