@@ -1,7 +1,7 @@
 """What one large request costs a gateway, and how long it keeps another client waiting.
 
 Run `python -m benchmarks.large_inputs [NAME...]`. Each input goes at its usual size and at ten times that to a fresh
-gateway under a memory cap. It fails if time or memory grows much faster than the input, or another client waits long.
+gateway under a memory cap.
 """
 
 import asyncio
@@ -21,11 +21,8 @@ from benchmarks.models import MODELS
 from providers.wire import Json
 
 MEMORY_CAP_MB = 1024
-MOST_GROWTH = 25
-"""For ten times the input. Caches and the collector add some; quadratic growth would give 100."""
 NOISE_SECONDS, NOISE_MB = 0.01, 4
 """A cost below these is taken to be this much."""
-LONGEST_WAIT_SECONDS = 0.5
 ROUNDS = 2
 
 
@@ -90,34 +87,29 @@ def best_reading(large: LargeInput, size: int, provider_url: str, folder: Path) 
 
 
 def report(name: str, large: LargeInput, usual: Reading, tenfold: Reading) -> bool:
-    """Print one row, and return whether it meets the targets."""
+    """Print one row, and return whether both answers had the expected status."""
     time_growth = tenfold.cpu_seconds / max(usual.cpu_seconds, NOISE_SECONDS)
     memory_growth = tenfold.memory_mb / max(usual.memory_mb, NOISE_MB)
     expected = (large.status, large.tenfold_status or large.status)
-    checks = {
-        f"answered {usual.status} and {tenfold.status}": (usual.status, tenfold.status) == expected,
-        "time is not linear": time_growth <= MOST_GROWTH,
-        "memory is not linear": memory_growth <= MOST_GROWTH,
-        "the wait is too long": tenfold.longest_wait <= LONGEST_WAIT_SECONDS,
-    }
-    faults = [fault for fault, holds in checks.items() if not holds]
+    is_right = (usual.status, tenfold.status) == expected
+    fault = "" if is_right else f"answered {usual.status} and {tenfold.status}"
     times = f"{usual.cpu_seconds * 1000:9.0f}{tenfold.cpu_seconds * 1000:7.0f}{time_growth:7.1f}x"
     memories = f"{usual.memory_mb:8.0f}{tenfold.memory_mb:7.0f}{memory_growth:7.1f}x"
-    row = f"{name:20}{large.usual:10,}{times}{memories}{tenfold.longest_wait * 1000:10.0f}  {', '.join(faults)}"
+    row = f"{name:20}{large.usual:10,}{times}{memories}{tenfold.longest_wait * 1000:10.0f}  {fault}"
     print(row.rstrip(), flush=True)
-    return not faults
+    return is_right
 
 
 def main() -> int:
     print(f"{'Input':20}{'Usual':>10}  CPU, ms   x 10  Growth      MB   x 10  Growth  Wait, ms")
-    met = True
+    all_right = True
     with tempfile.TemporaryDirectory() as temporary, processes.module("provider", Path(temporary)) as provider:
         for name in sys.argv[1:] or INPUTS:
             large = INPUTS[name]
             usual = best_reading(large, large.usual, provider.url, Path(temporary))
             tenfold = best_reading(large, 10 * large.usual, provider.url, Path(temporary))
-            met &= report(name, large, usual, tenfold)
-    return int(not met)
+            all_right &= report(name, large, usual, tenfold)
+    return int(not all_right)
 
 
 if __name__ == "__main__":

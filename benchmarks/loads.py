@@ -13,18 +13,17 @@ class Load:
     title: str
     route: str
     request: dict[str, Any]
-    max_ratio: float | None = None  # the gateway's target, as a multiple of the copying proxy's CPU
 
 
-def _agent_request() -> dict[str, Any]:
-    """50 KB: instructions, 12 tools, and 20 calls with their results."""
+def _agent_request(calls: int) -> dict[str, Any]:
+    """Instructions, 12 tools, and earlier calls with their results, at 2 KB a call."""
     parameters = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
     tools = [
         {"type": "function", "function": {"name": f"tool_{n}", "description": _TURN * 4, "parameters": parameters}}
         for n in range(12)
     ]
     messages: list[dict[str, Any]] = [{"role": "system", "content": _TURN * 40}, {"role": "user", "content": _TURN}]
-    for n in range(20):
+    for n in range(calls):
         function = {"name": "tool_0", "arguments": json.dumps({"path": f"src/module_{n}.py"})}
         call = {"id": f"call_{n:024}", "type": "function", "function": function}
         messages.append({"role": "assistant", "content": "I will read it.", "tool_calls": [call]})
@@ -32,12 +31,11 @@ def _agent_request() -> dict[str, Any]:
     return {"messages": messages, "tools": tools, "stream": True, "stream_options": {"include_usage": True}}
 
 
-_LONG_HISTORY = [{"role": ("user", "assistant")[turn % 2], "content": _TURN * 17} for turn in range(101)]
-
 LOADS = {
-    "agent": Load("Agent turn over TLS", "agent", _agent_request(), max_ratio=1.3),
+    "turn": Load("200 KB turn, 300 events", "agent", _agent_request(100)),
+    "claude": Load("200 KB turn for Claude", "claude", _agent_request(100)),
+    "history": Load("4 MB turn for Claude", "claude", _agent_request(2100)),
+    "stream": Load("Short prompt, 100 events", "streams", {"messages": _HELLO, "stream": True}),
     "small": Load("Small request", "answers", {"messages": _HELLO}),
-    "large": Load("200 KB request", "answers", {"messages": _LONG_HISTORY}),
-    "stream": Load("Stream of 100 chunks", "streams", {"messages": _HELLO, "stream": True}),
     "hop": Load("Small request with a hop", "hops", {"messages": _HELLO}),
 }

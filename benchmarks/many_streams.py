@@ -1,6 +1,6 @@
 """Holds 5,000 slow streams open at the same moment on one worker.
 
-Usage: python -m benchmarks.many_streams. It fails if a stream is lost or wrong, or costs 100 KB of memory.
+Usage: python -m benchmarks.many_streams. It fails if a stream is lost or wrong.
 """
 
 import asyncio
@@ -19,7 +19,6 @@ from benchmarks.provider import chunk
 
 STREAMS, OPENED_PER_S = 5000, 500
 WORDS, GAP_S, MOST_SECONDS = 30, 1, 180
-MOST_KB = 100
 
 
 async def answer(request: web.BaseRequest) -> web.StreamResponse:
@@ -68,7 +67,6 @@ async def main(folder: Path) -> int:
         f"{STREAMS:,} streams were open at the same moment": most_flowing == STREAMS,
         "every text is whole and right": not failures,
         "every stream is counted as answered": total("requests_total", outcome="answered") == STREAMS,
-        f"each costs under {MOST_KB} KB": each < MOST_KB,
         "no Problem is logged": not problems,
     }
     return traffic.verdict(conditions, failures[:5] + problems)

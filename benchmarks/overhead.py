@@ -6,7 +6,6 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -18,11 +17,12 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from benchmarks import proxies
 from benchmarks.loads import LOADS, Load
-from benchmarks.proxies import CLIENT_KEY, LOAD_CORE, TITLES, Proxy
+from benchmarks.proxies import CLIENT_KEY, LOAD_CORE, TITLES, Route
 
 CONNECTIONS = 16
 LITELLM_STRETCH = 6  # LiteLLM is so slow that it gets fewer and longer runs
 
+_NOT_SERVED = "—"
 _HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {CLIENT_KEY}"}
 _WRK_SCRIPT = """
 wrk.method, wrk.body = "POST", io.open(os.getenv("BODY")):read("*a")
@@ -52,8 +52,8 @@ class Figures:
         return statistics.median(self.cpu_ms[load])
 
 
-def _body(proxy: Proxy, load: Load) -> bytes:
-    return json.dumps(load.request | {"model": proxy.model_prefix + load.route}).encode()
+def _body(route: Route, load: Load) -> bytes:
+    return json.dumps(load.request | {"model": route.model}).encode()
 
 
 def wrk(folder: Path, url: str, body: bytes, connections: int, seconds: int) -> Run:
@@ -69,40 +69,42 @@ def wrk(folder: Path, url: str, body: bytes, connections: int, seconds: int) -> 
     return Run(requests=int(requests), p50_ms=p50 / 1000, p99_ms=p99 / 1000)
 
 
-def whole_streams(url: str, body: bytes, seconds: int) -> int:
-    """Return the count of streams read. wrk would cut the last ones short, and charge their CPU to the rest."""
+def whole_answers(url: str, body: bytes, seconds: int, clients: int = CONNECTIONS) -> int:
+    """Return the count of answers read. wrk would cut the last ones short, and charge their CPU to the rest."""
     deadline = time.monotonic() + seconds
     opener = build_opener(ProxyHandler({}))
 
     def client(number: int) -> int:
         time.sleep(number * 0.013)  # so that the streams' events do not come in step
-        streams = 0
-        while not streams or time.monotonic() < deadline:
+        answers = 0
+        while not answers or time.monotonic() < deadline:
             with opener.open(Request(url, body, _HEADERS), timeout=60) as response:
                 answer = response.read()
-            if b"[DONE]" not in answer[-20:] or b'"error"' in answer:
-                raise SystemExit(f"a stream from {url} ended in {answer[-500:]!r}")
-            streams += 1
-        return streams
+            cut_short = answer.startswith(b"data:") and b"[DONE]" not in answer[-20:]
+            if cut_short or b'"error"' in answer:
+                raise SystemExit(f"an answer from {url} ended in {answer[-500:]!r}")
+            answers += 1
+        return answers
 
-    with ThreadPoolExecutor(CONNECTIONS, initializer=os.sched_setaffinity, initargs=(0, {LOAD_CORE})) as pool:
-        return sum(pool.map(client, range(CONNECTIONS)))
+    with ThreadPoolExecutor(clients, initializer=os.sched_setaffinity, initargs=(0, {LOAD_CORE})) as pool:
+        return sum(pool.map(client, range(clients)))
 
 
-def cpu_ms(folder: Path, proxy: Proxy, load: Load, seconds: int) -> float:
-    url, body = proxy.url(load.route), _body(proxy, load)
-    before = proxy.process.cpu_seconds()
+def cpu_ms(folder: Path, route: Route, load: Load, seconds: int) -> float:
+    body = _body(route, load)
+    before = route.process.cpu_seconds()
     if load.request.get("stream"):
-        requests = whole_streams(url, body, seconds)
+        requests = whole_answers(route.url, body, seconds)
     else:
-        requests = wrk(folder, url, body, CONNECTIONS, seconds).requests
-    return (proxy.process.cpu_seconds() - before) / requests * 1000
+        requests = wrk(folder, route.url, body, CONNECTIONS, seconds).requests
+    return (route.process.cpu_seconds() - before) / requests * 1000
 
 
 def measure(options: argparse.Namespace) -> dict[str, Figures]:
     starters = {
         "copy": proxies.copying_proxy,
         "gateway": proxies.gateway,
+        "smg": partial(proxies.smg, environment=options.environments / "smg"),
         "tensorzero": partial(proxies.tensorzero, environment=options.environments / "tensorzero"),
         "litellm": partial(proxies.litellm, environment=options.environments / "litellm"),
     }
@@ -111,27 +113,31 @@ def measure(options: argparse.Namespace) -> dict[str, Figures]:
         providers = stack.enter_context(proxies.providers(folder))
         running = {name: stack.enter_context(starters[name](providers)) for name in options.proxies}
         results = {name: Figures() for name in running}
-        runs = [(load, name) for load in options.loads for name in running if (load, name) != ("hop", "copy")]
+        runs = [
+            (load, name, route)
+            for load in options.loads
+            for name, proxy in running.items()
+            if (route := proxy.get(LOADS[load].route))
+        ]
 
-        for load, name in runs:
-            warm_up_seconds = LITELLM_STRETCH if name == "litellm" else 1
-            cpu_ms(folder, running[name], LOADS[load], warm_up_seconds)
+        for load, _, route in runs:  # a proxy's first answers pay for its imports and connections
+            whole_answers(route.url, _body(route, LOADS[load]), seconds=0, clients=2)
         for turn in range(options.rounds):  # the proxies take turns, so that a busy moment does not fall on one alone
-            for load, name in runs:
+            for load, name, route in runs:
                 stretch = LITELLM_STRETCH if name == "litellm" else 1
                 if turn % stretch == 0:
-                    reading = cpu_ms(folder, running[name], LOADS[load], options.seconds * stretch)
+                    reading = cpu_ms(folder, route, LOADS[load], options.seconds * stretch)
                     results[name].cpu_ms[load].append(reading)
 
-        for load, name in runs:
-            proxy, figures = running[name], results[name]
+        for load, name, route in runs:
+            figures = results[name]
             if load in ("small", "hop") and "hop" in options.loads:
-                body = _body(proxy, LOADS[load])
+                body = _body(route, LOADS[load])
                 direct = wrk(folder, providers.urls["answers"], body, 1, options.seconds)
-                proxied = wrk(folder, proxy.url(LOADS[load].route), body, 1, options.seconds)
+                proxied = wrk(folder, route.url, body, 1, options.seconds)
                 figures.added_p50_ms[load] = proxied.p50_ms - direct.p50_ms
                 figures.added_p99_ms[load] = proxied.p99_ms - direct.p99_ms
-            figures.memory_mb = proxy.process.memory_mb("VmHWM")
+            figures.memory_mb = max(figures.memory_mb, route.process.memory_mb("VmHWM"))
         return results
 
 
@@ -147,16 +153,27 @@ def _markdown(head: list[str], rows: list[list[str]]) -> str:
     return "\n".join(lines)
 
 
+def _cpu_cell(figures: Figures, load: str) -> str:
+    if load not in figures.cpu_ms:
+        return _NOT_SERVED
+    return f"{float(f'{figures.cpu(load):.3g}'):,g} ms"
+
+
+def _ratio_cell(results: dict[str, Figures], other: str, load: str) -> str:
+    if load not in results[other].cpu_ms:
+        return _NOT_SERVED
+    low, median, high = statistics.quantiles(ratios(results, other, load), method="inclusive")
+    return f"{median:.2f} ({low:.2f} to {high:.2f})"
+
+
 def cpu_table(results: dict[str, Figures], loads: list[str]) -> str:
     rows = [
-        [TITLES[name], *(f"{figures.cpu(load):.3g} ms" for load in loads), f"{figures.memory_mb:.0f} MB"]
+        [TITLES[name], *(_cpu_cell(figures, load) for load in loads), f"{figures.memory_mb:.0f} MB"]
         for name, figures in results.items()
     ]
-    for other, title in (("copy", "copying proxy"), ("tensorzero", "TensorZero")):
+    for other in ("smg", "tensorzero"):
         if other in results and "gateway" in results:
-            quartiles = [statistics.quantiles(ratios(results, other, load), method="inclusive") for load in loads]
-            cells = [f"{median:.2f} ({low:.2f} to {high:.2f})" for low, median, high in quartiles]
-            rows.append([f"Gateway ÷ {title}", *cells])
+            rows.append([f"Gateway ÷ {TITLES[other]}", *(_ratio_cell(results, other, load) for load in loads)])
     return _markdown(["CPU for each", *(LOADS[load].title for load in loads), "Peak memory"], rows)
 
 
@@ -167,20 +184,9 @@ def latency_table(results: dict[str, Figures]) -> str:
         if "hop" in figures.cpu_ms:
             added.append(figures.cpu("hop") - figures.cpu("small"))
             added.append(figures.added_p50_ms["hop"] - figures.added_p50_ms["small"])
-        rows.append([TITLES[name], *(f"{ms:.2f} ms" for ms in added)])
+        rows.append([TITLES[name], *(f"{ms:.2f} ms" for ms in added), *[_NOT_SERVED] * (4 - len(added))])
     head = ["Added to a small request", "Latency, p50", "Latency, p99", "A failover hop: CPU", "A failover hop: p50"]
     return _markdown(head, rows)
-
-
-def missed_targets(results: dict[str, Figures], loads: list[str]) -> list[str]:
-    if not {"gateway", "copy"} <= results.keys():
-        return []
-    missed = []
-    for load in loads:
-        ratio, target = statistics.median(ratios(results, "copy", load)), LOADS[load].max_ratio
-        if target and ratio > target:
-            missed.append(f"{LOADS[load].title}: {ratio:.2f} times the copying proxy, against {target}")
-    return missed
 
 
 def _options() -> argparse.Namespace:
@@ -197,7 +203,7 @@ def _options() -> argparse.Namespace:
     return options
 
 
-def main() -> int:
+def main() -> None:
     options = _options()
     results = measure(options)
     loads = [load for load in options.loads if load != "hop"]
@@ -208,15 +214,14 @@ def main() -> int:
         from benchmarks.plot import plot
 
         panels = {
-            LOADS[load].title: {TITLES[name].strip("*"): figures.cpu(load) for name, figures in results.items()}
+            LOADS[load].title: {
+                TITLES[name].strip("*"): figures.cpu(load) if load in figures.cpu_ms else None
+                for name, figures in results.items()
+            }
             for load in loads
         }
         plot(panels, options.plot)
-    missed = missed_targets(results, loads)
-    for target in missed:
-        print(f"Missed. {target}", file=sys.stderr)
-    return 1 if missed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -2,6 +2,7 @@
 
 /answers replies at once, /streams sends 100 chunks 2 ms apart, and /refuses fails in a way that opens no circuit.
 /agent sends 300 events as OpenAI writes them: text, then a tool call in pieces, then usage.
+/claude sends the same answer as Anthropic writes it.
 /answers/TYPE replies as that type of provider, and /pieces streams a tool call in as many pieces as the request says.
 """
 
@@ -15,6 +16,7 @@ import uvloop
 from aiohttp import web
 
 CHUNKS, GAP = 100, 0.002
+CLAUDE = "claude-sonnet-4-6"
 
 _HEAD = {"id": "chatcmpl-9f2c1b7a0d5e4c3b8a6f", "created": 1_790_000_000, "model": "gpt-4o-mini"}
 _USAGE = {"prompt_tokens": 12, "completion_tokens": 100, "total_tokens": 112}
@@ -72,16 +74,45 @@ def _agent_turn() -> list[bytes]:
         *[arguments("part/")] * 55,
         arguments('"}'),
         delta("tool_calls"),
-        event([], _USAGE),
+        event([], _USAGE) + b"data: [DONE]\n\n",
     ]
 
 
-_AGENT_TURN = _agent_turn()
+def _claude_turn() -> list[bytes]:
+    def event(kind: str, **fields: Any) -> bytes:
+        return f"event: {kind}\ndata: {json.dumps({'type': kind} | fields, separators=(',', ':'))}\n\n".encode()
+
+    def text(piece: str) -> bytes:
+        return event("content_block_delta", index=0, delta={"type": "text_delta", "text": piece})
+
+    def arguments(piece: str) -> bytes:
+        return event("content_block_delta", index=1, delta={"type": "input_json_delta", "partial_json": piece})
+
+    message = {"id": "msg_01XFDUDYJgAACzvnptvVoYEL", "type": "message", "role": "assistant", "model": CLAUDE}
+    call = {"type": "tool_use", "id": "toolu_01T1x1fJ34qAmk2tNTrN7Up6", "name": "tool_0", "input": {}}
+    return [
+        event("message_start", message=message | {"content": [], "usage": {"input_tokens": 12, "output_tokens": 1}}),
+        event("content_block_start", index=0, content_block={"type": "text", "text": ""}),
+        *[text((" word", " more")[number % 2]) for number in range(236)],
+        event("content_block_stop", index=0),
+        event("content_block_start", index=1, content_block=call),
+        arguments('{"path":"'),
+        *[arguments("part/")] * 55,
+        arguments('"}'),
+        event("content_block_stop", index=1),
+        event("message_delta", delta={"stop_reason": "tool_use", "stop_sequence": None}, usage={"output_tokens": 100}),
+        event("message_stop"),
+    ]
+
+
+_TURNS = {"agent": _agent_turn(), "claude": _claude_turn()}
 
 
 async def handle(request: web.BaseRequest) -> web.StreamResponse:
     if request.path.startswith("/pieces"):
         return web.Response(body=tool_call_in((await request.json())["pieces"]), content_type="text/event-stream")
+    if request.path.endswith("/models"):
+        return web.json_response({"object": "list", "data": [{"id": _HEAD["model"], "object": "model"}]})
     while await request.content.readany():
         pass
     if request.path.startswith("/answers"):
@@ -92,11 +123,11 @@ async def handle(request: web.BaseRequest) -> web.StreamResponse:
         return web.Response(body=_REFUSAL, status=429, content_type="application/json")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
-    if request.path.startswith("/agent"):
-        for event in _AGENT_TURN:
+    if turn := _TURNS.get(request.path.split("/")[1]):
+        for event in turn[:-1]:
             await response.write(event)
             await asyncio.sleep(GAP)
-        await response.write_eof(b"data: [DONE]\n\n")
+        await response.write_eof(turn[-1])
         return response
     await response.write(_OPENING)
     for _ in range(CHUNKS):

@@ -12,16 +12,26 @@ import yaml
 
 from benchmarks import processes
 from benchmarks.processes import Process
+from benchmarks.provider import CLAUDE
 
 PROXY_CORE, LOAD_CORE = 0, 1
 CLIENT_KEY = "sk-benchmark"
 TITLES = {
     "copy": "A proxy that only copies bytes",
     "gateway": "**llm-failover-gateway**",
+    "smg": "smg",
     "tensorzero": "TensorZero",
     "litellm": "LiteLLM",
 }
-_ROUTES = {"agent": ["agent"], "answers": ["answers"], "streams": ["streams"], "hops": ["refuses", "answers"]}
+_ROUTES = {
+    "agent": ["agent"],
+    "claude": ["claude"],
+    "answers": ["answers"],
+    "streams": ["streams"],
+    "hops": ["refuses", "answers"],
+}
+_PLAIN_ROUTES = ("agent", "answers", "streams")  # those that need no translation and no failover
+_GPT = "gpt-4o-mini"
 
 
 @dataclass(frozen=True)
@@ -32,13 +42,23 @@ class Providers:
 
 
 @dataclass(frozen=True)
-class Proxy:
-    process: Process
-    path: str = "/v1/chat/completions"
-    model_prefix: str = ""
+class Route:
+    """Where a proxy serves a route, and the model that a client asks for there."""
 
-    def url(self, route: str) -> str:
-        return self.process.url + self.path.format(route=route)
+    process: Process
+    model: str
+    path: str = "/v1/chat/completions"
+
+    @property
+    def url(self) -> str:
+        return self.process.url + self.path
+
+
+Proxy = dict[str, Route]  # lacks the routes that the proxy cannot serve
+
+
+def _vendor_and_model(kind: str) -> tuple[str, str]:
+    return ("anthropic", CLAUDE) if kind == "claude" else ("openai", _GPT)
 
 
 @contextlib.contextmanager
@@ -51,7 +71,7 @@ def providers(folder: Path) -> Iterator[Providers]:
         processes.module("provider", folder, folder / "provider.pem", core=LOAD_CORE) as secure,
     ):
         urls = {kind: f"{plain.url}/{kind}" for kind in ("answers", "streams", "refuses")}
-        urls["agent"] = f"https://127.0.0.1:{secure.port}/agent"
+        urls |= {kind: f"https://127.0.0.1:{secure.port}/{kind}" for kind in ("agent", "claude")}
         yield Providers(folder, urls, trust={"SSL_CERT_FILE": str(folder / "ca.pem")})
 
 
@@ -59,21 +79,41 @@ def providers(folder: Path) -> Iterator[Providers]:
 def copying_proxy(behind: Providers) -> Iterator[Proxy]:
     upstreams = [f"{kind}={url}" for kind, url in behind.urls.items()]
     with processes.module("baseline", behind.folder, *upstreams, core=PROXY_CORE, env=behind.trust) as process:
-        yield Proxy(process, path="/{route}/chat/completions")
+        yield {route: Route(process, route, f"/{route}/chat/completions") for route in _PLAIN_ROUTES}
 
 
 @contextlib.contextmanager
 def gateway(behind: Providers) -> Iterator[Proxy]:
+    vendors = {kind: {"type": "anthropic"} if kind == "claude" else {"preset": "openai"} for kind in behind.urls}
     config = {
         "providers": {
-            kind: {"preset": "openai", "base_url": url, "api_key": f"sk-{kind}-{'0' * 40}"}
+            kind: vendors[kind] | {"base_url": url, "api_key": f"sk-{kind}-{'0' * 40}"}
             for kind, url in behind.urls.items()
         },
-        "routes": {route: [f"{kinds[0]}/gpt-4o-mini", "answers/gpt-4o"] for route, kinds in _ROUTES.items()},
+        "routes": {
+            route: [f"{first}/{_vendor_and_model(first)[1]}", "answers/gpt-4o"]
+            for route, (first, *_) in _ROUTES.items()
+        },
         "clients": {"benchmark": {"key": CLIENT_KEY}},
     }
     with processes.gateway(config, behind.folder, core=PROXY_CORE, env=behind.trust) as process:
-        yield Proxy(process)
+        yield {route: Route(process, route) for route in _ROUTES}
+
+
+@contextlib.contextmanager
+def smg(behind: Providers, environment: Path) -> Iterator[Proxy]:
+    """smg's OpenAI backend does not rename models, so each route has a process of its own."""
+
+    def launch(route: str) -> contextlib.AbstractContextManager[Process]:
+        port = processes.free_port()
+        command = [environment / "bin/smg", "launch", "--backend", "openai", "--worker-urls", behind.urls[route]]
+        command += ["--disable-health-check", "--history-backend", "none", "--host", "127.0.0.1", "--port", str(port)]
+        command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", str(processes.free_port())]
+        command += ["--ca-cert-paths", behind.trust["SSL_CERT_FILE"]]
+        return processes.running(command, port, behind.folder / "smg.log", core=PROXY_CORE, env=behind.trust)
+
+    with contextlib.ExitStack() as stack:
+        yield {route: Route(stack.enter_context(launch(route)), _GPT) for route in _PLAIN_ROUTES}
 
 
 @contextlib.contextmanager
@@ -82,8 +122,9 @@ def tensorzero(behind: Providers, environment: Path) -> Iterator[Proxy]:
     for route, kinds in _ROUTES.items():
         lines += [f"[models.{route}]", f"routing = {json.dumps(kinds)}"]
         for kind in kinds:
-            lines += [f"[models.{route}.providers.{kind}]", 'type = "openai"', 'model_name = "gpt-4o-mini"']
-            lines += [f'api_base = "{behind.urls[kind]}"', 'api_key_location = "none"']
+            vendor, model = _vendor_and_model(kind)
+            lines += [f"[models.{route}.providers.{kind}]", f'type = "{vendor}"', f'model_name = "{model}"']
+            lines += [f'api_base = "{behind.urls[kind]}"', 'api_key_location = "env::PROVIDER_KEY"']
     config = behind.folder / "tensorzero.toml"
     config.write_text("\n".join(lines))
     url_file = behind.folder / "tensorzero.url"
@@ -94,8 +135,9 @@ def tensorzero(behind: Providers, environment: Path) -> Iterator[Proxy]:
 
     command = [environment / "bin/python", "-P", Path(__file__).with_name("tensorzero_gateway.py"), config, url_file]
     log = behind.folder / "tensorzero.log"
-    with processes.running(command, port, log, core=PROXY_CORE, env=behind.trust) as process:
-        yield Proxy(process, path="/openai/v1/chat/completions", model_prefix="tensorzero::model_name::")
+    with processes.running(command, port, log, core=PROXY_CORE, env=behind.trust | {"PROVIDER_KEY": "sk-0"}) as process:
+        path = "/openai/v1/chat/completions"
+        yield {route: Route(process, f"tensorzero::model_name::{route}", path) for route in _ROUTES}
 
 
 @contextlib.contextmanager
@@ -103,7 +145,11 @@ def litellm(behind: Providers, environment: Path) -> Iterator[Proxy]:
     models = [
         {
             "model_name": route,
-            "litellm_params": {"model": "openai/gpt-4o-mini", "api_base": behind.urls[kinds[0]], "api_key": "sk-0"},
+            "litellm_params": {
+                "model": "/".join(_vendor_and_model(kinds[0])),
+                "api_base": behind.urls[kinds[0]],
+                "api_key": "sk-0",
+            },
         }
         for route, kinds in _ROUTES.items()
     ]
@@ -116,4 +162,4 @@ def litellm(behind: Providers, environment: Path) -> Iterator[Proxy]:
     command += ["--telemetry", "False"]
     variables = behind.trust | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
     with processes.running(command, port, behind.folder / "litellm.log", core=PROXY_CORE, env=variables) as process:
-        yield Proxy(process)
+        yield {route: Route(process, route) for route in _ROUTES}

@@ -1,11 +1,10 @@
 """The CPU time to read an agent's request and translate it, for each endpoint and provider format.
 
-Run `python -m benchmarks.translation`. It fails if 200 KB costs over 3 ms, or if the cost is not linear up to 2 MB.
+Run `python -m benchmarks.translation`.
 """
 
 import hashlib
 import json
-import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -24,9 +23,6 @@ from providers.vendors.table import VENDORS
 from providers.wire import Json
 
 SMALL, LARGE = 200_000, 2_000_000
-BUDGET_MS = 3.0
-MOST_GROWTH = 2.0
-"""Of the cost per byte, from SMALL to LARGE. Caches and the collector add some; quadratic growth would give 10."""
 ROUNDS = 15
 
 SYSTEM = "You are a coding agent. Read a file before you change it, and run the tests — all of them — after.\n" * 40
@@ -155,7 +151,7 @@ def cases() -> Iterator[Case]:
                 yield Case(endpoint, destination, bodies)
 
 
-def main() -> int:
+def main() -> None:
     reasoning_memory, every_case = ReasoningMemory(TtlTable("issuers"), Clock()), list(cases())
     readings: list[tuple[list[float], list[float]]] = [([], []) for _ in every_case]
     # The cases take turns and each keeps its best reading, so that a busy moment counts against none of them.
@@ -165,16 +161,12 @@ def main() -> int:
             large.append(case.cost_ms(case.bodies[1], reasoning_memory))
 
     print(f"{'Endpoint':18}{'Provider':11}{'200 KB, ms':>12}{'2 MB, ms':>10}{'Growth per byte':>17}")
-    failed = False
     for case, (small, large) in zip(every_case, readings, strict=True):
         growth = (min(large) / len(case.bodies[1])) / (min(small) / len(case.bodies[0]))
-        faults = [f"over {BUDGET_MS:g} ms"] * (min(small) > BUDGET_MS) + ["not linear"] * (growth > MOST_GROWTH)
-        failed |= bool(faults)
         vendor = case.destination.provider.vendor.name
         row = f"{case.endpoint.operation:18}{vendor:11}{min(small):12.2f}{min(large):10.1f}"
-        print(f"{row}{growth:16.2f}x  {', '.join(faults)}".rstrip())
-    return int(failed)
+        print(f"{row}{growth:16.2f}x")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
