@@ -160,6 +160,6 @@ def litellm(behind: Providers, environment: Path) -> Iterator[Proxy]:
     port = processes.free_port()
     command = [environment / "bin/litellm", "--config", config, "--host", "127.0.0.1", "--port", port]
     command += ["--telemetry", "False"]
-    variables = behind.trust | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    variables = behind.trust | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
     with processes.running(command, port, behind.folder / "litellm.log", core=PROXY_CORE, env=variables) as process:
         yield {route: Route(process, route) for route in _ROUTES}
