@@ -186,21 +186,21 @@ class Writer(ABC):
     def _end(self, finish: Finish, usage: Usage) -> bytes: ...
 
     def _admit(self, events: list[Event], *, last: bool) -> list[Event]:
-        admitted = self._stops.filter(events, last=last) if self._stops else list(events)
-        for index, event in enumerate(admitted):
+        admitted: list[Event] = []
+        for event in self._stops.filter(events, last=last) if self._stops else events:
             if type(event) is Citation:
                 self._citations[event] = None
-            elif type(event) is Opaque and event.lost:
+                continue
+            if type(event) is Opaque and event.lost:
                 raise _cannot_carry(event.lost)
-            elif type(event) is Media and not self._can_carry(event):
+            if type(event) is Media and not self._can_carry(event):
                 raise _cannot_carry("an image")
-            elif type(event) is SignedReasoning:
+            if type(event) is SignedReasoning:
                 self.signed_reasoning.append(event)
-            elif type(event) is ToolCall:
-                admitted[index] = self._admit_call(event)
             elif type(event) is ToolArguments and self._call_count == 1:
                 self._first_arguments.append(event.text)
-        return [event for event in admitted if type(event) is not Citation]
+            admitted.append(self._admit_call(event) if type(event) is ToolCall else event)
+        return admitted
 
     def _can_carry(self, image: Media) -> bool:
         return False

@@ -198,23 +198,7 @@ class ProviderStream:
     def _take(self, frames: Iterator[Frame]) -> None:
         for frame in frames:
             if frame.events:
-                if self._last_output is not None:
-                    pause = self._without_output
-                    self._earlier_pauses += (
-                        pause if self._is_in_text or pause < PAUSE_OUTSIDE_TEXT else PAUSE_OUTSIDE_TEXT
-                    )
-                self._is_in_text = type(frame.events[-1]) is Text
-                self._without_output = 0.0
-                self._has_output = self._has_output or says_something(frame.events)
-                if self.reader.seconds_to_answer is None and not isinstance(frame.events[-1], _BEFORE_THE_ANSWER):
-                    self.reader.seconds_to_answer = self._loop.time() - self._opened_at
-                if type(frame.events[-1]) is not Progress:
-                    self._last_output = frame.events[-1]
-                for event in frame.events:
-                    self._gathered.add(event)
-                    if isinstance(event, _WRITTEN):
-                        self.reader.output_pieces += 1
-                        self.reader.output_characters += len(event.text)
+                self._note_output(frame.events)
             if self.reader.finish is None:
                 self._ready.append(frame)
             else:
@@ -223,6 +207,23 @@ class ProviderStream:
         if self._ending and not self.reader.whole and self.reader.lacks_only_trailer:
             self._pings_count_as_life = False
             self._watch(TRAILER_TIMEOUT, ProviderTimeoutException("the stream's end marker never came"))
+
+    def _note_output(self, events: list[Event]) -> None:
+        reader, last, pause = self.reader, events[-1], self._without_output
+        if self._last_output is not None:
+            self._earlier_pauses += pause if self._is_in_text or pause < PAUSE_OUTSIDE_TEXT else PAUSE_OUTSIDE_TEXT
+        self._is_in_text = type(last) is Text
+        self._without_output = 0.0
+        self._has_output = self._has_output or says_something(events)
+        if reader.seconds_to_answer is None and not isinstance(last, _BEFORE_THE_ANSWER):
+            reader.seconds_to_answer = self._loop.time() - self._opened_at
+        if type(last) is not Progress:
+            self._last_output = last
+        for event in events:
+            self._gathered.add(event)
+            if isinstance(event, _WRITTEN):
+                reader.output_pieces += 1
+                reader.output_characters += len(event.text)
 
     def _hold(self, size: int) -> None:
         self._held_bytes += size

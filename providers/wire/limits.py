@@ -75,7 +75,8 @@ class _Tally:
         for start in range(0, len(text), _WINDOW_BYTES):
             window = open_escape + text[start : start + _WINDOW_BYTES]
             if b"\\" in window:
-                window = window.replace(b"\\\\", b"").replace(b'\\"', b"")
+                # A replacement of the same length takes one pass, where a deletion takes two.
+                window = window.replace(b"\\\\", b"__").replace(b'\\"', b"__")
             open_escape = b"\\" if window.endswith(b"\\") else b""
             between_quotes = window.split(b'"')
             outside_strings = b"".join(between_quotes[int(in_string) :: 2])

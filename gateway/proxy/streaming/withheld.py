@@ -45,15 +45,19 @@ class Withheld:
         return frames
 
     def _must_wait(self, frame: Frame) -> bool:
-        kinds = {type(event) for event in frame.events}
-        if not self.has_call and (ToolCall in kinds or ToolArguments in kinds):
+        if not self.has_call:
+            kinds = {type(event) for event in frame.events}
+            if ToolCall not in kinds and ToolArguments not in kinds:
+                return kinds <= {Progress}
             self.has_call = True
             self.text_came_with_call = Text in kinds
-        return self._holds_calls if self.has_call else kinds <= {Progress}
+        return self._holds_calls
 
     def _reserve(self, frame: Frame) -> bool:
         size = _FRAME_OVERHEAD + len(frame.raw)
-        size += sum(len(event.text) for event in frame.events if type(event) is ToolArguments)
+        for event in frame.events:
+            if type(event) is ToolArguments:
+                size += len(event.text)
         if self._size + size > MAX_HELD_BYTES or not self._lease.has_room(size):
             self._holds_calls = False
             return False

@@ -267,7 +267,7 @@ def _own_thinking(block: Json, reasoning_filter: ReasoningFilter) -> Json | None
 
 
 def _without_foreign_citations(block: Json) -> Json:
-    if any(citation.get("encrypted_index") == "" for citation in objects(block, "citations")):
+    if "citations" in block and any(cited.get("encrypted_index") == "" for cited in objects(block, "citations")):
         return {name: value for name, value in block.items() if name != "citations"}
     return block
 
