@@ -9,6 +9,7 @@ from gateway.config.load import Source
 from gateway.events import Outcome, RequestFinished, Run
 from gateway.failover import verdict
 from gateway.failover.call import Call
+from gateway.proxy import request_verdict
 from gateway.state.gossip import Gossip
 from gateway.state.ttl_table import SharedTables
 from gateway.telemetry.notify.notice import Notice, message
@@ -40,8 +41,8 @@ def finished(route, *, by=None, errors=(), error=None, seconds=0.1, model="r0", 
     for target, one in zip(route.targets, errors, strict=False):
         call = Call(deployment=target.deployments[0], kind=None, client="", began=0, waiting_since=0)
         outcomes.append(Outcome(target, one, verdict=verdict.judge_call(call, one, seconds)))
-    result = verdict.judge_request(error, route, model, detoured=bool(errors))
-    faults = verdict.find_faults(outcomes, {}, model)
+    result = request_verdict.judge_request(error, route, model, detoured=bool(errors))
+    faults = request_verdict.find_faults(outcomes, {}, model)
     return RequestFinished(
         Run("id", "agent", route.name),
         endpoint="chat",
@@ -49,7 +50,7 @@ def finished(route, *, by=None, errors=(), error=None, seconds=0.1, model="r0", 
         error=error,
         served_by=served_by,
         result=result,
-        gave_up=verdict.gave_up(result, seconds, was_flowing=by is not None),
+        gave_up=request_verdict.gave_up(result, seconds, was_flowing=by is not None),
         attempts=1,
         stream=False,
         seconds=seconds,
@@ -57,7 +58,7 @@ def finished(route, *, by=None, errors=(), error=None, seconds=0.1, model="r0", 
         usage=None,
         outcomes=outcomes,
         faults=faults,
-        diverted_from=verdict.diverted_from(route, result, served_by, faults),
+        diverted_from=request_verdict.diverted_from(route, result, served_by, faults),
         on_first_choice=by == 0 or leads,
     )
 
@@ -150,8 +151,8 @@ def test_a_failed_canary_is_not_what_a_route_is_diverted_from(tmp_path):
     (tmp_path / "gateway.yaml").write_text(FILE)
     route = Source(tmp_path / "gateway.yaml", {}, {}).load().router.find("trial")
     first, backup, canary = route.targets
-    assert verdict.diverted_from(route, "rescued", backup, {canary: "down"}) is None
-    assert verdict.diverted_from(route, "rescued", backup, {canary: "down", first: "down"}) is first
+    assert request_verdict.diverted_from(route, "rescued", backup, {canary: "down"}) is None
+    assert request_verdict.diverted_from(route, "rescued", backup, {canary: "down", first: "down"}) is first
 
 
 def test_blips_are_no_news(fleet):
