@@ -7,6 +7,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from gateway.failover.attempt import Attempt
+from gateway.proxy.answer_checks import refusal_in_a_200
 from gateway.proxy.batch import BatchFetcher
 from gateway.proxy.context import RequestContext
 from gateway.proxy.reply import ClientReply
@@ -14,7 +15,7 @@ from gateway.proxy.services import Services
 from gateway.proxy.speech import Speech, is_audio
 from gateway.proxy.streaming.downstream import SLICE_BYTES, Downstream
 from gateway.proxy.tiny_call import ran_out_of_cap
-from gateway.proxy.upstream import Prepared, UpstreamCaller, refusal_in_a_200
+from gateway.proxy.upstream import Prepared, UpstreamCaller
 from providers.errors import GatewayError
 from providers.formats.conversation import ConversationEndpoint
 from providers.formats.endpoint import Plan

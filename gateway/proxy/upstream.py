@@ -1,7 +1,7 @@
 """Joins an endpoint to the failover loop: how one request is prepared for a target, timed and sent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
@@ -17,36 +17,30 @@ from gateway.failover.attempt import Attempt
 from gateway.failover.call import RequestKind
 from gateway.failover.latency import LATE_WITHOUT_HISTORY
 from gateway.failover.time_limits import Limit
+from gateway.proxy.answer_checks import AnswerChecks
 from gateway.proxy.background.records import Record
 from gateway.proxy.background.tracker import OpenResponse
 from gateway.proxy.context import RequestContext
 from gateway.proxy.learned_adjustments import Trial
-from gateway.proxy.notices import notice_error, speaks_of_an_account, wording_of
 from gateway.proxy.reasoning_memory import rejects_signed_reasoning
 from gateway.proxy.services import Services
 from gateway.routes import Deployment, Target
 from gateway.spend.hidden_output import may_reason
 from gateway.spend.meter import USUAL_OUTPUT_CAP, Meter, tokens_written_in
-from providers.destination import Destination
 from providers.errors import (
-    ContentFilterException,
     GatewayError,
-    InvalidResponseException,
     LostRaceException,
-    MissingCallException,
-    NoAnswerException,
     ProviderTimeoutException,
     StoppedException,
     UntranslatableException,
 )
 from providers.formats.conversation import ConversationEndpoint
-from providers.formats.endpoint import ClientRequest, Plan, Upstream
-from providers.formats.flaws import find_flaw
+from providers.formats.endpoint import Plan, Upstream
 from providers.formats.side_effects import Effect
 from providers.formats.token_estimate import tokens_in_json
 from providers.http.transport import Exchange
 from providers.neutral.signed_reasoning import ReasoningFilter
-from providers.neutral.types import Answer, Inspected, Usage
+from providers.neutral.types import Inspected
 from providers.tuning.adjustments import adjust
 from providers.tuning.refusals import adjustment_for, is_refusal
 from providers.wire import MALFORMED_ERRORS
@@ -64,11 +58,7 @@ class Prepared(Struct):
     background: OpenResponse | None = None  # the response, if it goes on after this call
 
 
-def refusal_in_a_200() -> ContentFilterException:
-    return ContentFilterException("the model refused to answer", provider_status=200, code="content_filter")
-
-
-class UpstreamCaller(ABC, Generic[T]):
+class UpstreamCaller(AnswerChecks, ABC, Generic[T]):
     """The part of the loop's `Caller` that plain and streamed requests have in common."""
 
     def __init__(self, services: Services, context: RequestContext) -> None:
@@ -198,9 +188,6 @@ class UpstreamCaller(ABC, Generic[T]):
             return "failed"
         return "first_choice" if self._context.route.is_first_choice(attempt.target) else "backup"
 
-    def _request_for(self, destination: Destination) -> ClientRequest:
-        return self._context.request
-
     async def _prepare(
         self,
         deployment: Deployment,
@@ -270,59 +257,12 @@ class UpstreamCaller(ABC, Generic[T]):
             return False
         return plan.draft.is_translated or not (self._context.pin or self._context.route.is_first_choice(target))
 
-    def _moves_on_from_refusals(self, attempt: Attempt[Prepared, T]) -> bool:
-        """The last target's refusal is passed on as the 200 that it is."""
-        return self._context.route.fails_over(attempt.target, "content_filter") and not attempt.is_last()
-
     def _written_timeout(self, target: Target) -> Limit | None:
         own = self._context.own_timeout
         if own is not None:
             is_hasty = own < (target.timeout or LATE_WITHOUT_HISTORY)
             return Limit(own, "x-gateway-timeout", blames_provider=not is_hasty)
         return Limit(target.timeout, "timeout") if target.timeout else None
-
-    def _judge_empty(self, target: Target, is_last: Callable[[], bool], usage: Usage) -> None:
-        """An empty answer stands only if the model chose it, and the request invites that or nobody is left to ask."""
-        spent_tokens = usage.output > 0
-        is_uncounted = not usage.input
-        invites_silence = self._context.endpoint.invites_silence(self._request_for(target.destination))
-        if invites_silence and (spent_tokens or is_uncounted):
-            return
-        if spent_tokens and is_last():
-            return
-        raise InvalidResponseException("the answer is empty", provider_status=200)
-
-    def _find_flaw(self, attempt: Attempt[Prepared, T], answer: Answer) -> NoAnswerException | None:
-        """By what the client asked for, however the target was asked. Its `drop` and `override` can waive a field."""
-        endpoint, destination = self._context.endpoint, attempt.target.destination
-        if not isinstance(endpoint, ConversationEndpoint) or endpoint.is_sideline:
-            return None
-        request = self._request_for(destination)
-        if waived := [*destination.drop, *destination.override]:
-            request = replace(request, fields={name: one for name, one in request.fields.items() if name not in waived})
-        return find_flaw(answer, endpoint, request)
-
-    def _stands(self, attempt: Attempt[Prepared, T], flaw: NoAnswerException) -> bool:
-        """With nobody else to ask, a flawed answer may be of some use, and an error is of none.
-
-        But a model that cannot be forced was only asked for its call, so the gateway has to keep that promise.
-        """
-        if self.kind.acts:
-            return True
-        if isinstance(flaw, MissingCallException) and not attempt.target.destination.profile.forced_tools:
-            return False
-        may_move = InvalidResponseException.category in self._context.route.policy.failover_on
-        return not may_move or attempt.is_last()
-
-    async def _refuse_notice(self, attempt: Attempt[Prepared, T], answer: Answer, *, states_usage: bool) -> None:
-        wording = wording_of(answer)
-        if wording is None or not (states_usage or speaks_of_an_account(wording)):
-            return
-        notices = self._services.notices
-        if notices.needs_test_call(attempt.deployment, wording):
-            await self._services.failover.monitor.tests_of(attempt.target).agrees(attempt.call, notice_error())
-        if notices.is_notice(attempt.deployment, wording):
-            raise notice_error()
 
     def _is_backup(self, target: Target) -> bool:
         return not self._context.route.is_first_choice(target)

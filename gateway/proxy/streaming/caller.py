@@ -11,6 +11,7 @@ from gateway.events import Bill, BilledLate
 from gateway.failover.attempt import Attempt
 from gateway.failover.call import Flow
 from gateway.failover.time_limits import Limit
+from gateway.proxy.answer_checks import refusal_in_a_200
 from gateway.proxy.context import RequestContext
 from gateway.proxy.reply import ClientReply
 from gateway.proxy.services import Services
@@ -18,7 +19,7 @@ from gateway.proxy.streaming.downstream import EVENT_STREAM
 from gateway.proxy.streaming.incoming import Incoming
 from gateway.proxy.streaming.live import EndsEarly, broken
 from gateway.proxy.streaming.modes import policy_for
-from gateway.proxy.upstream import Prepared, UpstreamCaller, refusal_in_a_200
+from gateway.proxy.upstream import Prepared, UpstreamCaller
 from gateway.routes import Target
 from providers.destination import Destination
 from providers.errors import GatewayBusyException, GatewayError, NoAnswerException, StoppedException
