@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Mapping
 
+from gateway.text import printable
 from providers.errors import BadRequestException
 
 VIA = "x-gateway-via"
@@ -12,8 +13,7 @@ MAX_HOPS = 8
 
 def label(headers: Mapping[str, str], name: str) -> str:
     """A header that goes into logs, labels and replies, made short and printable."""
-    value = headers.get(name, "")[:200]
-    return value if value.isprintable() else "".join(one if one.isprintable() else "?" for one in value)
+    return printable(headers.get(name, "")[:200])
 
 
 def run_id(headers: Mapping[str, str]) -> str:

@@ -10,6 +10,7 @@ from gateway.config.schema import RouteSettings, TargetSettings
 from gateway.config.values import Section
 from gateway.globs import is_glob
 from gateway.routes import Route
+from gateway.text import printable
 
 MAX_LINES = 50
 MAX_LINE_LENGTH = 300
@@ -30,7 +31,7 @@ def describe_changes(old: Config, new: Config) -> list[str]:
     ]
     if len(lines) > MAX_LINES:
         lines[MAX_LINES - 1 :] = [f"and {len(lines) - MAX_LINES + 1:,} more changes"]
-    return [_one_short_line(line) for line in lines]
+    return [printable(_shortened(line, MAX_LINE_LENGTH)) for line in lines]
 
 
 def _grouped(kind: str, changes: Iterator[_Change]) -> Iterator[str]:
@@ -137,7 +138,3 @@ def _shown(value: Any) -> str:
 
 def _shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 3]}..."
-
-
-def _one_short_line(text: str) -> str:
-    return "".join(one if one.isprintable() else "?" for one in _shortened(text, MAX_LINE_LENGTH))

@@ -29,8 +29,6 @@ from gateway.proxy.rehearsal.sampling import Rehearsals
 from gateway.proxy.respond import respond
 from gateway.proxy.services import Services
 from gateway.proxy.unserved import unserved_api_error
-from gateway.routes import Route
-from gateway.spend.ledger import Spender
 from gateway.spend.usage import usage_of
 from gateway.state.secret import GeneratedSecret
 from gateway.timeline import Timeline
@@ -144,7 +142,7 @@ class Api:
                 )
                 request = placement.request
             if endpoint.operation == "responses" and field(request.fields, "background"):
-                is_under_budget = _is_under_budget(client, route, config)
+                is_under_budget = any(services.budgets.covers(client.name, one) for one in route.targets)
                 await services.background.hold_place(client.name, is_under_budget=is_under_budget)
                 holds_background_place = True
             session = services.sessions.name(client.name, route, request)
@@ -216,12 +214,6 @@ class Api:
             return model_entry(name)
         message = f"No such endpoint. The gateway serves /v1/models, /v1/usage, {', '.join(self._endpoints)}"
         raise BadRequestException(message, http_status=404, code="unknown_url")
-
-
-def _is_under_budget(client: Client, route: Route, config: Config) -> bool:
-    providers = (Spender("provider", target.provider) for target in route.targets)
-    payers = (Spender("client", client.name), Spender("team", client.team), *providers)
-    return any(payer in config.budgets for payer in payers)
 
 
 def _refuse_websocket(http: web.BaseRequest) -> None:

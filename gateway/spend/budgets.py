@@ -63,6 +63,11 @@ class Budgets:
         """Of its own budget, and of its team's."""
         return self.uses(self._payers(client))
 
+    def covers(self, client: str, target: Target) -> bool:
+        """Whether any budget counts this client's calls to this target."""
+        spenders = (*self._payers(client), Spender("provider", target.provider))
+        return any(spender in self._budgets for spender in spenders)
+
     def spent_by(self, client: str, per: Per) -> float:
         return self._ledger.cost(Spender("client", client), period_around(day_of(self._clock.wall()), per))
 
@@ -113,14 +118,10 @@ class Budgets:
 
     def _unpriced(self, client: str, target: Target) -> Condition | None:
         """For the models that clients name. The file's own were checked at load."""
-        if not self._needs_listed_price(client, target) or not unpriced([target]):
+        if not (target.price is None and self.covers(client, target) and unpriced([target])):
             return None
         reason = "it has no known price, so a budget could not count it"
         return Condition(State.DISABLED, category="invalid_request", reason=reason, is_quota=True)
-
-    def _needs_listed_price(self, client: str, target: Target) -> bool:
-        spenders = (*self._payers(client), Spender("provider", target.provider))
-        return target.price is None and any(spender in self._budgets for spender in spenders)
 
     def _if_spent(self, spender: Spender) -> BudgetUse | None:
         if spender not in self._budgets:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 from gateway.spend.records import Line, Record
+from gateway.text import printable
 
 NONE = "(none)"
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -94,7 +95,7 @@ def _total(rows: Iterable[tuple[tuple[str, ...], Sum]]) -> Sum:
 
 def _table(headings: tuple[str, ...], rows: Iterable[tuple[tuple[str, ...], Sum]]) -> str:
     lines = [[*headings, "Calls", "Input tokens", "Output tokens", "Cost"]]
-    lines += [[*map(_printable, names), *_figures(total)] for names, total in rows]
+    lines += [[*map(printable, names), *_figures(total)] for names, total in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     layout = "  ".join(f"{{:{'<' if place < len(headings) else '>'}{width}}}" for place, width in enumerate(widths))
     return "\n".join(layout.format(*line) for line in lines)
@@ -105,12 +106,7 @@ def _figures(total: Sum) -> list[str]:
     return [f"{total.calls:,}", f"{total.input_tokens:,}", f"{total.output_tokens:,}", f"{marks}{total.cost:,.4f}"]
 
 
-def _printable(name: str) -> str:
-    """A client can choose a model's name, which must not steer a terminal."""
-    return "".join(character if character.isprintable() else "?" for character in name)
-
-
 def _inert_cell(name: str) -> str:
     """No formula may begin a cell, even where a spreadsheet splits the line at semicolons."""
-    pieces = _printable(name).split(";")
+    pieces = printable(name).split(";")
     return ";".join(f"'{piece}" if piece.lstrip(' "').startswith(_FORMULA_STARTS) else piece for piece in pieces)

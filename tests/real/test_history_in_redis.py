@@ -1,23 +1,13 @@
 """Conversations in a real Redis."""
 
-import contextlib
-
 import pytest
 
 from gateway.history.redis_store import RedisHistoryStore
 from gateway.history.store import Record
 from tests.history.test_conversations import file_for, go_on_at_once, turn, was_sent
 from tests.history.test_stores import ROOMY, Promises
-from tests.real.test_shared_state import Server
 from tests.real.test_spend_in_redis import command
 from tests.rig import refusal
-
-
-@pytest.fixture
-async def server(tmp_path):
-    with contextlib.closing(Server(tmp_path)) as server:
-        await server.start()
-        yield server
 
 
 @pytest.fixture

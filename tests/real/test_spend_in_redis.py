@@ -1,6 +1,5 @@
 """Spend and the durable store in a real Redis."""
 
-import contextlib
 import json
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -13,7 +12,7 @@ from gateway.clock import Clock
 from gateway.spend.ledger import Spender
 from gateway.spend.redis_store import RedisSpendStore
 from gateway.state.redis_durable import RedisDurableStore
-from tests.real.test_shared_state import PASSWORD, Server
+from tests.real.test_shared_state import PASSWORD
 from tests.rig import eventually, run_cli
 from tests.rig.budgets import (
     Counting,
@@ -27,13 +26,6 @@ from tests.rig.budgets import (
 from tests.rig.fleet import ask
 from tests.spend.test_background import claims_are_exclusive_and_expire
 from tests.state.test_secret import agree_and_refill
-
-
-@pytest.fixture
-async def server(tmp_path):
-    with contextlib.closing(Server(tmp_path)) as server:
-        await server.start()
-        yield server
 
 
 @pytest.fixture

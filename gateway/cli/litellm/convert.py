@@ -13,6 +13,7 @@ from gateway.cli.litellm.routes import Routes
 from gateway.cli.litellm.section import Omission, Section
 from gateway.cli.litellm.variables import Variables
 from gateway.config.document import ConfigError
+from gateway.text import printable
 
 LITELLM_PORT = 4000
 # Why a setting is left out, or what takes its place, by a pattern for its name.
@@ -60,7 +61,7 @@ def convert(path: Path) -> Imported:
     groups = read_groups(root, providers, variables, routes_by_tag=routes_by_tag)
     if not groups:
         lines = [f"{path}: no deployment under 'model_list' can be carried over", *_omitted(root.omissions())]
-        raise ConfigError("\n".join(_printable(variables.redact(line)) for line in lines))
+        raise ConfigError("\n".join(printable(variables.redact(line)) for line in lines))
     _add_provider_budgets(router.section("provider_budget_config"), providers)
     routes = Routes(groups, variables)
     routes.read_aliases(router.section("model_group_alias"))
@@ -91,7 +92,7 @@ def convert(path: Path) -> Imported:
         *_titled("Not carried over:", _omitted(one for one in root.omissions() if one not in protections)),
         *_titled("Also:", notes),
     ]
-    return Imported(settings, [_printable(variables.redact(line)) for line in report])
+    return Imported(settings, [printable(variables.redact(line)) for line in report])
 
 
 def _defaults(router: Section, module: Section) -> dict[str, Any]:
@@ -164,8 +165,3 @@ def _hint(path: str) -> str:
 
 def _titled(title: str, lines: list[str]) -> list[str]:
     return [title, *(f"  {line}" for line in lines)] if lines else []
-
-
-def _printable(line: str) -> str:
-    """A line break would end a comment, and an escape would drive the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in line)
